@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.20)
+project(kmem-archive VERSION 1.0.0 LANGUAGES C CXX
+        DESCRIPTION "Record Linux kernel memory events into one file, and explain them anywhere")
+
+option(KMEM_RECORDER_ONLY "Build kmem-archive alone, without Capstone or libdw" OFF)
+option(KMEM_TESTS "Build the tests" ON)
+option(KMEM_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(format)
+add_subdirectory(io)
+add_subdirectory(symbolizer)
+add_subdirectory(writer)
+add_subdirectory(reader)
+add_subdirectory(cli)
+
+if(KMEM_TESTS AND NOT KMEM_RECORDER_ONLY)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

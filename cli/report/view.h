@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kmem/cli/common/command.h"
+#include "kmem/cli/common/source_options.h"
+#include "kmem/cli/render/render.h"
+#include "kmem/reader/analysis/replay.h"
+#include "kmem/reader/analysis/report.h"
+
+namespace kmem {
+
+// What every view shares: the input, filter, source and output options, the notices, and the
+// exit code. Most views implement only DeclareOwn and Show.
+class View : public Command {
+ public:
+  void Declare(Options& options) final;
+  // Opens the operands as one timeline and calls Show.
+  int Run(const std::vector<std::string>& operands) override;
+
+ protected:
+  virtual void DeclareOwn(Options& /*options*/) {}
+  // Usually `return Print(MakeSomeReport(replay, options_), replay);`.
+  virtual int Show(Replay& replay) = 0;
+
+  // The files that -i and the operands name, or else capture.kmem.
+  std::vector<std::string> InputPaths(const std::vector<std::string>& operands) const;
+  Capture Open(const std::vector<std::string>& paths) const;
+  Replay MakeReplay(Capture& capture) const;
+
+  // Adds the replay's notices, prints the report as the user asked, and returns ExitCode.
+  int Print(Report report, Replay& replay) const;
+  // For output that has no place for notices: they go to standard error. Returns ExitCode.
+  int PrintNotices(Replay& replay) const;
+  int ExitCode(const Capture& capture) const;
+
+  OutputFormat format() const { return format_; }
+  const SourceOptions& sources() const { return sources_; }
+
+ private:
+  std::vector<std::string> inputs_;
+  OutputFormat format_ = OutputFormat::kText;
+  bool strict_ = false;
+  std::optional<uint64_t> threads_;
+  std::vector<std::string> allocators_;
+  Filter filter_;
+  SourceOptions sources_;
+};
+
+}  // namespace kmem

@@ -1,0 +1,15 @@
+# Every library comes from the system; CMake downloads nothing.
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(Boost 1.81 REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(CLI11 2.1 REQUIRED)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(archive REQUIRED IMPORTED_TARGET libarchive)
+pkg_check_modules(elf REQUIRED IMPORTED_TARGET libelf)
+
+if(NOT KMEM_RECORDER_ONLY)
+  pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw)
+  pkg_check_modules(capstone REQUIRED IMPORTED_TARGET capstone)
+endif()

@@ -1,0 +1,43 @@
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# Captures pass 2 GiB on 32-bit targets too.
+add_compile_definitions(_FILE_OFFSET_BITS=64)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-psabi
+                    -ffunction-sections -fdata-sections $<$<BOOL:${KMEM_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # GCC 12 raises these inside std::string and std::variant (GCC bugs 105329 and 80635).
+  add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
+endif()
+add_link_options(-Wl,--gc-sections)
+
+# kmem_library(NAME [SOURCES glob...] [PUBLIC library...] [PRIVATE library...])
+#
+# Makes kmem::NAME from the current folder. Its headers appear as "kmem/FOLDER/..." in an include
+# directory of their own, so that a target sees only the folders that it names.
+function(kmem_library name)
+  cmake_parse_arguments(arg "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  if(NOT arg_SOURCES)
+    set(arg_SOURCES *.cc)
+  endif()
+  file(GLOB sources CONFIGURE_DEPENDS ${arg_SOURCES})
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  string(REGEX REPLACE "/.*" "" top ${folder})
+  set(include ${PROJECT_BINARY_DIR}/include/${top})
+  file(MAKE_DIRECTORY ${include}/kmem)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${top} ${include}/kmem/${top} SYMBOLIC)
+
+  if(sources)
+    add_library(kmem_${name} STATIC ${sources})
+    target_include_directories(kmem_${name} PUBLIC $<BUILD_INTERFACE:${include}>)
+    target_link_libraries(kmem_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE} fmt::fmt)
+  else()
+    add_library(kmem_${name} INTERFACE)
+    target_include_directories(kmem_${name} INTERFACE $<BUILD_INTERFACE:${include}>)
+    target_link_libraries(kmem_${name} INTERFACE ${arg_PUBLIC})
+  endif()
+  add_library(kmem::${name} ALIAS kmem_${name})
+endfunction()

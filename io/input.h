@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "kmem/format/error.h"
+#include "kmem/io/file.h"
+
+namespace kmem {
+
+struct Input {
+  InputFile file;
+  // Set when a compressed input was cut or damaged: `file` is then the part that unpacked.
+  std::optional<Notice> damage;
+};
+
+// Opens a file as users hand it over: plain, or compressed with gzip, xz or zstd; by path, as a
+// pipe, or as "-" for standard input. What cannot be read in place goes to a temporary file.
+Input OpenInput(const std::string& path);
+
+// The same for a file that is already open.
+Input Unpack(InputFile file);
+
+// The whole of a text file, opened as above, as UTF-8 even if it was saved as UTF-16. Damage is
+// an Error. Walk it with LineReader.
+std::string ReadTextInput(const std::string& path);
+
+}  // namespace kmem

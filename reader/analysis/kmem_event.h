@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "kmem/format/batch.h"
+#include "kmem/format/facts.h"
+#include "kmem/format/page_layout.h"
+
+namespace kmem {
+
+// What an event means, whichever name its kernel gave it.
+enum class EventRole : uint8_t {
+  kOther,
+  kKmalloc,
+  kCacheAlloc,
+  kKfree,
+  kCacheFree,
+  kPageAlloc,
+  kPageFree,
+  kPageFreeBatched,  // Repeats a kPageFree.
+  kPageFallback,     // mm_page_alloc_extfrag
+};
+
+// The role of a schema and the indexes of the fields that it has. An event that lacks a field
+// which its role needs is kOther.
+struct KmemFields {
+  explicit KmemFields(const Schema& schema);
+
+  EventRole role = EventRole::kOther;
+  std::optional<uint32_t> call_site, ptr, bytes_req, bytes_alloc, gfp_flags, node, cache_name;
+  std::optional<uint32_t> pfn, page, order, migratetype;
+};
+
+// The text that the kernel prints for the shape's GFP flags; empty if it has none.
+std::optional<std::string> GfpText(const Batch& batch, const Shape& shape, const Schema& schema,
+                                   const KmemFields& fields);
+
+// "MOVABLE", or the number where the capture has no name for it.
+std::string MigrateTypeName(const Target& target, int64_t migratetype);
+
+// The page that an event names. Both are empty for a failed allocation, and one of them where the
+// layout does not say.
+struct PageIdentity {
+  std::optional<uint64_t> pfn;
+  std::optional<uint64_t> page;
+};
+PageIdentity IdentifyPage(const Batch& batch, const Event& event, const Schema& schema,
+                          const KmemFields& fields, const std::optional<PageLayout>& layout);
+
+}  // namespace kmem

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kmem/reader/analysis/allocator_frames.h"
+#include "kmem/reader/analysis/catalog.h"
+#include "kmem/reader/analysis/filter.h"
+#include "kmem/reader/analysis/lifetime.h"
+#include "kmem/reader/analysis/names.h"
+#include "kmem/reader/capture.h"
+
+namespace kmem {
+
+// A capture with its names and the user's filter: what a view is computed from.
+class Replay {
+ public:
+  // `capture` must outlive the replay.
+  explicit Replay(Capture& capture, SymbolSources sources = {}, Filter filter = {},
+                  AllocatorFrames allocator_frames = AllocatorFrames());
+
+  Capture& capture() { return capture_; }
+  Names& names() { return names_; }
+  Catalog& catalog() { return catalog_; }
+  const Filter& filter() const { return filter_; }
+  const AllocatorFrames& allocator_frames() const { return allocator_frames_; }
+
+  // The capture's time span within the filter's; empty if there is none. Ages count to its end.
+  std::optional<TimeRange> time_span() const;
+  // Whether the capture has a schema in that role, that is, whether such events were recorded.
+  bool Recorded(EventRole role) const;
+
+  // Runs the events through the lifetime engine. Ids stay the same from one run to the next.
+  LifetimeTotals Run(const std::vector<LifetimeObserver*>& observers, LifetimeOptions options = {});
+
+  // The capture's, those of the runs so far, and last the unnamed addresses.
+  std::vector<Notice> notices() const;
+
+ private:
+  LifetimeTotals RunFiltered(const Filter& filter, const std::vector<LifetimeObserver*>& observers,
+                             LifetimeOptions options);
+  std::vector<Notice> PageNotices() const;
+
+  Capture& capture_;
+  Names names_;
+  Catalog catalog_;
+  Filter filter_;
+  AllocatorFrames allocator_frames_;
+  bool caches_inferred_ = false;
+  std::optional<LifetimeTotals> page_run_;  // Of the last run that followed pages.
+};
+
+}  // namespace kmem

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "kmem/format/error.h"
+
+namespace kmem {
+
+// A cell of a table, with JSON's types. The default is null, which means unknown. An address is
+// the string that Hex gives.
+struct Value {
+  using List = std::vector<Value>;
+  using Object = std::vector<std::pair<std::string, Value>>;
+
+  // Out of line, so that each view does not compile the variant's code again.
+  Value();
+  Value(const Value& other);
+  Value(Value&& other) noexcept;
+  Value& operator=(const Value& other);
+  Value& operator=(Value&& other) noexcept;
+  ~Value();
+
+  // NOLINTBEGIN(google-explicit-constructor): rows are written as lists of plain values.
+  Value(std::nullopt_t);
+  Value(bool value);
+  Value(double value);
+  Value(std::string value);
+  Value(std::string_view value);
+  Value(const char* value);
+  Value(List value);
+  Value(Object value);
+  template <std::signed_integral T>
+  Value(T value) : data(int64_t{value}) {}
+  template <std::unsigned_integral T>
+  Value(T value) : data(uint64_t{value}) {}
+  template <typename T>
+  Value(const std::optional<T>& value) : Value(value ? Value(*value) : Value()) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  bool is_null() const { return data.index() == 0; }
+
+  std::variant<std::monostate, bool, int64_t, uint64_t, double, std::string, List, Object> data;
+};
+
+// 100 * part / whole; null when `whole` is 0.
+Value Percent(uint64_t part, uint64_t whole);
+
+// How text and HTML show a number. JSON and CSV always give it exactly.
+enum class Unit {
+  kPlain,     // As it is; text too.
+  kBytes,     // "1.5 MiB"
+  kPercent,   // "12.5%"
+  kDuration,  // Nanoseconds, as "340 us".
+  kTime,      // Nanoseconds on the capture's clock, as seconds.
+  kHex,       // A pfn, as the kernel prints it.
+};
+
+struct Column {
+  std::string key;    // In JSON and CSV. Empty for a column that only people see.
+  std::string title;  // In text and HTML. Empty for a column that only programs see.
+  Unit unit = Unit::kPlain;
+};
+
+struct Table {
+  enum class Form {
+    kRows,    // JSON: an array of objects.
+    kRecord,  // One row, shown as a line for each column. JSON: an object.
+  };
+
+  // Where JSON puts it: "slab.callers". A record with the path "." joins the top level, and a
+  // table with no path is only for people.
+  std::string path;
+  std::string title;  // Empty for a table that only programs see.
+  Form form = Form::kRows;
+  std::vector<Column> columns;
+  std::vector<std::vector<Value>> rows;
+  // Text shows this many rows and says how many it left out. JSON and CSV hold them all.
+  std::optional<size_t> text_rows;
+  std::string note;  // A remark for people, below the table.
+
+  // Makes this a record, and adds one line to it.
+  void AddField(Column column, Value value);
+};
+
+// What a view yields, and every renderer prints.
+struct Report {
+  std::vector<Table> tables;
+  std::vector<Notice> notices;
+};
+
+}  // namespace kmem

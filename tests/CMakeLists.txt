@@ -1,0 +1,22 @@
+find_package(GTest REQUIRED)
+
+# One program for each folder. Optimising test bodies would triple their build time for nothing.
+function(kmem_test folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  if(NOT sources)
+    return()
+  endif()
+  string(REPLACE "/" "_" name ${folder}_test)
+  add_executable(${name} ${sources})
+  target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_options(${name} PRIVATE -O0)
+  target_link_libraries(${name} PRIVATE GTest::gtest_main fmt::fmt ${ARGN})
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()
+
+kmem_test(format kmem::format)
+kmem_test(io kmem::io)
+kmem_test(symbolizer kmem::dwarf kmem::disasm kmem::io)
+kmem_test(writer kmem::import kmem::live kmem::reader)
+kmem_test(reader kmem::views kmem::writer)
+kmem_test(cli kmem::cli kmem::export)
