@@ -13,6 +13,7 @@
 namespace kmem {
 
 class Capture;
+class ElfFile;
 
 // What is known of an address. The views live as long as the Names that gave them.
 struct Location {
@@ -22,8 +23,21 @@ struct Location {
   std::string_view object;
   bool in_module = false;
   std::string_view object_id;  // Empty if unknown.
-  // The same place in the binary's own addresses, whatever ASLR did.
+  // The same place in a user-space binary's own addresses, whatever ASLR did. For a binary that
+  // cannot be had it is the offset in the file.
   std::optional<uint64_t> object_address;
+
+  // What was asked, so that Names can find the place in a binary later.
+  uint64_t address = 0;
+  bool in_kernel = false;  // Modules too.
+  bool is_return_address = false;
+  bool is_sample = false;  // An instruction that was running, and not the one after a call.
+};
+
+// A place in an ELF file, which lives as long as the Names that gave it.
+struct BinaryPlace {
+  const ElfFile* file = nullptr;
+  uint64_t address = 0;  // In the file's own addresses.
 };
 
 // Names kernel and user addresses as they were at a given time, from the capture first and then
@@ -37,11 +51,23 @@ class Names {
   ~Names();
 
   // A return address is named by the call before it, as the kernel's stack dumps do; its offset
-  // is still that of the address itself. The kernel prints a call_site as kExact.
-  enum class Use { kExact, kReturnAddress };
+  // is still that of the address itself. The kernel prints a call_site as kExact. The ip of a
+  // sample is kSample: it is named as kExact is, but it gets its own line and not a call's.
+  enum class Use { kExact, kReturnAddress, kSample };
 
   Location Kernel(uint64_t address, uint64_t time_ns, Use use = Use::kExact);
   Location User(int32_t pid, uint64_t address, uint64_t time_ns, Use use = Use::kExact);
+
+  // The variable that holds a data address: `symbol` is its bare name. Outside binaries `object`
+  // is "[heap]", "[stack]", "[anon]" or a mapped file's path, and empty where nothing is known to
+  // be mapped. Neither counts an address as unnamed merely because it is in no variable.
+  Location UserData(int32_t pid, uint64_t address, uint64_t time_ns);
+  // `object` is empty unless the address is in the kernel's image or a module.
+  Location KernelData(uint64_t address, uint64_t time_ns);
+
+  // The place in a file that has the instructions, or DWARF. Failures are counted in notices().
+  enum class Need { kCode, kLines };
+  std::optional<BinaryPlace> FindInBinary(const Location& location, Need need);
 
   // Refused files, hidden symbols, and how many of the addresses that were asked for stayed
   // unnamed, with the file that would name them.
