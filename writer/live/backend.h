@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kmem/format/error.h"
+#include "kmem/format/history_record.h"
+#include "kmem/format/schema.h"
+#include "kmem/writer/collector.h"
+
+namespace kmem {
+
+// A tracepoint that this kernel has, and how to take it.
+struct PlannedEvent {
+  std::string system;  // "kmem"
+  std::string name;    // "kmalloc"
+  std::string filter;  // For the kernel, and known to fit this event's fields. Empty for none.
+  bool stack = false;
+  bool tracks_lifetimes = false;  // It allocates or frees, so other tasks' events matter too.
+};
+
+// What a backend is asked to take.
+struct RecordingPlan {
+  std::vector<PlannedEvent> events;
+  bool faults = false;        // Page faults, with addresses and data mappings. Perf only.
+  bool fault_stacks = false;  // Their stacks too.
+  std::vector<uint32_t> online_cpus;
+  std::vector<uint32_t> cpus;  // Those to record on: online, sorted and never empty.
+
+  // The processes in scope, with their threads and later children; empty for the whole system.
+  // The recorder sorts events into scope, so a backend may always give more than these tasks'.
+  std::vector<int32_t> pids;
+  bool from_exec = false;    // `pids` is one child, which will exec only after Start.
+  bool other_tasks = false;  // Every task's events are needed, whatever `pids` says.
+
+  std::optional<uint64_t> buffer_bytes;  // For each CPU. Empty for the backend's own choice.
+  bool boot = false;                     // Take what has gathered since boot. Tracefs only.
+};
+
+// Where a backend sends what it drains: in time order, with tasks as this process numbers them.
+class EventReceiver {
+ public:
+  virtual ~EventReceiver() = default;
+
+  // `schema` is one of Backend::schemas. The scope is judged by `event.task.pid`.
+  virtual void OnEvent(const Schema& schema, const NewEvent& event) = 0;
+
+  // Forks, names, exits, mappings and losses since Start. The scope follows each TaskFork, and a
+  // command enters it at its first TaskName with `exec`. A Gap says that such records were lost,
+  // and makes the recorder read /proc again. It reads /proc at the start, and modules, by itself.
+  virtual void OnRecord(HistoryRecord record) = 0;
+};
+
+// One way of getting events out of the kernel. Its constructor claims all that it needs and throws
+// Error, with the remedy, if it cannot; its destructor leaves no tracing on. Calls come from one
+// thread at a time, and that thread does nothing slow, so a backend needs no backlog of its own.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::string name() const = 0;   // Recording::source: "perf" or "tracefs".
+  virtual std::string clock() const = 0;  // Recording::clock: "monotonic" where it is offered.
+  virtual uint64_t Now() const = 0;       // On that clock, as nearly as can be told.
+  // Ids are the backend's to choose. Names are "system:name", as planned.
+  virtual const std::vector<Schema>& schemas() const = 0;
+  // What reports should say of this recording. It is asked before Start and after the last Drain.
+  virtual std::vector<Notice> notices() const = 0;
+
+  virtual void Start() = 0;
+
+  // Descriptors that poll as readable when a Drain is due. Drain is also called every 100 ms.
+  virtual std::vector<int> descriptors() const = 0;
+
+  // Hands over what the kernel holds, without waiting, up to about `until_ns`: a recent Now.
+  // Later events stay for the next call, since another CPU may yet bring earlier ones.
+  virtual void Drain(uint64_t until_ns, EventReceiver& receiver) = 0;
+
+  // Stops the events and hands over all the rest, with any loss that is still unreported.
+  virtual void Stop(EventReceiver& receiver) = 0;
+};
+
+}  // namespace kmem

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kmem/format/error.h"
+#include "kmem/format/sink.h"
+
+namespace kmem {
+
+struct RecordOptions {
+  enum class Stacks {
+    kNone,
+    kDefault,  // On page allocations and faults.
+    kAll,      // On everything but frees.
+  };
+  enum class BackendChoice { kAutomatic, kPerf, kTracefs };
+
+  // With none of these four, slab and page events are taken.
+  bool slab = false;
+  bool page = false;
+  bool faults = false;
+  std::vector<std::string> events;  // "SYSTEM:EVENT", with `*` and `?`.
+  std::string filter;
+  Stacks stacks = Stacks::kDefault;
+
+  bool system_wide = false;  // Implied when there is neither a command nor a pid.
+  std::vector<int32_t> pids;
+  std::vector<std::string> command;
+  std::vector<uint32_t> cpus;  // Empty for all that are online.
+  bool own_only = false;
+
+  std::optional<uint64_t> duration_ns;
+  uint64_t grace_ns = 2'000'000'000;
+  std::optional<uint64_t> buffer_bytes;  // For each CPU.
+  BackendChoice backend = BackendChoice::kAutomatic;
+  bool boot = false;
+
+  uint64_t tick_ns = 1'000'000'000;       // No event waits longer than this to reach the sink.
+  bool command_output_to_stderr = false;  // For when standard output carries the capture.
+  std::vector<std::string> command_line;  // The recorder's own, for the facts.
+};
+
+// What has reached the sink so far.
+struct RecordProgress {
+  uint64_t elapsed_ns = 0;
+  uint64_t events = 0;        // Within the scope.
+  uint64_t other_events = 0;  // Other tasks'.
+  uint64_t lost_events = 0;
+  bool in_grace = false;  // The tasks in scope have ended.
+};
+
+struct RecordResult {
+  RecordProgress progress;
+  // As a shell gives it: 128 plus the signal, or 126 or 127 if the command could not be run.
+  // Empty without a command, or if the recorder ended it because the duration was over.
+  std::optional<int> command_status;
+  std::optional<std::string> command_error;  // Why it could not be run.
+  std::vector<Notice> notices;               // Those of the capture.
+};
+
+// Records the running kernel into a sink. A thread of its own empties the kernel's buffers, so the
+// sink may be slow for a while.
+class Recorder {
+ public:
+  using Tick = std::function<void(const RecordProgress&)>;
+
+  // Claims what it needs of the kernel, and starts neither the events nor the command. Throws
+  // UsageError or Error, with the remedy. Make it before any thread, since it forks.
+  explicit Recorder(RecordOptions options);
+  ~Recorder();
+
+  // Sends the description, starts the command, and records until the command or the processes
+  // end, the duration is over or a stop is requested. `sink` and `tick` are called on this thread
+  // alone: `tick` once before the command starts, and then every tick_ns, when the events up to
+  // then have been sent. What either throws ends the recording. It does not call Sink::Finish.
+  RecordResult Run(Sink& sink, const Tick& tick);
+
+  // Safe in a signal handler and from any thread. A command that still runs is sent
+  // `signal_number` unless that is 0, and SIGTERM if it has not ended soon after.
+  void RequestStop(int signal_number = 0) noexcept;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace kmem
