@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "kmem/format/history_record.h"
+
+namespace kmem {
+
+struct ProcModules {
+  std::vector<ModuleLoad> modules;  // By address. Those at address 0 are left out.
+  bool hidden = false;              // There were lines, and kptr_restrict made every address 0.
+};
+
+// Takes the text of /proc/modules. Throws Error, with the line's number, for a line of another
+// form.
+ProcModules ParseProcModules(std::string_view text);
+
+}  // namespace kmem
