@@ -14,6 +14,19 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
 endif()
 add_link_options(-Wl,--gc-sections)
 
+if(CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)  # One file for each target.
+  # Unity files include by absolute path, which __FILE__ would carry into the compiler cache's key.
+  add_compile_options(-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+endif()
+
+if(KMEM_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS")
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+                      $<$<CXX_COMPILER_ID:Clang>:-fsanitize=fuzzer-no-link>)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
 # kmem_library(NAME [SOURCES glob...] [PUBLIC library...] [PRIVATE library...])
 #
 # Makes kmem::NAME from the current folder. Its headers appear as "kmem/FOLDER/..." in an include

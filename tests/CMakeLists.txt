@@ -1,4 +1,8 @@
-find_package(GTest REQUIRED)
+find_package(GTest QUIET)
+if(NOT GTest_FOUND)
+  message(STATUS "GoogleTest is not installed, so the tests are left out")
+  return()
+endif()
 
 # One program for each folder. Optimising test bodies would triple their build time for nothing.
 function(kmem_test folder)

@@ -1,0 +1,6 @@
+set(programs kmem-archive)
+if(NOT KMEM_RECORDER_ONLY)
+  list(APPEND programs kmem-report)
+endif()
+add_custom_target(programs DEPENDS ${programs})
+add_custom_target(installed DEPENDS programs)

@@ -1,0 +1,19 @@
+# shellcheck shell=bash
+# ./dev guests [ARCH...] [PYTEST OPTION...]
+
+chosen=()
+while (($#)) && [[ $1 != -* ]]; do
+	check_architecture "$1"
+	chosen+=("$1")
+	shift
+done
+
+need test guests
+if ((${#chosen[@]} == 0)); then
+	chosen=("${architectures[@]}")
+	need legacy
+fi
+build_programs
+for arch in "${chosen[@]}"; do ./dev cross "$arch"; done
+
+KMEM_BIN_DIR=$PWD/build/native/bin KMEM_GUESTS=${chosen[*]} "$PYTHON" -m pytest tests/guest "$@"

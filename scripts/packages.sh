@@ -1,0 +1,52 @@
+# shellcheck shell=bash
+# The Debian 12 packages for each purpose, and how they are installed.
+
+libraries=(libarchive-dev libboost1.81-dev libcapstone-dev libcli11-dev libdw-dev libelf-dev
+	libfmt-dev libzstd-dev nlohmann-json3-dev)
+
+declare -A packages=(
+	[build]="ccache cmake g++ ninja-build pkgconf ${libraries[*]}"
+	[test]="binutils jq libarchive-tools libgtest-dev python3-jsonschema python3-pytest
+		python3-pytest-xdist python3-zstandard strace xz-utils zstd"
+	[sanitize]="clang-14 libclang-rt-14-dev llvm-14"
+	[lint]="clang-format-14 clang-tidy-14 flake8 git mypy shellcheck"
+	[cross]="qemu-user"
+	[guests]="binutils cpio kmod qemu-system-arm qemu-system-mips qemu-system-misc qemu-system-ppc
+		qemu-system-x86"
+	[legacy]="bc bison flex gcc-powerpc-linux-gnu libc6-dev-powerpc-cross linux-source-6.1 make"
+	[bench]="linux-perf python3"
+	[package]="dpkg-dev file git man-db"
+)
+
+# install_packages NAME...: install those that are missing.
+install_packages() {
+	local name missing=() sudo=()
+	for name; do
+		[[ $(dpkg-query -Wf '${db:Status-Status}\n' "$name" 2>/dev/null) == installed* ]] ||
+			missing+=("$name")
+	done
+	((${#missing[@]})) || return 0
+	if ((EUID != 0)); then
+		command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
+		sudo=(sudo)
+	fi
+	say "Installing ${missing[*]}"
+	# One broken source must not stop us: what matters is whether the packages install.
+	"${sudo[@]}" apt-get update -qq || true
+	"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+		apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# need PURPOSE...: install their packages. On other systems that is left to the user.
+need() {
+	command -v apt-get >/dev/null || return 0
+	local purpose list=''
+	for purpose; do list+=" ${packages[$purpose]}"; done
+	# shellcheck disable=SC2086 # a list of words
+	install_packages $list
+}
+
+# fetch_sysroot ARCH: unpack the libraries for that architecture, and print where they are.
+fetch_sysroot() {
+	tests/lab/guest sysroot "$1" "${libraries[@]}" libbz2-dev liblzma-dev zlib1g-dev
+}
