@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "kmem/reader/analysis/report.h"
+
+namespace kmem {
+
+// Appends `value` on one line, with no blanks. A number that is not finite becomes null.
+void AppendJson(std::string& out, const Value& value);
+
+// One row as an object, of the columns that have a key.
+Value RowObject(const Table& table, const std::vector<Value>& row);
+
+// [{kind, message}]
+Value NoticeList(const std::vector<Notice>& notices);
+
+}  // namespace kmem
