@@ -1,0 +1,89 @@
+#include "kmem/cli/render/json_renderer.h"
+
+#include <algorithm>
+
+#include "kmem/cli/render/escape.h"
+#include "kmem/cli/render/json_writer.h"
+#include "kmem/format/text.h"
+
+namespace kmem {
+namespace {
+
+// A value, a table's rows, or else an object. It only points into the report.
+struct DocumentNode {
+  std::string_view key;
+  const Value* value = nullptr;
+  const Table* table = nullptr;
+  std::vector<DocumentNode> members;
+
+  DocumentNode& Member(std::string_view name) {
+    const auto found = std::find_if(members.begin(), members.end(),
+                                    [name](const DocumentNode& node) { return node.key == name; });
+    return found != members.end() ? *found : members.emplace_back(DocumentNode{.key = name});
+  }
+};
+
+void PlaceInDocument(const Table& table, DocumentNode& root) {
+  DocumentNode* node = &root;
+  if (table.path != ".") {
+    for (const std::string_view name : Split(table.path, '.')) node = &node->Member(name);
+  }
+  if (table.form == Table::Form::kRows) {
+    node->table = &table;
+    return;
+  }
+  for (size_t i = 0; i < table.columns.size(); ++i) {
+    const std::string& key = table.columns[i].key;
+    if (!key.empty()) node->Member(key).value = &table.rows.at(0).at(i);
+  }
+}
+
+// Prints each of `items` on a line of its own, between the two `brackets`.
+template <typename Item, typename Print>
+void PrintJsonLines(const std::vector<Item>& items, std::string_view brackets, size_t indent,
+                    Output& output, Print print) {
+  std::string& text = output.text();
+  text += brackets.front();
+  for (const Item& item : items) {
+    text.append(&item == items.data() ? "\n" : ",\n").append(indent + 2, ' ');
+    print(item);
+    output.FlushIfFull();
+  }
+  if (!items.empty()) text.append("\n").append(indent, ' ');
+  text += brackets.back();
+}
+
+void PrintDocumentNode(const DocumentNode& node, size_t indent, Output& output) {
+  std::string& text = output.text();
+  const Value::List* list = node.value ? std::get_if<Value::List>(&node.value->data) : nullptr;
+  if (list && !list->empty() && std::holds_alternative<Value::Object>(list->front().data)) {
+    PrintJsonLines(*list, "[]", indent, output, [&](const Value& item) { AppendJson(text, item); });
+  } else if (node.value) {
+    AppendJson(text, *node.value);
+  } else if (node.table) {
+    PrintJsonLines(node.table->rows, "[]", indent, output, [&](const std::vector<Value>& row) {
+      AppendJson(text, RowObject(*node.table, row));
+    });
+  } else {
+    PrintJsonLines(node.members, "{}", indent, output, [&](const DocumentNode& member) {
+      AppendJsonString(text, member.key);
+      text += ": ";
+      PrintDocumentNode(member, indent + 2, output);
+    });
+  }
+}
+
+}  // namespace
+
+void RenderJson(const Report& report, Output& output) {
+  DocumentNode root;
+  for (const Table& table : report.tables) {
+    if (!table.path.empty()) PlaceInDocument(table, root);
+  }
+  const Value notices = NoticeList(report.notices);
+  root.Member("notices").value = &notices;
+  PrintDocumentNode(root, 0, output);
+  output.text() += '\n';
+}
+
+}  // namespace kmem

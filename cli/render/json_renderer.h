@@ -1,0 +1,12 @@
+#pragma once
+
+#include "kmem/cli/render/output.h"
+#include "kmem/reader/analysis/report.h"
+
+namespace kmem {
+
+// One document, nested by Table::path, with a line for each row so that grep and diff work on it.
+// Records with the same path make one object.
+void RenderJson(const Report& report, Output& output);
+
+}  // namespace kmem

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdio>
+#include <optional>
+#include <string>
+
+#include "kmem/cli/render/output.h"
+#include "kmem/reader/analysis/report.h"
+
+namespace kmem {
+
+// Empty if `file` is no terminal.
+std::optional<size_t> TerminalWidth(std::FILE* file);
+
+// A value as people see it, not yet escaped. Null is "unknown".
+std::string CellText(const Value& value, Unit unit);
+
+// Loss and damage change every number of a report, so they come before it; other notices follow.
+bool IsWarning(const Notice& notice);
+// "Warning: ..." or "Note: ...", not yet escaped.
+std::string NoticeText(const Notice& notice);
+
+// With a `width`, prose is wrapped and the widest text columns are shortened until a table fits.
+// Numbers and addresses are never shortened.
+void RenderText(const Report& report, std::optional<size_t> width, Output& output);
+
+}  // namespace kmem
