@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kmem/format/history.h"
+#include "kmem/format/kernel_symbols.h"
 #include "kmem/format/symbol_sources.h"
 
 namespace kmem {
