@@ -15,6 +15,16 @@ architectures=(s390x armhf arm64 amd64 i386 ppc64el mipsel mips64el)
 say() { printf '==> %s\n' "$*" >&2; }
 die() { printf 'dev: %s\n' "$*" >&2; exit 1; }
 
+as_root() {
+	if ((EUID == 0)); then
+		"$@"
+	elif command -v sudo >/dev/null; then
+		sudo "$@"
+	else
+		die "this needs root, and there is no sudo; run it again as root"
+	fi
+}
+
 check_architecture() {
 	[[ " ${architectures[*]} " == *" $1 "* ]] ||
 		die "no architecture '$1'; choose from: ${architectures[*]}"

@@ -9,31 +9,27 @@ declare -A packages=(
 	[test]="binutils jq libarchive-tools libgtest-dev python3-jsonschema python3-pytest
 		python3-pytest-xdist python3-zstandard strace xz-utils zstd"
 	[sanitize]="clang-14 libclang-rt-14-dev llvm-14"
-	[lint]="clang-format-14 clang-tidy-14 flake8 git mypy shellcheck"
+	[lint]="clang-format-14 clang-tidy-14 flake8 git jq mypy python3-zstandard shellcheck"
 	[cross]="qemu-user"
 	[guests]="binutils cpio kmod qemu-system-arm qemu-system-mips qemu-system-misc qemu-system-ppc
 		qemu-system-x86"
 	[legacy]="bc bison flex gcc-powerpc-linux-gnu libc6-dev-powerpc-cross linux-source-6.1 make"
-	[bench]="linux-perf python3"
+	[bench]="linux-perf python3 time"
 	[package]="dpkg-dev file git man-db"
 )
 
 # install_packages NAME...: install those that are missing.
 install_packages() {
-	local name missing=() sudo=()
+	local name missing=()
 	for name; do
 		[[ $(dpkg-query -Wf '${db:Status-Status}\n' "$name" 2>/dev/null) == installed* ]] ||
 			missing+=("$name")
 	done
 	((${#missing[@]})) || return 0
-	if ((EUID != 0)); then
-		command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
-		sudo=(sudo)
-	fi
 	say "Installing ${missing[*]}"
 	# One broken source must not stop us: what matters is whether the packages install.
-	"${sudo[@]}" apt-get update -qq || true
-	"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+	as_root apt-get update -qq || true
+	as_root env DEBIAN_FRONTEND=noninteractive \
 		apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 

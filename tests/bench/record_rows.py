@@ -1,0 +1,85 @@
+"""What recording costs the target."""
+
+import statistics
+from collections.abc import Iterator
+
+from measure import Failure, median_costs, memory_over_time, output_of
+from result import Result
+from work import ROOT, Work, event_count, report_json
+
+MB = 1e6
+
+
+def overhead(work: Work) -> Iterator[Result]:
+    """CPU added to the workload, recorder included, against perf record -z"""
+    load = work.churn()
+    events = event_count(work.churn_capture(1))
+    bare, *recorded = median_costs(work.sizes.runs, [
+        load,
+        work.record("--own-only --no-stacks", load), work.perf_record("-z", load),
+        work.record("--own-only -g", load), work.perf_record("-z -g", load),
+        work.record("", load)], work.reset)
+    plain, perf, stacks, perf_stacks, default = (
+        1e6 * (cost.cpu_s - bare.cpu_s) / events for cost in recorded)
+    yield Result("CPU added, --own-only --no-stacks / perf record -z", plain / perf,
+                 f"{plain:.2f} us an event; perf {perf:.2f}", at_most=1)
+    yield Result("CPU added, --own-only -g / perf record -z -g", stacks / perf_stacks,
+                 f"{stacks:.2f} us an event; perf {perf_stacks:.2f}", at_most=0.75)
+    yield Result("CPU added, default mode, us an event", default,
+                 f"the workload alone takes {bare.cpu_s:.2f} s for {events} events")
+
+
+def losses(work: Work) -> Iterator[Result]:
+    """events lost with the default buffers"""
+    for name, load in [("churn", work.churn()), ("fork-heavy", work.forks())]:
+        for options in ["", "-g"]:
+            lost = []
+            for _ in range(work.sizes.runs):
+                work.reset()
+                output_of(work.record(options, load))
+                events = report_json("info", work.folder / "scratch.kmem")["events"]
+                lost.append(events["lost"])
+            yield Result(f"Events lost in the worst run, {name} {options}", max(lost),
+                         f"of about {events['total']}", at_most=0)
+
+
+def soak(work: Work) -> Iterator[Result]:
+    """the recorder's memory over one long fork-heavy run"""
+    seconds = work.sizes.soak_seconds
+    work.reset()
+    samples = memory_over_time(work.record("", work.forks_for(seconds)), min(0.25, seconds / 100))
+    fifth = len(samples) // 5
+    early, late = max(samples[:2 * fifth]), max(samples[-2 * fifth:])
+    yield Result("Recorder memory at its peak, kernel buffers aside, MB", max(samples) / MB,
+                 f"{seconds} s, {event_count(work.folder / 'scratch.kmem')} events", at_most=24)
+    yield Result("Recorder memory, last 40% / first 40% (5% for noise)", late / early,
+                 f"{early / MB:.1f} MB, then {late / MB:.1f} MB", at_most=1.05)
+
+
+def guest(work: Work) -> Iterator[Result]:
+    """the workload's run time under --backend tracefs, in an amd64 guest"""
+    events = " ".join(work.event_options)
+    recorders = {
+        "none": "",
+        "ours": "kmem-archive record -a --backend tracefs --no-stacks -o /tmp/out --",
+        "trace-cmd": f"trace-cmd record {events} -o /tmp/out",
+        "perf": f"perf record -N --no-bpf-event -a -m 16M {events} -o /tmp/out --"}
+    turn = "".join(
+        f"rm -rf /tmp/*; mkdir /tmp/churn\n"
+        f"{recorder} /bin/time -a -o /out/{name} -f %e churn {work.sizes.guest_rounds} /tmp/churn\n"
+        for name, recorder in recorders.items())
+    churn, out = work.folder / "static/churn", work.folder / "guest"
+    churn.parent.mkdir()
+    output_of(["x86_64-linux-gnu-gcc", "-O1", "-static", "-o", churn,
+               ROOT / "tests/lab/workloads/churn.c"])
+    output_of([ROOT / "tests/lab/guest", "amd64", "--with", "perf,trace-cmd", "--out", out,
+               "--put", ROOT / "build/amd64/bin/kmem-archive", "--put", churn,
+               "--timeout", "3600", "--", "set -e\n" + turn * work.sizes.runs])
+    time_s = {name: statistics.median(map(float, (out / name).read_text().split()))
+              for name in recorders}
+    if min(time_s.values()) == 0:
+        raise Failure("the workload is too short to time; raise --guest-rounds")
+    for peer, target in [("trace-cmd", 1.2), ("perf", 1)]:
+        yield Result(f"Run time in a guest, tracefs / {peer}", time_s["ours"] / time_s[peer],
+                     f"{time_s['ours']:.2f} s; {peer} {time_s[peer]:.2f} s, "
+                     f"untraced {time_s['none']:.2f} s", at_most=target)
