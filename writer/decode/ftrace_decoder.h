@@ -25,6 +25,7 @@ class FtraceDecoder {
     uint64_t unknown_records = 0;    // Of a type with no format.
     uint64_t malformed_records = 0;  // Too short for their format.
     uint64_t damaged_pages = 0;
+    uint64_t stray_stacks = 0;  // Whose event was lost or is unknown.
   };
 
   // `collector` must outlive the decoder. `inspect` may be empty.
