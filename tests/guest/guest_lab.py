@@ -1,0 +1,172 @@
+"""Runs shell steps under real kernels, through tests/lab, and reads what they leave.
+
+A boot costs seconds, so a module-scoped fixture runs many steps in one and tests share it:
+
+    @pytest.fixture(scope="module")
+    def boot(lab):
+        return lab.run(Machine("s390x"), {"plain": "kmem-archive record -o a.kmem -- true"})
+
+    def test_names_the_architecture(lab, boot):
+        boot.output("plain")  # Fails unless the step succeeded.
+        assert lab.report_json("info", boot.out / "a.kmem")["target"]["arch"] == "s390x"
+
+KMEM_GUESTS     the architectures to test, separated by blanks; all that are built by default
+KMEM_CROSS_DIR  holds ARCH/bin/kmem-archive; build/ by default
+KMEM_BIN_DIR    holds the native programs; build/native/bin by default
+"""
+
+import dataclasses
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any, Mapping, Optional, Sequence, Union
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+LAB = ROOT / "tests" / "lab"
+WORKLOADS = LAB / "workloads"
+
+TRIPLETS = {
+    "s390x": "s390x-linux-gnu",
+    "armhf": "arm-linux-gnueabihf",
+    "amd64": "x86_64-linux-gnu",
+    "arm64": "aarch64-linux-gnu",
+    "i386": "i686-linux-gnu",
+    "ppc64el": "powerpc64le-linux-gnu",
+    "mipsel": "mipsel-linux-gnu",
+    "mips64el": "mips64el-linux-gnuabi64",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Machine:
+    """A kernel to boot, and the architecture of the programs that run under it."""
+
+    arch: str
+    suite: str = ""  # A Debian suite, or "legacy" for the kernel with the old page events.
+    userland: str = ""  # `arch` if empty.
+
+    @property
+    def program_arch(self) -> str:
+        return self.userland or self.arch
+
+    def __str__(self) -> str:
+        return "-".join(filter(None, (self.arch, self.suite, self.userland)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Boot:
+    """What came back from a guest: `out` is its working directory."""
+
+    machine: Machine
+    out: Path
+
+    def status(self, step: str) -> int:
+        return int((self.out / f"{step}.status").read_text())
+
+    def output(self, step: str, status: Optional[int] = 0) -> str:
+        """Both output streams of a step, which must have exited with `status` unless None."""
+        text = (self.out / f"{step}.log").read_text(errors="replace")
+        assert status in (None, self.status(step)), f"{step} gave {self.status(step)}:\n{text}"
+        return text
+
+
+def steps_script(steps: Mapping[str, str], directory: Path, guest_directory: str) -> str:
+    """Each step runs in a shell of its own, which stops at the first command that fails."""
+    lines = []
+    for name, text in steps.items():
+        (directory / f"{name}.step").write_text(text + "\n")
+        lines.append(f"sh -e {guest_directory}/{name}.step >{name}.log 2>&1")
+        lines.append(f"echo $? >{name}.status")
+    return "\n".join(lines) + "\n"
+
+
+class Lab:
+    def __init__(self, temporary: pytest.TempPathFactory) -> None:
+        self.temporary = temporary
+        self.native = Path(os.environ.get("KMEM_BIN_DIR", ROOT / "build/native/bin"))
+        self.cross = Path(os.environ.get("KMEM_CROSS_DIR", ROOT / "build"))
+        self.chosen = os.environ.get("KMEM_GUESTS", "").split()
+        self.compiled: dict[tuple[str, Path, tuple[str, ...]], Path] = {}
+
+    def program(self, arch: str, name: str = "kmem-archive") -> Path:
+        """A static program for `arch`. Skips the test if that is not chosen or not built."""
+        if self.chosen and arch not in self.chosen:
+            pytest.skip(f"{arch} is not in KMEM_GUESTS")
+        path = self.cross / arch / "bin" / name
+        if not path.exists():
+            pytest.skip(f"{path} is not built: run ./dev cross {arch}")
+        return path
+
+    def compile(self, arch: str, source: Path, name: str = "", flags: Sequence[str] = ()) -> Path:
+        """A static C program for `arch`, with frame pointers."""
+        self.program(arch)
+        key = (arch, source, (name, *flags))
+        if key not in self.compiled:
+            output = self.temporary.mktemp("program") / (name or source.stem)
+            subprocess.run([f"{TRIPLETS[arch]}-gcc", "-O1", "-static", "-fno-omit-frame-pointer",
+                            "-Wl,--build-id", "-o", output, source, *flags], check=True)
+            self.compiled[key] = output
+        return self.compiled[key]
+
+    def run(self, machine: Machine, steps: Mapping[str, str], *, put: Sequence[Path] = (),
+            options: Sequence[str] = ()) -> Boot:
+        """Boots once and runs `steps` in order, as root under BusyBox.
+
+        kmem-archive and the files of `put` are on the PATH. `options` are those of tests/lab/guest,
+        such as --append, --memory, --module and --with.
+        """
+        if self.chosen and machine.arch not in self.chosen:
+            pytest.skip(f"{machine.arch} is not in KMEM_GUESTS")
+        files = [self.program(machine.program_arch), *put]
+        directory = self.temporary.mktemp(str(machine))
+        out, inputs = directory / "out", directory / "steps"
+        out.mkdir()
+        inputs.mkdir()
+        if machine.suite == "legacy":
+            command = legacy_command(machine, steps, files, out)
+        else:
+            (inputs / "all").write_text(steps_script(steps, inputs, "/in/steps"))
+            command = [LAB / "guest", machine.arch, "--out", out, *options]
+            command += ["--suite", machine.suite] if machine.suite else []
+            for file in (inputs, *files):
+                command += ["--put", file]
+            command += ["--", "sh /in/steps/all"]
+        result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                                text=True, errors="replace", check=False)
+        assert result.returncode == 0, f"the guest failed:\n{result.stdout}"
+        return Boot(machine, out)
+
+    def report(self, *arguments: Union[str, Path], status: int = 0) -> str:
+        """The output of the native kmem-report."""
+        result = subprocess.run([self.native / "kmem-report", *arguments], capture_output=True,
+                                text=True, check=False)
+        assert result.returncode == status, result.stderr
+        return result.stdout
+
+    def report_json(self, *arguments: Union[str, Path], status: int = 0) -> Any:
+        return json.loads(self.report(*arguments, "--json", status=status))
+
+    def events(self, capture: Path, *arguments: str, status: int = 0) -> list[dict[str, Any]]:
+        """The events that `kmem-report script` lists."""
+        lines = self.report("script", capture, "--json", *arguments, status=status).splitlines()
+        return [row for row in map(json.loads, lines) if "event" in row]
+
+
+def legacy_command(machine: Machine, steps: Mapping[str, str], files: Sequence[Path],
+                   out: Path) -> list[Union[str, Path]]:
+    """That guest has no shell of its own, and shares `out` with this machine as /host."""
+    cache = Path(os.environ.get("LEGACY_CACHE", Path.home() / ".cache/legacy-kernel"))
+    if not (cache / machine.arch / "kernel/vmlinux").exists():
+        pytest.skip(f"no legacy kernel: run tests/lab/legacy-kernel build {machine.arch}")
+    sysroot = subprocess.check_output([LAB / "guest", "sysroot", machine.arch, "busybox-static"],
+                                      text=True).strip()
+    (out / "in").mkdir()
+    for file in (Path(sysroot, "bin/busybox"), *files):
+        shutil.copy(file, out / "in")
+    setup = "in/busybox cp -r in /in; /in/busybox --install -s /bin; export PATH=/in:/bin\n"
+    (out / "in/all").write_text(setup + steps_script(steps, out / "in", "/host/in"))
+    return [LAB / "legacy-kernel", "run", machine.arch, out, "in/busybox", "sh", "in/all"]
