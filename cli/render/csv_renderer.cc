@@ -92,4 +92,15 @@ void RenderCsv(const Report& report, Output& output) {
   }
 }
 
+void FoldRowsIntoRecords(Report& report) {
+  for (Table& table : report.tables) {
+    if (table.path.empty() || table.form != Table::Form::kRows) continue;
+    Value::List rows;
+    for (const std::vector<Value>& row : table.rows) rows.push_back(RowObject(table, row));
+    Table record{.path = "."};
+    record.AddField({table.path, ""}, std::move(rows));
+    table = std::move(record);
+  }
+}
+
 }  // namespace kmem

@@ -17,4 +17,7 @@ void AppendCsvRow(std::string& out, const std::vector<Value>& cells);
 // else, as `key,value` lines. Notices are left to the caller.
 void RenderCsv(const Report& report, Output& output);
 
+// Makes each table of rows a list in a record, so that RenderCsv gives `key,value` lines.
+void FoldRowsIntoRecords(Report& report);
+
 }  // namespace kmem

@@ -9,6 +9,10 @@ namespace kmem {
 
 Value HexCell(std::optional<uint64_t> address) { return address ? Value(Hex(*address)) : Value(); }
 
+Value CpuCell(uint32_t cpu) { return cpu == kUnknownCpu ? Value() : cpu; }
+
+Value PidCell(int32_t pid) { return pid == kUnknownPid ? Value() : pid; }
+
 std::optional<std::string> SiteLabel(const Site& site) {
   std::optional<std::string> label = site.Text();
   const std::optional<std::string_view> module = site.Module();
@@ -28,6 +32,10 @@ void AddSiteCells(std::vector<Value>& row, const Site& site) {
   row.emplace_back(SiteLabel(site));
 }
 
+Value SiteAddressCell(const Site& site) {
+  return site.address && !IsStandInAddress(*site.address) ? HexCell(site.address) : Value();
+}
+
 bool SiteBefore(const Site& a, const Site& b) {
   return std::tie(a.location.symbol, a.location.offset, a.location.object, a.address, a.user) <
          std::tie(b.location.symbol, b.location.offset, b.location.object, b.address, b.user);
@@ -35,8 +43,7 @@ bool SiteBefore(const Site& a, const Site& b) {
 
 Value::Object FrameObject(const Site& frame) {
   const auto text = [](std::string_view name) { return name.empty() ? Value() : Value(name); };
-  const bool real = frame.address && !IsStandInAddress(*frame.address);
-  return {{"address", real ? HexCell(frame.address) : Value()},
+  return {{"address", SiteAddressCell(frame)},
           {"symbol", text(frame.location.symbol)},
           {"offset", frame.location.offset},
           {"object", text(frame.location.object)}};
@@ -56,6 +63,12 @@ Value MigrateTypeCell(const Target& target, std::optional<int32_t> migratetype) 
 
 Value PageBytesCell(const Target& target, uint64_t bytes) {
   return target.page_size ? Value(bytes) : Value();
+}
+
+Table RecordForPrograms(std::string path, Value::Object members) {
+  Table table{.path = std::move(path)};
+  for (auto& [key, value] : members) table.AddField({key, ""}, std::move(value));
+  return table;
 }
 
 void LimitRows(Table& table, std::optional<uint64_t> limit, std::optional<size_t> text_rows) {

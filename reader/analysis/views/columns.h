@@ -15,6 +15,10 @@ namespace kmem {
 // "0x1a", or null.
 Value HexCell(std::optional<uint64_t> address);
 
+// Null where they are unknown.
+Value CpuCell(uint32_t cpu);
+Value PidCell(int32_t pid);
+
 // "name+0x1a [module]", as the kernel prints a call site; empty for the unknown site.
 std::optional<std::string> SiteLabel(const Site& site);
 
@@ -22,6 +26,9 @@ std::optional<std::string> SiteLabel(const Site& site);
 // two functions appends three entries.
 void AddSiteColumns(std::vector<Column>& columns, std::string title = "Call site");
 void AddSiteCells(std::vector<Value>& row, const Site& site);
+
+// Null where only the name is known.
+Value SiteAddressCell(const Site& site);
 
 // The last word of a sort: an order of sites that does not depend on their ids.
 bool SiteBefore(const Site& a, const Site& b);
@@ -35,6 +42,9 @@ Value MigrateTypeCell(const Target& target, std::optional<int32_t> migratetype);
 
 // A number of bytes that was computed from pages: null where the page size is unknown.
 Value PageBytesCell(const Target& target, uint64_t bytes);
+
+// A record that only JSON and CSV show.
+Table RecordForPrograms(std::string path, Value::Object members);
 
 // Keeps the first `limit` rows in every format. Without one, text shows `text_rows` and programs
 // get them all.

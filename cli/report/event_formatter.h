@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kmem/cli/report/script_writer.h"
+#include "kmem/reader/analysis/views/source_lines.h"
+
+namespace kmem {
+
+// Appends one event to `out`, with its line end.
+class EventFormatter {
+ public:
+  // Both must outlive the formatter.
+  EventFormatter(Replay& replay, const ScriptOptions& options);
+
+  void AppendText(std::string& out, const Batch& batch, const Event& event,
+                  const EventDetails& details);
+  void AppendJsonLine(std::string& out, const Batch& batch, const Event& event,
+                      const EventDetails& details);
+  void AppendCsvHeader(std::string& out) const;
+  void AppendCsv(std::string& out, const Batch& batch, const Event& event,
+                 const EventDetails& details);
+
+ private:
+  std::string FieldText(const Batch& batch, const Event& event, const EventDetails& details,
+                        uint32_t index);
+  std::span<const SiteId> Frames(const EventDetails& details) const;
+  const std::string& FrameText(SiteId id);
+  const std::string& FrameJson(SiteId id);
+
+  Replay& replay_;
+  const ScriptOptions& options_;
+  SourceLines lines_;
+  // By SiteId, and empty until needed. Most of the output is the same few frames over and over.
+  std::vector<std::string> frame_texts_;
+  std::vector<std::string> frame_jsons_;
+};
+
+}  // namespace kmem

@@ -1,0 +1,17 @@
+#include "kmem/cli/report/view.h"
+#include "kmem/reader/analysis/views/overview.h"
+
+namespace kmem {
+namespace {
+
+class OverviewCommand : public View {
+  int Show(Replay& replay) override { return Print(MakeOverviewReport(replay), replay); }
+};
+
+const bool kOverviewRegistered = Register<OverviewCommand>(
+    {"overview", 10, "[FILE...]", "Show on one screen what to look at (the default)",
+     "kmem-report\n"
+     "kmem-report board.kmem --comm 'nginx*'"});
+
+}  // namespace
+}  // namespace kmem

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdio>
+#include <vector>
+
+#include "kmem/cli/render/render.h"
+#include "kmem/reader/analysis/views/script.h"
+
+namespace kmem {
+
+struct ScriptOptions {
+  EventChoice choice;
+  bool stacks = true;
+  bool lines = false;
+};
+
+// Streams the chosen events: as the kernel's trace text, as one JSON object a line, or as CSV.
+// Text has the notices in it. For the other formats it returns those that the replay does not have
+// itself. Throws Error if the output cannot be written.
+std::vector<Notice> WriteScript(Replay& replay, const ScriptOptions& options, OutputFormat format,
+                                std::FILE* out);
+
+}  // namespace kmem

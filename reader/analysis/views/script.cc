@@ -1,0 +1,186 @@
+#include "kmem/reader/analysis/views/script.h"
+
+#include <algorithm>
+#include <exception>
+#include <utility>
+
+#include "kmem/format/kernel_symbols.h"
+#include "kmem/format/text.h"
+
+namespace kmem {
+namespace {
+
+// Leaves a replay, which has no other way to stop early.
+struct EnoughEvents : std::exception {};
+
+bool EventNameMatches(const std::vector<std::string>& patterns, std::string_view name) {
+  const std::string_view short_name = name.substr(name.find(':') + 1);
+  return patterns.empty() ||
+         std::any_of(patterns.begin(), patterns.end(), [&](const std::string& pattern) {
+           return GlobMatch(pattern, name) || GlobMatch(pattern, short_name);
+         });
+}
+
+// Passes on the events at which the engine has something to say of a chosen allocation.
+class ChosenLifetimeEvents : public LifetimeObserver {
+ public:
+  explicit ChosenLifetimeEvents(std::function<void(const Batch&, const Event&)> pass)
+      : pass_(std::move(pass)) {}
+
+  void OnEvent(const Batch& batch, const Event& event) override {
+    batch_ = &batch;
+    event_ = event;
+  }
+  void OnAllocate(const Allocation& allocation, const Origin& /*origin*/) override {
+    PassIfCurrent(allocation.time_ns, allocation.cpu);
+  }
+  void OnFailure(const Allocation& attempt, const Origin& /*origin*/) override {
+    PassIfCurrent(attempt.time_ns, attempt.cpu);
+  }
+  void OnFree(const Allocation& /*allocation*/, const Origin& /*origin*/, const Free& free,
+              Portion /*portion*/) override {
+    if (!free.inferred()) PassIfCurrent(free.time_ns, free.cpu);
+  }
+
+ private:
+  // A free applies even if the task and CPU filters hid its event from OnEvent.
+  void PassIfCurrent(uint64_t time_ns, uint32_t cpu) {
+    if (batch_ == nullptr || event_.time_ns != time_ns || event_.cpu != cpu) return;
+    pass_(*std::exchange(batch_, nullptr), event_);
+  }
+
+  std::function<void(const Batch&, const Event&)> pass_;
+  const Batch* batch_ = nullptr;
+  Event event_;
+};
+
+template <typename Pass>
+void ForEachFilteredEvent(Replay& replay, const Pass& pass) {
+  const Filter& filter = replay.filter();
+  const bool by_task = !filter.pids.empty() || !filter.comms.empty();
+  Catalog& catalog = replay.catalog();
+  const auto accepts_task = [&](const Task& task, uint64_t time_ns) {
+    return !by_task || filter.AcceptsTask(catalog.task(catalog.TaskAt(task, time_ns)));
+  };
+  replay.capture().ForEachBatch(
+      [&](const Batch& batch, const Batch* /*next*/) {
+        for (const Event& event : batch.events) {
+          if (filter.time.Contains(event.time_ns) && filter.AcceptsCpu(event.cpu) &&
+              accepts_task(batch.tasks[event.task], event.time_ns)) {
+            pass(batch, event);
+          }
+        }
+      },
+      filter.time);
+}
+
+Value ArrayFieldValue(std::string_view bytes, bool is_signed) {
+  constexpr size_t kElementBytes = 8;
+  Value::List list;
+  for (; bytes.size() >= kElementBytes; bytes.remove_prefix(kElementBytes)) {
+    uint64_t bits = 0;
+    for (size_t i = kElementBytes; i-- > 0;)
+      bits = bits << 8 | static_cast<unsigned char>(bytes[i]);
+    list.push_back(is_signed ? Value(static_cast<int64_t>(bits)) : Value(bits));
+  }
+  return list;
+}
+
+}  // namespace
+
+void ForEachChosenEvent(Replay& replay, const EventChoice& choice, const EventVisitor& visit) {
+  std::vector<bool> wanted;
+  for (const Schema& schema : replay.capture().schemas().all()) {
+    wanted.resize(std::max(wanted.size(), size_t{schema.id} + 1));
+    wanted[schema.id] = EventNameMatches(choice.events, schema.name);
+  }
+  const auto pass = [&](const Batch& batch, const Event& event) {
+    if (batch.tasks[event.task].other && !choice.other_tasks) return;
+    if (wanted.at(batch.shapes[event.shape].schema) && !visit(batch, event)) throw EnoughEvents();
+  };
+  try {
+    if (replay.filter().NarrowsOrigins()) {
+      ChosenLifetimeEvents observer(pass);
+      replay.Run({&observer}, {.every_event = true});
+    } else {
+      ForEachFilteredEvent(replay, pass);
+    }
+  } catch (const EnoughEvents&) {
+    return;
+  }
+}
+
+const Schema& EventExplainer::SchemaOf(const Batch& batch, const Event& event) const {
+  return *replay_.capture().schemas().Find(batch.shapes[event.shape].schema);
+}
+
+const KmemFields& EventExplainer::FieldsOf(const Schema& schema) {
+  return fields_.try_emplace(schema.id, schema).first->second;
+}
+
+std::optional<PageIdentity> EventExplainer::PageOf(const Batch& batch, const Event& event) {
+  const Schema& schema = SchemaOf(batch, event);
+  const KmemFields& fields = FieldsOf(schema);
+  if (!fields.pfn && !fields.page) return std::nullopt;
+  return IdentifyPage(batch, event, schema, fields, replay_.capture().page_layout());
+}
+
+SiteId EventExplainer::SiteOf(const Batch& batch, const Event& event) {
+  const Schema& schema = SchemaOf(batch, event);
+  const KmemFields& fields = FieldsOf(schema);
+  Catalog& catalog = replay_.catalog();
+  if (fields.role == EventRole::kPageAlloc) {
+    const auto stack = batch.Stack(batch.shapes[event.shape].kernel_stack);
+    return replay_.allocator_frames().FindCaller(stack, event.time_ns, catalog).site;
+  }
+  const auto integer = [&](std::optional<uint32_t> index) -> uint64_t {
+    return index && schema.fields[*index].is_integer() ? batch.Value(event, schema, *index) : 0;
+  };
+  if (schema.is_tracepoint) {
+    const uint64_t address = integer(fields.call_site);
+    return address == 0 ? 0 : catalog.KernelSite(address, event.time_ns, Names::Use::kExact);
+  }
+
+  constexpr uint64_t kKernelMode = 1;
+  const uint64_t ip = integer(schema.FieldIndex("ip"));
+  if (ip == 0) return 0;
+  return integer(schema.FieldIndex("cpumode")) == kKernelMode
+             ? catalog.KernelSite(ip, event.time_ns, Names::Use::kExact)
+             : catalog.UserSite(batch.tasks[event.task].pid, ip, event.time_ns, Names::Use::kExact);
+}
+
+EventDetails EventExplainer::Explain(const Batch& batch, const Event& event) {
+  const Schema& schema = SchemaOf(batch, event);
+  const KmemFields& fields = FieldsOf(schema);
+  Catalog& catalog = replay_.catalog();
+  return {.schema = schema,
+          .fields = fields,
+          .task = catalog.task(catalog.TaskAt(batch.tasks[event.task], event.time_ns)),
+          .site = SiteOf(batch, event),
+          .stack = catalog.StackOf(batch, event),
+          .gfp = GfpText(batch, batch.shapes[event.shape], schema, fields),
+          .page = PageOf(batch, event)};
+}
+
+Value FieldValue(const Batch& batch, const Event& event, const Schema& schema, uint32_t index) {
+  const Field& field = schema.fields[index];
+  const uint64_t bits = batch.Value(event, schema, index);
+  if (field.is_integer()) {
+    if (field.is_pointer || field.name == "call_site") {
+      return IsStandInAddress(bits) ? Value() : Hex(bits);
+    }
+    return field.kind == FieldKind::kSigned ? Value(static_cast<int64_t>(bits)) : Value(bits);
+  }
+  const std::string& bytes = batch.strings[static_cast<size_t>(bits)];
+  if (field.kind == FieldKind::kString) return bytes;
+  if (field.kind == FieldKind::kBytes) return HexBytes(bytes);
+  return ArrayFieldValue(bytes, field.kind == FieldKind::kSignedArray);
+}
+
+Notice MissingPageLayoutNotice() {
+  return {"no_page_layout",
+          "the capture has no page layout, so pfns and struct page addresses cannot be converted "
+          "into each other; supply it with --page-layout or --page-layout-from"};
+}
+
+}  // namespace kmem
