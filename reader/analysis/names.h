@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "kmem/format/error.h"
 #include "kmem/format/history.h"
 #include "kmem/format/kernel_symbols.h"
 #include "kmem/format/symbol_sources.h"
@@ -15,6 +17,7 @@ namespace kmem {
 
 class Capture;
 class ElfFile;
+class ElfSymbols;
 
 // What is known of an address. The views live as long as the Names that gave them.
 struct Location {
@@ -30,6 +33,8 @@ struct Location {
 
   // What was asked, so that Names can find the place in a binary later.
   uint64_t address = 0;
+  std::string_view linker_symbol;
+  bool is_placed = false;  // object_address is more than an offset in the file.
   bool in_kernel = false;  // Modules too.
   bool is_return_address = false;
   bool is_sample = false;  // An instruction that was running, and not the one after a call.
@@ -38,7 +43,8 @@ struct Location {
 // A place in an ELF file, which lives as long as the Names that gave it.
 struct BinaryPlace {
   const ElfFile* file = nullptr;
-  uint64_t address = 0;  // In the file's own addresses.
+  uint64_t address = 0;                 // In the file's own addresses.
+  const ElfSymbols* symbols = nullptr;  // Of that binary. Null if they cannot be read.
 };
 
 // Names kernel and user addresses as they were at a given time, from the capture first and then
@@ -46,7 +52,7 @@ struct BinaryPlace {
 class Names {
  public:
   // `capture` must outlive this object.
-  Names(Capture& capture, SymbolSources sources);
+  Names(Capture& capture, const SymbolSources& sources);
   // For a live view: kernel names alone. Both must outlive this object, and may grow meanwhile.
   Names(const std::vector<SymbolListing>& listings, const History& history);
   ~Names();
@@ -69,6 +75,13 @@ class Names {
   // The place in a file that has the instructions, or DWARF. Failures are counted in notices().
   enum class Need { kCode, kLines };
   std::optional<BinaryPlace> FindInBinary(const Location& location, Need need);
+
+  // Says that such a file had nothing for the place after all.
+  void CountWithoutLine(const Location& location);
+
+  // The last resort for a binary or its debug file: gives the path of a copy, or nothing.
+  using Downloader = std::function<std::string(const std::string& build_id, bool debug)>;
+  void set_downloader(Downloader downloader);
 
   // Refused files, hidden symbols, and how many of the addresses that were asked for stayed
   // unnamed, with the file that would name them.
