@@ -161,7 +161,11 @@ Table ViewsToRunNext(Replay& replay, const LifetimeTotals& totals) {
 
 Report MakeOverviewReport(Replay& replay) {
   CallerUsage callers;
-  const LifetimeTotals totals = replay.Run({&callers});
+  return MakeOverviewReport(replay, callers, replay.Run({&callers}));
+}
+
+Report MakeOverviewReport(Replay& replay, const CallerUsage& callers,
+                          const LifetimeTotals& totals) {
   const Catalog& catalog = replay.catalog();
   const Target& target = replay.capture().facts().target;
   const std::vector<UsageRow> slab = callers.Rows(catalog, Allocator::kSlab, UsageScope::kAll);

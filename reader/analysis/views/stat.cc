@@ -59,15 +59,24 @@ class StatBuilder {
         (options_.page && options_.page->addresses)) {
       observers.push_back(&addresses_);
     }
-    totals_ = replay_.Run(observers,
-                          {.slab = options_.slab.has_value(), .page = options_.page.has_value()});
+    return Build(replay_.Run(
+        observers, {.slab = options_.slab.has_value(), .page = options_.page.has_value()}));
+  }
+
+  Report Build(const CallerUsage& callers, const LifetimeTotals& totals) {
+    callers_ = callers;
+    return Build(totals);
+  }
+
+ private:
+  Report Build(const LifetimeTotals& totals) {
+    totals_ = totals;
     if (options_.slab) AddSlabTables(*options_.slab);
     if (options_.page) AddPageTables(*options_.page);
     NoteWhatWasNotRecorded();
     return std::move(report_);
   }
 
- private:
   void AddSlabTables(const StatAllocatorOptions& tables) {
     constexpr Allocator kSlab = Allocator::kSlab;
     const std::vector<UsageRow> all = callers_.Rows(catalog_, kSlab, UsageScope::kAll);
@@ -254,6 +263,11 @@ std::string StatSortKeyNames(Allocator allocator) {
 
 Report MakeStatReport(Replay& replay, const StatOptions& options) {
   return StatBuilder(replay, options).Build();
+}
+
+Report MakeStatCallersReport(Replay& replay, const StatOptions& options, const CallerUsage& callers,
+                             const LifetimeTotals& totals) {
+  return StatBuilder(replay, options).Build(callers, totals);
 }
 
 }  // namespace kmem

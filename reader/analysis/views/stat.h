@@ -38,5 +38,8 @@ std::optional<UsageKey> FindStatSortKey(Allocator allocator, std::string_view na
 std::string StatSortKeyNames(Allocator allocator);  // "ptr, callsite, ..."
 
 Report MakeStatReport(Replay& replay, const StatOptions& options);
+// The same from a replay that has been run. `options` must ask for no table by address.
+Report MakeStatCallersReport(Replay& replay, const StatOptions& options, const CallerUsage& callers,
+                             const LifetimeTotals& totals);
 
 }  // namespace kmem
