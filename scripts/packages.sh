@@ -2,12 +2,12 @@
 # The Debian 12 packages for each purpose, and how they are installed.
 
 libraries=(libarchive-dev libboost1.81-dev libcapstone-dev libcli11-dev libdw-dev libelf-dev
-	libfmt-dev libzstd-dev nlohmann-json3-dev)
+	libfmt-dev libprotozero-dev libzstd-dev nlohmann-json3-dev)
 
 declare -A packages=(
 	[build]="ccache cmake g++ ninja-build pkgconf ${libraries[*]}"
-	[test]="binutils jq libarchive-tools libgtest-dev python3-jsonschema python3-pytest
-		python3-pytest-xdist python3-zstandard strace xz-utils zstd"
+	[test]="binutils chromium golang-go jq libarchive-tools libgtest-dev python3-jsonschema
+		python3-pytest python3-pytest-xdist python3-zstandard strace xz-utils zstd"
 	[sanitize]="clang-14 libclang-rt-14-dev llvm-14"
 	[lint]="clang-format-14 clang-tidy-14 flake8 git jq mypy python3-zstandard shellcheck"
 	[cross]="qemu-user"
