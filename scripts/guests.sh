@@ -8,10 +8,14 @@ while (($#)) && [[ $1 != -* ]]; do
 	shift
 done
 
-need test guests
+need build test guests
 if ((${#chosen[@]} == 0)); then
 	chosen=("${architectures[@]}")
-	need legacy
+	if [[ ! -e ${LEGACY_CACHE:-$HOME/.cache/legacy-kernel}/amd64/kernel/vmlinux ]]; then
+		need legacy
+		say "Building the kernel with the old page events, once"
+		tests/lab/legacy-kernel build amd64
+	fi
 fi
 build_programs
 for arch in "${chosen[@]}"; do ./dev cross "$arch"; done
