@@ -1,0 +1,68 @@
+#include <algorithm>
+
+#include "kmem/cli/report/memory_options.h"
+#include "kmem/cli/report/view.h"
+#include "kmem/reader/analysis/views/diff.h"
+
+namespace kmem {
+namespace {
+
+class DiffCommand : public View {
+ public:
+  int Run(const std::vector<std::string>& operands) override {
+    const std::vector<std::string> paths = InputPaths(operands);
+    if (paths.size() != 2)
+      throw UsageError("diff takes two files: the one before, and the one after");
+    Capture capture = Open({paths[0]});
+    Capture later = Open({paths[1]});
+    Replay a = MakeReplay(capture);
+    Replay b = MakeReplay(later);
+    const DiffResult result = MakeDiffReport(a, b, ChosenOptions());
+    Render(result.report, format(), stdout);
+    const int code = std::max(ExitCode(capture), ExitCode(later));
+    return code == kExitDone && result.over_limit ? kExitOverThreshold : code;
+  }
+
+ private:
+  void DeclareOwn(Options& options) override {
+    allocators_.Declare(options);
+    options.Choice("--metric", {"outstanding", "allocated", "wasted"},
+                   "Which bytes to compare (default outstanding)", metric_);
+    options.Each("--fail-over", "SIZE|PERCENT",
+                 "Exit with 4 if a function or a total grew by more; a percentage is of A's total",
+                 [this](const std::string& value) {
+                   options_.fail_over = GrowthLimit::Parse(value);
+                   if (!options_.fail_over) {
+                     throw UsageError("\"" + value +
+                                      "\" is neither a size, such as 64K, nor a "
+                                      "percentage, such as 5%");
+                   }
+                 });
+    DeclareTextRows(options, options_.text_rows);
+  }
+
+  // Run does not call it, as there are two timelines here.
+  int Show(Replay& /*replay*/) override { return kExitFailed; }
+
+  DiffOptions ChosenOptions() const {
+    DiffOptions chosen = options_;
+    chosen.slab = allocators_.slab();
+    chosen.page = allocators_.page();
+    if (metric_ == "allocated") chosen.metric = DiffOptions::Metric::kAllocated;
+    if (metric_ == "wasted") chosen.metric = DiffOptions::Metric::kWasted;
+    return chosen;
+  }
+
+  DiffOptions options_;
+  AllocatorChoice allocators_;
+  std::string metric_;
+};
+
+const bool kDiffRegistered = Register<DiffCommand>(
+    {"diff", 120, "A B", "What changed between two captures, by function",
+     "kmem-report diff before.kmem after.kmem\n"
+     "kmem-report diff --slab --fail-over 256K before.kmem after.kmem\n"
+     "kmem-report diff --metric allocated --fail-over 10% before.kmem after.kmem"});
+
+}  // namespace
+}  // namespace kmem

@@ -1,0 +1,44 @@
+#include "kmem/cli/report/memory_options.h"
+#include "kmem/cli/report/view.h"
+#include "kmem/io/input.h"
+#include "kmem/reader/analysis/views/leaks.h"
+
+namespace kmem {
+namespace {
+
+class LeaksCommand : public View {
+  void DeclareOwn(Options& options) override {
+    allocators_.Declare(options);
+    DeclareGroupBy(options, "What a row stands for (default site)", options_.by);
+    options.Seconds("--older", "List only what is at least this old at the end", older_ns_);
+    options.Each("--suppressions", "FILE",
+                 "Count apart what matches a rule in FILE, such as site:d_alloc or cache:dentry",
+                 [this](const std::string& path) { suppression_files_.push_back(path); });
+    options.Flag("--lines", "Give the source file and line of each call site", options_.lines);
+    DeclareTextRows(options, options_.text_rows);
+  }
+
+  int Show(Replay& replay) override {
+    options_.slab = allocators_.slab();
+    options_.page = allocators_.page();
+    options_.older_ns = older_ns_.value_or(0);
+    for (const std::string& path : suppression_files_) {
+      options_.suppressions.Parse(ReadTextInput(path), path);
+    }
+    return Print(MakeLeaksReport(replay, options_), replay);
+  }
+
+  LeaksOptions options_;
+  AllocatorChoice allocators_;
+  std::optional<uint64_t> older_ns_;
+  std::vector<std::string> suppression_files_;
+};
+
+const bool kLeaksRegistered = Register<LeaksCommand>(
+    {"leaks", 50, "[FILE...]", "What is still allocated at the end, and whether it is growing",
+     "kmem-report leaks capture.kmem\n"
+     "kmem-report leaks --older 10 --by stack --module my_driver\n"
+     "kmem-report leaks --suppressions known.supp --json"});
+
+}  // namespace
+}  // namespace kmem

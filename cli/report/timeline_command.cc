@@ -1,0 +1,39 @@
+#include "kmem/cli/report/memory_options.h"
+#include "kmem/cli/report/view.h"
+#include "kmem/reader/analysis/views/timeline.h"
+
+namespace kmem {
+namespace {
+
+class TimelineCommand : public View {
+  void DeclareOwn(Options& options) override {
+    allocators_.Declare(options);
+    options.Each("--points", "N", "Divide the time into N intervals (default 20)",
+                 [this](const std::string& value) {
+                   options_.points = ParseNumberWithin(value, 1, kMostTimelinePoints);
+                 });
+    options.Seconds("--interval", "Divide the time into intervals of this length",
+                    options_.interval_ns);
+    DeclareGroupBy(options, "How to name those who held the peak (default site)", options_.by);
+    DeclareTextRows(options, options_.text_rows);
+  }
+
+  int Show(Replay& replay) override {
+    if (options_.interval_ns == 0) throw UsageError("--interval must be more than 0");
+    options_.slab = allocators_.slab();
+    options_.page = allocators_.page();
+    return Print(MakeTimelineReport(replay, options_), replay);
+  }
+
+  TimelineOptions options_;
+  AllocatorChoice allocators_;
+};
+
+const bool kTimelineRegistered = Register<TimelineCommand>(
+    {"timeline", 70, "[FILE...]", "Outstanding bytes over time, the peak, and who held it",
+     "kmem-report timeline capture.kmem\n"
+     "kmem-report timeline --slab --by cache\n"
+     "kmem-report timeline --interval 0.1 --csv"});
+
+}  // namespace
+}  // namespace kmem

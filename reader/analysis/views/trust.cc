@@ -1,0 +1,126 @@
+#include "kmem/reader/analysis/views/trust.h"
+
+#include <algorithm>
+#include <array>
+
+namespace kmem {
+namespace {
+
+struct DoubtText {
+  Doubt doubt;
+  const char* key;
+  const char* meaning;
+};
+
+constexpr std::array<DoubtText, 11> kDoubtTexts = {{
+    {Doubt::kLostEvents, "lost_events",
+     "Events were lost, and a lost free looks like a leak; record with a larger -m"},
+    {Doubt::kDamaged, "damaged", "Part of the file is damaged, and frees went with it"},
+    {Doubt::kOwnOnly, "own_only",
+     "Frees by other tasks were not recorded; record with -a, or without --own-only"},
+    {Doubt::kFiltered, "filtered", "A kernel-side filter may have hidden frees"},
+    {Doubt::kSomeCpus, "some_cpus", "Frees on the other CPUs were not recorded"},
+    {Doubt::kFreesNotRecorded, "frees_not_recorded", "A kind of free event was not recorded"},
+    {Doubt::kUntracedFrees, "untraced_frees",
+     "Such memory is often freed with no event (bulk or RCU), which shows only on reuse"},
+    {Doubt::kCut, "cut", "The capture is cut short, so its last frees are missing"},
+    {Doubt::kScopeUnknown, "scope_unknown",
+     "The file does not say whether all tasks were recorded"},
+    {Doubt::kSomeUntracedFrees, "some_untraced_frees",
+     "A little of this memory, or of its cache, was freed with no event"},
+    {Doubt::kYoung, "young", "Most of it is under a second old, and may yet be freed; try --older"},
+}};
+
+// The kernel reports a loss only at its next write, so a later report may concern the period too.
+bool LossTouchesPeriod(Replay& replay) {
+  if (!replay.capture().has_loss()) return false;
+  const std::vector<History::TimedLoss>& losses = replay.capture().history().losses();
+  const uint64_t first_ns = replay.filter().time.first_ns;
+  return losses.empty() || std::any_of(losses.begin(), losses.end(), [first_ns](const auto& loss) {
+           return loss.time_ns >= first_ns;
+         });
+}
+
+bool LeavesOutCpus(const Facts& facts) {
+  const std::vector<uint32_t>& recorded = facts.recording.scope.cpus;
+  const std::vector<uint32_t>& online = facts.target.cpus;
+  if (recorded.empty()) return false;
+  return online.empty() || std::any_of(online.begin(), online.end(), [&](uint32_t cpu) {
+           return std::find(recorded.begin(), recorded.end(), cpu) == recorded.end();
+         });
+}
+
+bool LacksFreeEvents(const Replay& replay, Allocator allocator) {
+  const auto lacks = [&](EventRole allocation, EventRole free) {
+    return replay.Recorded(allocation) && !replay.Recorded(free);
+  };
+  if (allocator == Allocator::kPage) return lacks(EventRole::kPageAlloc, EventRole::kPageFree);
+  return lacks(EventRole::kKmalloc, EventRole::kKfree) ||
+         lacks(EventRole::kCacheAlloc, EventRole::kCacheFree);
+}
+
+}  // namespace
+
+const char* Doubts::Trust() const {
+  if (grave()) return "low";
+  return bits_ != 0 ? "medium" : "high";
+}
+
+Value Doubts::Keys() const {
+  Value::List keys;
+  for (const DoubtText& text : kDoubtTexts) {
+    if (Has(text.doubt)) keys.emplace_back(text.key);
+  }
+  return keys;
+}
+
+Doubts Doubts::Without(Doubts others) const {
+  others.bits_ = bits_ & ~others.bits_;
+  return others;
+}
+
+std::string Doubts::Text() const {
+  std::string keys;
+  for (const DoubtText& text : kDoubtTexts) {
+    if (Has(text.doubt)) keys.append(keys.empty() ? "" : ", ").append(text.key);
+  }
+  return keys;
+}
+
+Table Doubts::Explain() const {
+  Table table{.path = "doubts",
+              .title = bits_ != 0 ? "Why trust is lowered" : "",
+              .columns = {{"doubt", "Doubt"}, {"trust", "Trust"}, {"meaning", "Meaning"}}};
+  for (const DoubtText& text : kDoubtTexts) {
+    Doubts alone;
+    alone.Add(text.doubt);
+    if (Has(text.doubt)) table.rows.push_back({text.key, alone.Trust(), text.meaning});
+  }
+  return table;
+}
+
+Doubts RecordingDoubts(Replay& replay, Allocator allocator) {
+  const Capture& capture = replay.capture();
+  const Scope& scope = capture.facts().recording.scope;
+  Doubts doubts;
+  if (LossTouchesPeriod(replay)) doubts.Add(Doubt::kLostEvents);
+  if (!capture.damage().empty()) {
+    doubts.Add(Doubt::kDamaged);
+  } else if (!capture.complete()) {
+    doubts.Add(Doubt::kCut);
+  }
+  if (!scope.other_tasks && scope.system_wide != true) {
+    doubts.Add(scope.system_wide ? Doubt::kOwnOnly : Doubt::kScopeUnknown);
+  }
+  if (scope.filter) doubts.Add(Doubt::kFiltered);
+  if (LeavesOutCpus(capture.facts())) doubts.Add(Doubt::kSomeCpus);
+  if (LacksFreeEvents(replay, allocator)) doubts.Add(Doubt::kFreesNotRecorded);
+  return doubts;
+}
+
+std::string UnreliableText(Allocator allocator, Doubts doubts) {
+  return std::string("outstanding ") + (allocator == Allocator::kSlab ? "slab" : "page") +
+         " bytes are unreliable, as frees may be missing (" + doubts.Text() + ")";
+}
+
+}  // namespace kmem

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "kmem/reader/analysis/lifetime.h"
+#include "kmem/reader/analysis/replay.h"
+#include "kmem/reader/analysis/report.h"
+
+namespace kmem {
+
+// A reason why memory that seems outstanding may not be.
+enum class Doubt : uint8_t {
+  kLostEvents,
+  kDamaged,
+  kOwnOnly,
+  kFiltered,
+  kSomeCpus,
+  kFreesNotRecorded,
+  kUntracedFrees,
+  // Those from here on lower the trust only to "medium".
+  kCut,
+  kScopeUnknown,
+  kSomeUntracedFrees,
+  kYoung,
+};
+
+class Doubts {
+ public:
+  void Add(Doubt doubt) { bits_ |= Bit(doubt); }
+  void Add(Doubts more) { bits_ |= more.bits_; }
+  bool Has(Doubt doubt) const { return (bits_ & Bit(doubt)) != 0; }
+  // Whether frees are known to be missing.
+  bool grave() const { return (bits_ & (Bit(Doubt::kCut) - 1)) != 0; }
+
+  const char* Trust() const;  // "high", "medium" or "low"
+  Value Keys() const;         // ["lost_events", ...]
+  std::string Text() const;   // "lost_events, young"
+  Doubts Without(Doubts others) const;
+  // What each means, at the path "doubts".
+  Table Explain() const;
+
+ private:
+  static uint32_t Bit(Doubt doubt) { return uint32_t{1} << static_cast<uint32_t>(doubt); }
+
+  uint32_t bits_ = 0;
+};
+
+// Those that come from how the capture was made. Ask after the replay, which finds the damage.
+Doubts RecordingDoubts(Replay& replay, Allocator allocator);
+
+// The message of an "unreliable" notice, for grave doubts.
+std::string UnreliableText(Allocator allocator, Doubts doubts);
+
+}  // namespace kmem
