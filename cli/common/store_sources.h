@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kmem/cli/common/options.h"
+#include "kmem/format/history.h"
 #include "kmem/format/sink.h"
 #include "kmem/format/symbol_sources.h"
 #include "kmem/writer/objects/object_policy.h"
@@ -22,10 +23,10 @@ void DeclareObjectsOption(Options& options, ObjectPolicy& policy);
 // that cannot be the target's is refused.
 class SourceStoringSink : public ForwardingSink {
  public:
-  // Throws Error for a named file that cannot be read. `stored` is what a capture that is being
-  // extended holds already.
+  // Throws Error for a named file that cannot be read. The last two are for a capture that is
+  // being extended, as in ArchiveOptions.
   SourceStoringSink(Sink& next, const SymbolSources& sources, ObjectPolicy policy,
-                    std::vector<ObjectInfo> stored = {});
+                    std::vector<ObjectInfo> stored = {}, const History* history = nullptr);
   ~SourceStoringSink() override;
 
   void SetFacts(const Facts& facts) override;
@@ -34,7 +35,8 @@ class SourceStoringSink : public ForwardingSink {
   void AddEvents(const Batch& batch) override;
   void Finish() override;
 
-  // Hidden addresses and refused files. Print them after Finish; they are in the capture too.
+  // Hidden addresses, and files that were refused or not found. Print them after Finish. Those
+  // that bear on a report's names are in the capture too.
   std::vector<Notice> notices() const;
 
  private:

@@ -70,6 +70,7 @@ const ElfFile* BinaryStore::Headers(Binary& binary) {
     if (!file) {
       file = Load(binary.wanted_, {ObjectContent::kDebug}, [](const ElfFile&) { return true; });
     }
+    if (file) binary.wanted_.debug_link = file->debug_link();
     binary.headers_ = KeepSymbols(std::move(file));
   }
   return binary.headers_->get();
@@ -97,6 +98,7 @@ const ElfFile* BinaryStore::Code(Binary& binary) {
 const ElfFile* BinaryStore::Lines(Binary& binary) {
   if (binary.code_ && *binary.code_ && (*binary.code_)->has_lines()) return binary.code_->get();
   if (!binary.lines_) {
+    Headers(binary);  // For the name of its debug file.
     binary.lines_ =
         Load(binary.wanted_, {ObjectContent::kDebug, ObjectContent::kFull}, &ElfFile::has_lines);
   }

@@ -73,6 +73,19 @@ uint64_t TimeApart(const History::LoadedModule& loaded, uint64_t time_ns) {
   return time_ns < loaded.until_ns ? 0 : time_ns - loaded.until_ns + 1;
 }
 
+// A kallsyms of another boot without KASLR fits the kernel, but has its modules whole pages away.
+bool ListsModuleAt(const KernelSymbols& symbols, const ModuleLoad& module) {
+  const uint64_t before = module.address - 1;
+  if (const std::optional<size_t> index = symbols.IndexAtOrBefore(before)) {
+    const KernelSymbol below = symbols[*index];
+    if (below.module == module.name && (below.type == 't' || below.type == 'T')) return false;
+  }
+  const std::optional<KernelSymbol> first = NextListed(symbols, before);
+  if (!first || first->module != module.name) return false;
+  const uint64_t offset = first->address - module.address;
+  return offset == 0 || offset % kSmallestPageBytes != 0;  // s390 puts tables before the code.
+}
+
 // Whether what a listing says of a module still held, or held already, at the time of the query.
 bool ListingHolds(const SymbolListing& listing, std::string_view module, const History& history,
                   const ListingQuery& query) {
@@ -92,6 +105,7 @@ bool ListingHolds(const SymbolListing& listing, std::string_view module, const H
     return other == nullptr || WasLoadedAt(*other, listed_ns);
   }
   if (asked == nullptr || asked->module.address != listed->module.address) return false;
+  if (listing.time_ns == 0 && !ListsModuleAt(listing.symbols, asked->module)) return false;
   const std::string& id = asked->module.object_id;
   return id.empty() || listed->module.object_id.empty() || id == listed->module.object_id;
 }
@@ -119,16 +133,6 @@ std::optional<KernelSymbol> FindStandIn(std::span<const SymbolListing> listings,
     if (index && listing.symbols[*index].address == start) return listing.symbols[*index];
   }
   return std::nullopt;
-}
-
-bool ListsKernel(std::span<const SymbolListing> listings) {
-  for (const SymbolListing& listing : listings) {
-    for (size_t index = 0; index < listing.symbols.size(); ++index) {
-      const KernelSymbol symbol = listing.symbols[index];
-      if (symbol.module.empty() && !IsStandInAddress(symbol.address)) return true;
-    }
-  }
-  return false;
 }
 
 }  // namespace kmem

@@ -24,7 +24,4 @@ std::optional<KernelSymbol> FindListedSymbol(std::span<const SymbolListing> list
 // The function that a stand-in address belongs to.
 std::optional<KernelSymbol> FindStandIn(std::span<const SymbolListing> listings, uint64_t address);
 
-// Whether any of them lists the kernel itself, and not only modules or stand-ins.
-bool ListsKernel(std::span<const SymbolListing> listings);
-
 }  // namespace kmem

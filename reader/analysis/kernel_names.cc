@@ -1,5 +1,7 @@
 #include "kmem/reader/analysis/kernel_names.h"
 
+#include <elf.h>
+
 #include "kmem/format/proc_modules.h"
 #include "kmem/reader/analysis/missing_names.h"
 #include "kmem/reader/capture.h"
@@ -83,6 +85,8 @@ std::optional<KernelSymbol> KernelNames::FindInModuleFile(const ListingQuery& qu
   const ElfFile* file = binaries_->Headers(binary);
   const uint64_t offset = query.address - query.module->address;
   if (file == nullptr || offset >= file->placed_code_size()) return std::nullopt;
+  // s390 puts tables of its own at the start of a module. perf gives where the code starts instead.
+  if (file->machine() == EM_S390 && query.module->address % 4096 == 0) return std::nullopt;
   const ElfSymbol* symbol = binaries_->Symbols(binary)->At(offset);
   if (symbol == nullptr) return std::nullopt;
   return KernelSymbol{query.module->address + symbol->address, 't', symbol->name,

@@ -58,13 +58,14 @@ std::vector<std::string> VmlinuxPaths(const std::string& release) {
           "/vmlinux"};
 }
 
-// Where a debug link usually leads.
-std::vector<std::string> DebugPaths(const std::string& path) {
+// Where gdb looks for the debug file of the binary at `path`.
+std::vector<std::string> DebugPaths(const std::string& path, const std::string& link) {
   const size_t slash = path.rfind('/');
   if (slash == std::string::npos) return {};
-  const std::string hidden = path.substr(0, slash) + "/.debug" + path.substr(slash);
-  return {path + ".debug", hidden, hidden + ".debug", "/usr/lib/debug" + path,
-          "/usr/lib/debug" + path + ".debug"};
+  const std::string folder = path.substr(0, slash + 1);
+  const std::string name = link.empty() ? path.substr(slash + 1) + ".debug" : link;
+  return {folder + name, folder + ".debug/" + name, "/usr/lib/debug" + folder + name,
+          "/usr/lib/debug" + path};
 }
 
 }  // namespace
@@ -154,7 +155,8 @@ void BinaryFinder::AddBelowRoot(const std::string& root, const WantedBinary& wan
   for (const std::string& path : paths) candidates.push_back({root, path, trusted});
   if (wanted.kind == ObjectKind::kKernel) return;
   for (const std::string& path : paths) {
-    for (std::string& debug : DebugPaths(std::string(UncompressedModulePath(path)))) {
+    for (std::string& debug :
+         DebugPaths(std::string(UncompressedModulePath(path)), wanted.debug_link)) {
       candidates.push_back({.root = root, .path = std::move(debug), .by_id = true});
     }
   }

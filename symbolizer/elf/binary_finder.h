@@ -20,8 +20,9 @@ namespace kmem {
 struct WantedBinary {
   ObjectKind kind = ObjectKind::kUser;
   std::string id;
-  std::string path;    // On the target.
-  std::string module;  // A module's name.
+  std::string path;        // On the target.
+  std::string module;      // A module's name.
+  std::string debug_link;  // What the binary calls its debug file.
 };
 
 WantedBinary WantedKernel(const Target& target);

@@ -3,6 +3,7 @@
 #include <gelf.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "kmem/format/error.h"
 #include "kmem/format/text.h"
@@ -173,6 +174,13 @@ bool ElfFile::has_full_symbols() const {
   return std::any_of(sections_.begin(), sections_.end(), [](const ElfSection& section) {
     return section.type == SHT_SYMTAB && section.has_bytes;
   });
+}
+
+std::string ElfFile::debug_link() const {
+  const ElfSection* link = FindSection(".gnu_debuglink");
+  if (link == nullptr || !link->has_bytes) return {};
+  const std::string text = Read(link->offset, std::min<uint64_t>(link->size, NAME_MAX));
+  return text.substr(0, text.find('\0'));
 }
 
 std::string ElfFile::Read(uint64_t offset, uint64_t count) const {

@@ -70,7 +70,8 @@ class ElfFile {
 
   bool has_code() const;  // Not so a debug file or a copy of the symbols.
   bool has_lines() const;
-  bool has_full_symbols() const;  // More than the exported ones.
+  bool has_full_symbols() const;   // More than the exported ones.
+  std::string debug_link() const;  // The name of its debug file; empty if it gives none.
   // How much of a module's code is sure to lie where the kernel put it.
   uint64_t placed_code_size() const { return placed_code_size_; }
 

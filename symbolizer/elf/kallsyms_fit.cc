@@ -89,6 +89,16 @@ std::vector<ModuleLoad> ReadModuleList(const std::string& path, std::vector<Noti
   }
 }
 
+bool ListsKernel(std::span<const SymbolListing> listings) {
+  for (const SymbolListing& listing : listings) {
+    for (size_t index = 0; index < listing.symbols.size(); ++index) {
+      const KernelSymbol symbol = listing.symbols[index];
+      if (symbol.module.empty() && !IsStandInAddress(symbol.address)) return true;
+    }
+  }
+  return false;
+}
+
 Notice HiddenSymbolsNotice(const std::string& name) {
   return {"symbols_hidden",
           name +

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,9 @@ std::optional<KernelSymbols> FitKallsyms(KernelSymbols symbols, const Target& ta
 
 // Reads a copy of /proc/modules that the user named. `notices` says if its addresses were hidden.
 std::vector<ModuleLoad> ReadModuleList(const std::string& path, std::vector<Notice>& notices);
+
+// Whether any of them lists the kernel itself, and not only modules or stand-ins.
+bool ListsKernel(std::span<const SymbolListing> listings);
 
 Notice HiddenSymbolsNotice(const std::string& name);
 

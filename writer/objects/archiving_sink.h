@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "kmem/format/history.h"
 #include "kmem/format/sink.h"
 #include "kmem/format/symbol_sources.h"
 #include "kmem/writer/objects/object_policy.h"
@@ -19,8 +20,10 @@ struct ArchiveOptions {
   Mode mode = Mode::kLive;
   ObjectPolicy policy = ObjectPolicy::kDefault;
   SymbolSources sources;  // Of these, vmlinux, symfs and buildid_dir are used.
-  // What the capture that is being extended holds already.
+  // For a capture that is being extended: what it holds already, and its history, which must
+  // outlive the sink.
   std::vector<ObjectInfo> stored;
+  const History* history = nullptr;
 };
 
 // Stands between a source and a CaptureWriter. It fills in the object_id of Mapping and ModuleLoad
@@ -30,7 +33,7 @@ struct ArchiveOptions {
 // ModuleLoad needs no path. The sink has no thread of its own.
 class ArchivingSink : public ForwardingSink {
  public:
-  ArchivingSink(Sink& next, ArchiveOptions options);
+  ArchivingSink(Sink& next, const ArchiveOptions& options);
   ~ArchivingSink() override;
 
   // Opens the file that is mapped, before the process or the file goes. Call it as soon as the
@@ -47,9 +50,10 @@ class ArchivingSink : public ForwardingSink {
 
   void SetFacts(const Facts& facts) override;
   void AddSchemas(std::span<const Schema> schemas) override;
+  void AddSymbols(const SymbolListing& listing) override;
   void AddHistory(std::span<const HistoryRecord> records) override;
   void AddEvents(const Batch& batch) override;
-  // Copies all that is still waiting, and adds notices() to the facts.
+  // Copies all that is still waiting, and notes in the facts what was taken on trust.
   void Finish() override;
 
   // Files that were refused or could not be read, for the user to see at once.
