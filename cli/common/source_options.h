@@ -23,6 +23,8 @@ struct SourceOptions {
 
   // What --page-layout or --page-layout-from says of `target`; empty if neither was given.
   std::optional<PageLayout> LoadPageLayout(const Target& target) const;
+  // Puts --page-size into `facts`. Returns whether it was given.
+  bool ApplyPageSize(Facts& facts) const;
 };
 
 }  // namespace kmem

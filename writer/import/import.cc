@@ -1,0 +1,52 @@
+#include "kmem/writer/import/import.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "kmem/format/version.h"
+#include "kmem/writer/import/importers.h"
+
+namespace kmem {
+namespace {
+
+struct InputKind {
+  const char* source;
+  bool (*recognises)(std::string_view start);
+  void (*import)(const ImportJob& job);
+};
+
+constexpr std::array<InputKind, 1> kInputKinds = {{
+    {"perf.data", StartsAsPerfData, ImportPerfData},
+}};
+
+const InputKind* FindInputKind(const InputFile& file) {
+  const std::string start = file.Read(0, 64 << 10);
+  const auto* kind = std::find_if(kInputKinds.begin(), kInputKinds.end(),
+                                  [&](const InputKind& each) { return each.recognises(start); });
+  return kind != kInputKinds.end() ? kind : nullptr;
+}
+
+}  // namespace
+
+bool IsImportable(const InputFile& file) { return FindInputKind(file) != nullptr; }
+
+Facts Import(const Input& input, const ImportOptions& options, Sink& sink) {
+  const std::string& name = input.file.name();
+  if (input.file.size() == 0) throw Error(name + ": the file is empty; record or copy it again");
+  const InputKind* kind = FindInputKind(input.file);
+  if (kind == nullptr) {
+    throw Error(name + ": not a capture, a perf.data, a trace.dat or ftrace text; check the path");
+  }
+
+  Facts facts;
+  facts.recording.tool = fmt::format("kmem-archive {}", Version());
+  facts.recording.source = kind->source;
+  if (input.damage) facts.recording.notices.push_back({kInputDamaged, input.damage->message});
+  kind->import({input.file, options, sink, facts});
+  sink.SetFacts(facts);
+  return facts;
+}
+
+}  // namespace kmem

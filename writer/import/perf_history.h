@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+
+#include "kmem/format/history_record.h"
+#include "kmem/writer/import/perf_records.h"
+
+namespace kmem {
+
+// Makes history of a perf.data's records that are no samples. Besides the kernel's, these are
+// what perf made up in their likeness: running tasks, the kernel's text, modules, loss totals.
+class PerfHistory {
+ public:
+  PerfHistory(const ImportJob& job, const PerfDescription& description)
+      : job_(job), description_(description) {}
+
+  // For the first pass: finds the kernel's text anchor, and counts.
+  void Preview(const PerfRecords::Record& record);
+  // Says what the first pass met and no use will be made of.
+  void NoteSkipped(const PerfRecords::ScanResult& scan) const;
+
+  std::optional<HistoryRecord> Translate(const PerfRecords::Record& record) const;
+  // What perf's closing totals count beyond the LOST records. The kernel writes one of those only
+  // when there is room again, so a loss at the very end has none.
+  std::optional<Loss> UnreportedLoss() const;
+
+ private:
+  void PreviewKernelMapping(const Mapping& mapping) const;
+  std::optional<HistoryRecord> TranslateMapping(HistoryRecord history) const;
+
+  const ImportJob& job_;
+  const PerfDescription& description_;
+  std::map<uint32_t, uint64_t> skipped_;  // By type.
+  uint64_t malformed_ = 0;
+  uint64_t throttles_ = 0;
+  uint64_t lost_in_records_ = 0;
+  uint64_t lost_in_totals_ = 0;
+};
+
+}  // namespace kmem
