@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -37,6 +38,12 @@ struct RecordingPlan {
 
   std::optional<uint64_t> buffer_bytes;  // For each CPU. Empty for the backend's own choice.
   bool boot = false;                     // Take what has gathered since boot. Tracefs only.
+
+  bool has_stacks() const {
+    return fault_stacks || std::any_of(events.begin(), events.end(),
+                                       [](const PlannedEvent& event) { return event.stack; });
+  }
+  bool needs_mappings() const { return faults || has_stacks(); }
 };
 
 // Where a backend sends what it drains: in time order, with tasks as this process numbers them.
@@ -51,6 +58,9 @@ class EventReceiver {
   // command enters it at its first TaskName with `exec`. A Gap says that such records were lost,
   // and makes the recorder read /proc again. It reads /proc at the start, and modules, by itself.
   virtual void OnRecord(HistoryRecord record) = 0;
+
+  // A module is about to run. Without this call it is noticed within 100 ms, if it stays so long.
+  virtual void OnModuleLoad(uint64_t /*time_ns*/) {}
 };
 
 // One way of getting events out of the kernel. Its constructor claims all that it needs and throws
@@ -62,12 +72,15 @@ class Backend {
 
   virtual std::string name() const = 0;   // Recording::source: "perf" or "tracefs".
   virtual std::string clock() const = 0;  // Recording::clock: "monotonic" where it is offered.
-  virtual uint64_t Now() const = 0;       // On that clock, as nearly as can be told.
+  virtual uint64_t Now() const = 0;  // On that clock, as nearly as can be told. From any thread.
   // Ids are the backend's to choose. Names are "system:name", as planned.
   virtual const std::vector<Schema>& schemas() const = 0;
   // What reports should say of this recording. It is asked before Start and after the last Drain.
   virtual std::vector<Notice> notices() const = 0;
 
+  // Starts the task records ahead of the events, if the backend can. The recorder then reads /proc
+  // between the two, which keeps its own allocations out of the recording.
+  virtual bool StartRecords() { return false; }
   virtual void Start() = 0;
 
   // Descriptors that poll as readable when a Drain is due. Drain is also called every 100 ms.

@@ -9,6 +9,7 @@
 
 #include "kmem/format/error.h"
 #include "kmem/format/sink.h"
+#include "kmem/writer/live/page_layout_probe.h"
 
 namespace kmem {
 
@@ -38,7 +39,8 @@ struct RecordOptions {
   uint64_t grace_ns = 2'000'000'000;
   std::optional<uint64_t> buffer_bytes;  // For each CPU.
   BackendChoice backend = BackendChoice::kAutomatic;
-  bool boot = false;
+  bool boot = false;  // Without a duration or a command, it stops when that much is drained.
+  PageLayoutWay page_layout_way = PageLayoutWay::kAuto;
 
   uint64_t tick_ns = 1'000'000'000;       // No event waits longer than this to reach the sink.
   bool command_output_to_stderr = false;  // For when standard output carries the capture.
@@ -59,8 +61,30 @@ struct RecordResult {
   // As a shell gives it: 128 plus the signal, or 126 or 127 if the command could not be run.
   // Empty without a command, or if the recorder ended it because the duration was over.
   std::optional<int> command_status;
-  std::optional<std::string> command_error;  // Why it could not be run.
-  std::vector<Notice> notices;               // Those of the capture.
+  std::optional<std::string> command_error;     // Why it could not be run.
+  std::optional<int32_t> command_left_running;  // Its pid, if it outlived SIGTERM.
+};
+
+// For a sink that needs more than the events. Any may be empty.
+struct RecordHooks {
+  // Called on the draining thread as soon as a task in scope maps a file. It must be quick.
+  std::function<void(const Mapping&)> mapped;
+  // Does a few milliseconds of work when no events wait, and returns whether more is left.
+  std::function<bool()> work;
+  // Asked between batches. If so, the recorder sends the closing snapshot and facts, calls
+  // next_segment, and sends the description again, followed by the records that it returned.
+  std::function<bool()> segment_is_full;
+  std::function<std::vector<HistoryRecord>()> next_segment;
+};
+
+// The command is missing or may not be run.
+class CommandError : public Error {
+ public:
+  CommandError(const std::string& message, int status) : Error(message), status_(status) {}
+  int status() const { return status_; }  // 127 or 126, as a shell gives it.
+
+ private:
+  int status_;
 };
 
 // Records the running kernel into a sink. A thread of its own empties the kernel's buffers, so the
@@ -70,7 +94,7 @@ class Recorder {
   using Tick = std::function<void(const RecordProgress&)>;
 
   // Claims what it needs of the kernel, and starts neither the events nor the command. Throws
-  // UsageError or Error, with the remedy. Make it before any thread, since it forks.
+  // UsageError, CommandError or Error, with the remedy. Make it before any thread, since it forks.
   explicit Recorder(RecordOptions options);
   ~Recorder();
 
@@ -78,7 +102,10 @@ class Recorder {
   // end, the duration is over or a stop is requested. `sink` and `tick` are called on this thread
   // alone: `tick` once before the command starts, and then every tick_ns, when the events up to
   // then have been sent. What either throws ends the recording. It does not call Sink::Finish.
-  RecordResult Run(Sink& sink, const Tick& tick);
+  RecordResult Run(Sink& sink, const Tick& tick, const RecordHooks& hooks = {});
+
+  // What the user should hear before the recording starts; after Run, all that the capture says.
+  const std::vector<Notice>& notices() const;
 
   // Safe in a signal handler and from any thread. A command that still runs is sent
   // `signal_number` unless that is 0, and SIGTERM if it has not ended soon after.

@@ -1,0 +1,304 @@
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+#include <tuple>
+
+#include "kmem/cli/common/command.h"
+#include "kmem/format/text.h"
+#include "kmem/io/unique_fd.h"
+#include "kmem/writer/live/clock.h"
+#include "kmem/writer/live/recorder.h"
+#include "kmem/writer/live/recording_output.h"
+
+namespace kmem {
+namespace {
+
+// With the time that a sync takes, this keeps what a crash costs under two seconds.
+constexpr uint64_t kRecordTickNs = 750 * kNsPerMs;
+
+// While it lives, SIGINT, SIGTERM and SIGHUP stop the recorder cleanly.
+class RecordSignals {
+ public:
+  explicit RecordSignals(Recorder& recorder) {
+    recorder_ = &recorder;
+    struct sigaction action {};
+    action.sa_sigaction = Handle;
+    action.sa_flags = SA_SIGINFO | SA_RESTART;
+    sigaction(SIGINT, &action, nullptr);
+    sigaction(SIGTERM, &action, nullptr);
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaction(SIGHUP, &action, nullptr);  // Heed nohup.
+    // A closed pipe and a size limit are errors to report, with what was saved.
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+  }
+  RecordSignals(const RecordSignals&) = delete;
+  RecordSignals& operator=(const RecordSignals&) = delete;
+  ~RecordSignals() { recorder_ = nullptr; }
+
+ private:
+  static void Handle(int number, siginfo_t* info, void* /*context*/) {
+    // A stop can hang on a pipe that nobody reads, so asking again after a while ends us at once.
+    constexpr uint32_t kPatienceSeconds = 5;
+    const auto now = static_cast<uint32_t>(ClockNs() / (1000 * kNsPerMs)) + 1;
+    uint32_t first = 0;
+    if (!first_second_.compare_exchange_strong(first, now) && now - first > kPatienceSeconds) {
+      signal(number, SIG_DFL);
+      raise(number);
+    }
+    // The terminal's Ctrl-C has reached the command already.
+    const bool from_terminal = number == SIGINT && info->si_code == SI_KERNEL;
+    if (Recorder* recorder = recorder_) recorder->RequestStop(from_terminal ? 0 : number);
+  }
+
+  static inline std::atomic<Recorder*> recorder_ = nullptr;
+  static inline std::atomic<uint32_t> first_second_ = 0;
+};
+
+// The command has been forked by now, and gets neither. Both are refused to some users, who then
+// record without them.
+void ProtectRecorderFromLoad() {
+  constexpr std::string_view kNeverKill = "-1000";
+  const UniqueFd score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
+  std::ignore = write(score.get(), kNeverKill.data(), kNeverKill.size());
+  constexpr int kWriterNiceness = -10;
+  setpriority(PRIO_PROCESS, 0, kWriterNiceness);
+}
+
+// A line that rewrites itself, on a terminal only.
+class RecordProgressLine {
+ public:
+  explicit RecordProgressLine(bool wanted) : shown_(wanted && isatty(STDERR_FILENO) != 0) {}
+  RecordProgressLine(const RecordProgressLine&) = delete;
+  RecordProgressLine& operator=(const RecordProgressLine&) = delete;
+  ~RecordProgressLine() { Print(""); }
+
+  void Show(const RecordProgress& progress, uint64_t bytes) const {
+    Print(fmt::format("{} {} s: {} events, {} lost, {}; Ctrl-C stops",
+                      progress.in_grace ? "awaiting frees" : "recording",
+                      progress.elapsed_ns / (1000 * kNsPerMs), progress.events,
+                      progress.lost_events, FormatSize(bytes)));
+  }
+
+ private:
+  // The cursor goes back to the start, so that the command's own output overwrites the line.
+  void Print(const std::string& text) const {
+    if (shown_ && tcgetpgrp(STDERR_FILENO) == getpgrp()) {
+      std::fputs(("\x1b[K" + text + "\r").c_str(), stderr);
+    }
+  }
+
+  bool shown_;
+};
+
+std::string QuotedForShell(const std::string& path) {
+  const bool plain = std::all_of(path.begin(), path.end(), [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("/._-+,:@").find(static_cast<char>(c)) != std::string_view::npos;
+  });
+  if (plain) return path;
+  std::string quoted = "'";
+  for (const char c : path) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
+}
+
+class RecordCommand : public Command {
+ public:
+  void Declare(Options& options) override {
+    DeclareEvents(options);
+    DeclareScope(options);
+    DeclareOutput(options);
+    DeclareKernel(options);
+  }
+
+  int Run(const std::vector<std::string>& operands) override {
+    Settle(operands);
+    try {
+      Recorder recorder(record_);
+      return Record(recorder);
+    } catch (const CommandError& error) {
+      PrintDiagnostic(error.what());
+      return error.status();
+    }
+  }
+
+  // Only a command's own status needs telling apart from ours.
+  int failure_code() const override {
+    return record_.command.empty() ? kExitFailed : kExitRecorderFailed;
+  }
+
+ private:
+  void DeclareEvents(Options& options) {
+    options.Group("Events (slab and page, unless any is named)");
+    options.Flag("--slab", "Slab allocations and frees", record_.slab);
+    options.Flag("--page", "Page allocations, frees and fallbacks", record_.page);
+    options.Flag("--faults", "Page faults, with their addresses", record_.faults);
+    options.List("-e,--event", "SYSTEM:EVENT", "Any tracepoint; * and ? match", record_.events);
+    options.Text("--filter", "EXPR", "Kernel filter for the events that have its fields, but frees",
+                 record_.filter);
+    options.Flag("-g,--stacks", "Stacks on slab allocations and -e events too", all_stacks_);
+    options.Flag("--no-stacks", "No stacks, even on page allocations and faults", no_stacks_);
+  }
+
+  void DeclareScope(Options& options) {
+    options.Group("Scope");
+    options.Flag("-a,--all", "The whole system, even with a command", record_.system_wide);
+    options.List("-p,--pid", "PID", "A running process, its threads and later children", pids_);
+    options.CpuList("-C,--cpu", "Only these CPUs", record_.cpus);
+    options.Flag("--own-only", "Leave out other tasks' events, and so the frees that they do",
+                 record_.own_only);
+    options.Seconds("-d,--duration", "Stop after this long", record_.duration_ns);
+    options.Seconds("--grace", "Await frees this long after the tasks end (2; with -a, 0)", grace_);
+  }
+
+  void DeclareOutput(Options& options) {
+    options.Group("Output");
+    options.Text("-o,--output", "FILE", "The capture, or - for standard output (capture.kmem)",
+                 output_.path);
+    options.Choice("--objects", {"none", "symbols", "full"},
+                   "How much of each binary to store (whole files, without debug files)", objects_);
+    options.Size("--rotate", "Begin a new NAME.NNNN.kmem at this size", output_.rotate_bytes);
+    options.Number("--keep", "N", "With --rotate, keep only the newest N", output_.keep);
+    options.Flag("-q,--quiet", "Print no progress line and no summary", quiet_);
+  }
+
+  void DeclareKernel(Options& options) {
+    options.Group("Kernel interface");
+    options.Size("-m,--buffer", "The kernel's buffer for each CPU (up to 8M)",
+                 record_.buffer_bytes);
+    options.Choice("--backend", {"perf", "tracefs"}, "How to take events (perf, where it serves)",
+                   backend_);
+    options.Flag("--boot", "Take what trace_event= on the kernel command line has gathered",
+                 record_.boot);
+    options.Each(
+        "--page-layout-way", "WAY", "auto, trace_text, kprobe, kcore or none",
+        [this](const std::string& way) { record_.page_layout_way = ParsePageLayoutWay(way); });
+  }
+
+  void Settle(const std::vector<std::string>& command) {
+    RefuseBadOutput();
+    if (all_stacks_ && no_stacks_) throw UsageError("-g and --no-stacks exclude each other");
+    if (all_stacks_) record_.stacks = RecordOptions::Stacks::kAll;
+    if (no_stacks_) record_.stacks = RecordOptions::Stacks::kNone;
+    for (const std::string& text : pids_) {
+      const uint64_t pid = ParseDecimal(text).value_or(0);
+      if (pid == 0 || pid > INT32_MAX) throw UsageError(fmt::format("-p {}: not a pid", text));
+      record_.pids.push_back(static_cast<int32_t>(pid));
+    }
+    if (backend_ == "perf") record_.backend = RecordOptions::BackendChoice::kPerf;
+    if (backend_ == "tracefs") record_.backend = RecordOptions::BackendChoice::kTracefs;
+    if (objects_ == "none") output_.objects = ObjectPolicy::kNone;
+    if (objects_ == "symbols") output_.objects = ObjectPolicy::kSymbols;
+    if (objects_ == "full") output_.objects = ObjectPolicy::kFull;
+    record_.grace_ns = grace_.value_or(record_.system_wide || record_.boot ? 0 : record_.grace_ns);
+    record_.tick_ns = kRecordTickNs;
+    record_.command = command;
+    record_.command_output_to_stderr = to_stdout();
+    record_.command_line = ProgramArguments();
+  }
+
+  void RefuseBadOutput() const {
+    if (output_.path.empty()) throw UsageError("-o: the name is empty");
+    if (output_.keep && !output_.rotate_bytes) throw UsageError("--keep needs --rotate SIZE");
+    if (output_.keep == 0 || output_.rotate_bytes == 0) {
+      throw UsageError("--rotate and --keep must be above 0");
+    }
+    if (to_stdout() && output_.rotate_bytes) throw UsageError("--rotate needs a file, not -o -");
+    if (to_stdout() && isatty(STDOUT_FILENO) != 0) {
+      throw UsageError("-o -: standard output is a terminal; redirect it to a file or a pipe");
+    }
+  }
+
+  bool to_stdout() const { return output_.path == "-" || output_.path == "/dev/stdout"; }
+
+  int Record(Recorder& recorder) {
+    const RecordSignals signals(recorder);
+    ProtectRecorderFromLoad();
+    RecordingOutput output(output_);
+    Warn(recorder.notices());
+    RecordResult result;
+    try {
+      const RecordProgressLine line(!quiet_);
+      const auto tick = [&](const RecordProgress& progress) {
+        output.Sync();
+        line.Show(progress, output.saved().bytes);
+      };
+      result = recorder.Run(output.sink(), tick, output.Hooks());
+      output.Finish();
+    } catch (const Error& error) {
+      throw Error(fmt::format("{}; {}", error.what(), WhatWasSaved(output)));
+    }
+    Warn(recorder.notices());
+    Warn(output.notices());
+    if (result.command_error) PrintDiagnostic(*result.command_error);
+    if (result.command_left_running) {
+      PrintDiagnostic(fmt::format("the command (pid {}) did not end on SIGTERM and still runs",
+                                  *result.command_left_running));
+    }
+    if (!quiet_) Summarize(result.progress, output.saved());
+    return result.command_status.value_or(kExitDone);
+  }
+
+  void Warn(const std::vector<Notice>& notices) {
+    for (const Notice& notice : notices) {
+      if (std::find(warned_.begin(), warned_.end(), notice) != warned_.end()) continue;
+      warned_.push_back(notice);
+      PrintDiagnostic("warning: " + notice.message);
+    }
+  }
+
+  static std::string WhatWasSaved(const RecordingOutput& output) {
+    const RecordingOutput::Saved saved = output.saved();
+    if (saved.events == 0) return "no events were saved";
+    return fmt::format("{} events ({}) were saved, and kmem-report can read them", saved.events,
+                       FormatSize(saved.bytes));
+  }
+
+  void Summarize(const RecordProgress& progress, const RecordingOutput::Saved& saved) const {
+    std::string files = QuotedForShell(output_.path);
+    std::string place = to_stdout() ? "standard output" : output_.path;
+    if (to_stdout()) files = "FILE";
+    if (output_.rotate_bytes) {
+      files = SegmentPath(output_.path, "*");
+      place = fmt::format("{} segments, of which {} are kept", saved.segments,
+                          std::min(saved.segments, output_.keep.value_or(saved.segments)));
+    }
+    PrintDiagnostic(fmt::format(
+        "{} events{}, {} lost{}, in {}; {} written to {}; next: kmem-report {}", progress.events,
+        progress.other_events == 0 ? ""
+                                   : fmt::format(" (and {} of other tasks)", progress.other_events),
+        progress.lost_events, progress.lost_events == 0 ? "" : " (try a larger -m)",
+        FormatDuration(progress.elapsed_ns), FormatSize(saved.bytes), place, files));
+  }
+
+  RecordOptions record_;
+  OutputOptions output_;
+  std::vector<std::string> pids_;
+  std::optional<uint64_t> grace_;
+  std::string objects_;
+  std::string backend_;
+  bool all_stacks_ = false;
+  bool no_stacks_ = false;
+  bool quiet_ = false;
+  std::vector<Notice> warned_;
+};
+
+const bool kRecordRegistered = Register<RecordCommand>({
+    .name = "record",
+    .rank = 10,
+    .operands = "[-- COMMAND...]",
+    .summary = "Record the kernel's allocations into one file",
+    .examples = "kmem-archive record -- make -j4\n"
+                "kmem-archive record -a -g -d 30 -o busy.kmem\n"
+                "kmem-archive record -p 1234 --slab --filter 'bytes_req > 4096'\n"
+                "kmem-archive record -a --rotate 100M --keep 10 -o /var/log/hunt.kmem",
+    .takes_command_line = true,
+});
+
+}  // namespace
+}  // namespace kmem

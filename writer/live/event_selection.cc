@@ -1,0 +1,165 @@
+#include "kmem/writer/live/event_selection.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "kmem/format/text.h"
+#include "kmem/writer/decode/tracepoint_format.h"
+
+namespace kmem {
+namespace {
+
+enum class EventFamily { kSlab, kPage, kByNameOnly };
+enum class EventRole { kAllocation, kFree, kContext };
+
+struct KnownEvent {
+  std::string_view name;
+  EventFamily family;
+  EventRole role;
+};
+
+constexpr auto kKnownEvents = std::to_array<KnownEvent>({
+    {"kmem:kmalloc", EventFamily::kSlab, EventRole::kAllocation},
+    {"kmem:kmem_cache_alloc", EventFamily::kSlab, EventRole::kAllocation},
+    // Linux 6.1 folded these two into the two above.
+    {"kmem:kmalloc_node", EventFamily::kSlab, EventRole::kAllocation},
+    {"kmem:kmem_cache_alloc_node", EventFamily::kSlab, EventRole::kAllocation},
+    {"kmem:kfree", EventFamily::kSlab, EventRole::kFree},
+    {"kmem:kmem_cache_free", EventFamily::kSlab, EventRole::kFree},
+    {"kmem:mm_page_alloc", EventFamily::kPage, EventRole::kAllocation},
+    {"kmem:mm_page_free", EventFamily::kPage, EventRole::kFree},
+    {"kmem:mm_page_free_direct", EventFamily::kPage, EventRole::kFree},  // Its name before 3.3.
+    {"kmem:mm_page_alloc_extfrag", EventFamily::kPage, EventRole::kContext},
+    // These two only repeat the frees above.
+    {"kmem:mm_page_free_batched", EventFamily::kByNameOnly, EventRole::kFree},
+    {"kmem:mm_pagevec_free", EventFamily::kByNameOnly, EventRole::kFree},
+});
+
+EventRole RoleOfEvent(std::string_view name) {
+  for (const KnownEvent& known : kKnownEvents) {
+    if (known.name == name) return known.role;
+  }
+  return EventRole::kContext;
+}
+
+std::vector<std::string> EventsOfFamily(const Tracefs& tracefs, EventFamily family) {
+  std::vector<std::string> names;
+  for (const KnownEvent& known : kKnownEvents) {
+    if (known.family == family && tracefs.HasEvent(known.name)) names.emplace_back(known.name);
+  }
+  if (names.empty()) {
+    throw Error(fmt::format("{}: this kernel has no {} tracepoints; it needs CONFIG_EVENT_TRACING",
+                            tracefs.name(), family == EventFamily::kSlab ? "slab" : "page"));
+  }
+  return names;
+}
+
+std::vector<std::string> EventsMatching(const Tracefs& tracefs, const std::string& pattern) {
+  const std::vector<std::string_view> parts = Split(pattern, ':');
+  if (parts.size() != 2 || parts[0].empty() || parts[1].empty()) {
+    throw UsageError(fmt::format("-e {}: name a tracepoint as SYSTEM:EVENT", pattern));
+  }
+  std::vector<std::string> names;
+  for (const std::string& system : tracefs.Systems()) {
+    // The entries of "ftrace" are the tracers' own records, and no tracepoints.
+    if (system == "ftrace" || !GlobMatch(parts[0], system)) continue;
+    for (std::string& name : tracefs.Events(system)) {
+      if (GlobMatch(pattern, name)) names.push_back(std::move(name));
+    }
+  }
+  if (names.empty()) {
+    throw UsageError(fmt::format(
+        "-e {}: this kernel has no such tracepoint; see available_events in tracefs", pattern));
+  }
+  return names;
+}
+
+std::vector<std::string> ChosenEventNames(const Tracefs& tracefs, const RecordOptions& options) {
+  const bool both = !options.slab && !options.page && !options.faults && options.events.empty();
+  std::vector<std::string> chosen;
+  const auto add = [&](const std::vector<std::string>& names) {
+    for (const std::string& name : names) {
+      if (std::find(chosen.begin(), chosen.end(), name) == chosen.end()) chosen.push_back(name);
+    }
+  };
+  if (both || options.slab) add(EventsOfFamily(tracefs, EventFamily::kSlab));
+  if (both || options.page) add(EventsOfFamily(tracefs, EventFamily::kPage));
+  for (const std::string& pattern : options.events) add(EventsMatching(tracefs, pattern));
+  return chosen;
+}
+
+bool EventHasFields(const std::string& format, const std::vector<std::string>& wanted) {
+  const std::vector<FormatField> fields = ParseFormatFields(format);
+  return std::all_of(wanted.begin(), wanted.end(), [&](const std::string& name) {
+    // The kernel offers these for every event.
+    if (name == "comm" || name == "COMM" || name == "cpu" || name == "CPU" ||
+        name == "common_cpu") {
+      return true;
+    }
+    return std::any_of(fields.begin(), fields.end(),
+                       [&](const FormatField& field) { return field.name == name; });
+  });
+}
+
+bool EventTakesStack(std::string_view name, RecordOptions::Stacks stacks) {
+  if (stacks == RecordOptions::Stacks::kAll) return RoleOfEvent(name) != EventRole::kFree;
+  return stacks == RecordOptions::Stacks::kDefault &&
+         (name == "kmem:mm_page_alloc" || name == "kmem:mm_page_alloc_extfrag");
+}
+
+bool IsFieldNameCharacter(char c) {
+  return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_';
+}
+
+}  // namespace
+
+std::vector<std::string> FilterFields(std::string_view filter) {
+  std::vector<std::string> fields;
+  bool field_is_next = true;
+  while (!filter.empty()) {
+    size_t length = 1;
+    if (filter[0] == '"' || filter[0] == '\'') {
+      length = std::min(filter.find(filter[0], 1), filter.size() - 1) + 1;
+    } else if (filter.starts_with("&&") || filter.starts_with("||")) {
+      length = 2;
+      field_is_next = true;
+    } else if (field_is_next && IsFieldNameCharacter(filter[0])) {
+      while (length < filter.size() && IsFieldNameCharacter(filter[length])) ++length;
+      fields.emplace_back(filter.substr(0, length));
+      field_is_next = false;
+    }
+    filter.remove_prefix(length);
+  }
+  return fields;
+}
+
+std::vector<PlannedEvent> SelectEvents(const Tracefs& tracefs, const RecordOptions& options) {
+  const std::vector<std::string> fields = FilterFields(options.filter);
+  std::vector<PlannedEvent> events;
+  bool filter_fits = false;
+  for (const std::string& name : ChosenEventNames(tracefs, options)) {
+    const EventRole role = RoleOfEvent(name);
+    // A filtered free would leave its object outstanding for ever.
+    const bool filtered = !fields.empty() && role != EventRole::kFree &&
+                          EventHasFields(tracefs.EventFormat(name), fields);
+    filter_fits |= filtered;
+    const size_t colon = name.find(':');
+    events.push_back({.system = name.substr(0, colon),
+                      .name = name.substr(colon + 1),
+                      .filter = filtered ? options.filter : "",
+                      .stack = EventTakesStack(name, options.stacks),
+                      .tracks_lifetimes = role != EventRole::kContext});
+  }
+  if (!options.filter.empty() && !filter_fits) {
+    throw UsageError(fmt::format(
+        "--filter '{}': no chosen event has all of its fields (frees are never filtered); see "
+        "events/SYSTEM/EVENT/format in tracefs",
+        options.filter));
+  }
+  return events;
+}
+
+}  // namespace kmem

@@ -1,0 +1,157 @@
+#include "kmem/writer/live/intake.h"
+
+#include <algorithm>
+
+namespace kmem {
+namespace {
+
+// Larger batches compress better, and a recorder holds three of them at times.
+constexpr size_t kIntakeBatchEvents = size_t{1} << 17;
+
+MappingChoice MappingsOfPlan(const RecordingPlan& plan) {
+  if (plan.faults) return MappingChoice::kAll;
+  return plan.has_stacks() ? MappingChoice::kExecutable : MappingChoice::kNone;
+}
+
+std::vector<bool> SchemasThatTrackLifetimes(const Backend& backend, const RecordingPlan& plan) {
+  std::vector<bool> tracks;
+  for (const Schema& schema : backend.schemas()) {
+    if (schema.id >= tracks.size()) tracks.resize(schema.id + 1);
+    tracks[schema.id] = std::any_of(plan.events.begin(), plan.events.end(), [&](const auto& event) {
+      return event.tracks_lifetimes && event.system + ":" + event.name == schema.name;
+    });
+  }
+  return tracks;
+}
+
+}  // namespace
+
+Intake::Intake(const Backend& backend, const RecordingPlan& plan, TaskScope scope,
+               const std::function<void(const Mapping&)>& mapped, Backlog& backlog)
+    : backend_(backend),
+      scope_(std::move(scope)),
+      mappings_(MappingsOfPlan(plan)),
+      mapped_(mapped),
+      backlog_(backlog),
+      collector_(*this, kIntakeBatchEvents) {
+  if (plan.other_tasks) keeps_others_ = SchemasThatTrackLifetimes(backend, plan);
+}
+
+void Intake::OnEvent(const Schema& schema, const NewEvent& event) {
+  latest_ns_ = event.time_ns;
+  if (scope_.Contains(event.task.pid)) {
+    collector_.Add(schema, event);
+    ++progress_.events;
+  } else if (schema.id < keeps_others_.size() && keeps_others_[schema.id]) {
+    collector_.Add(schema, {.time_ns = event.time_ns,
+                            .cpu = event.cpu,
+                            .task = {.other = true},
+                            .values = event.values,
+                            .strings = event.strings});
+    ++progress_.other_events;
+  } else {
+    return;
+  }
+  // Just ahead of the collector, since a batch must not leave without its modules.
+  if (++gathered_ == kIntakeBatchEvents - 1) Flush();
+}
+
+void Intake::OnRecord(HistoryRecord record) {
+  if (!scope_.Admit(record)) return;
+  if (const auto* loss = std::get_if<Loss>(&record.what)) {
+    progress_.lost_events += loss->count.value_or(0);
+  } else if (const auto* exit = std::get_if<TaskExit>(&record.what)) {
+    if (exit->pid == exit->tid && !scope_.everything()) last_exit_ns_ = record.time_ns;
+  } else if (std::holds_alternative<Gap>(record.what)) {
+    has_gap_ = ever_had_gap_ = true;
+  }
+  Keep(std::move(record));
+}
+
+void Intake::Keep(HistoryRecord record) {
+  const auto* mapping = std::get_if<Mapping>(&record.what);
+  if (mapping != nullptr && mapped_) mapped_(*mapping);
+  collector_.Add(std::move(record));
+}
+
+void Intake::DescribePresent() {
+  modules_seen_ns_ = backend_.Now();
+  for (ModuleLoad& module : modules_.Look().loads) Keep({0, std::move(module)});
+  DescribeTasks(0);
+  Flush();
+}
+
+void Intake::DescribeTasks(uint64_t time_ns) {
+  if (scope_.everything()) Keep({time_ns, TaskName{0, 0, "swapper"}});
+  if (!ProcShowsOurPids()) return;
+  for (const int32_t pid : ListProcesses()) {
+    if (!scope_.Contains(pid)) continue;
+    for (HistoryRecord& record : DescribeProcess(pid, mappings_, time_ns)) Keep(std::move(record));
+  }
+}
+
+void Intake::Restate(uint64_t time_ns) {
+  has_gap_ = false;
+  if (ProcShowsOurPids()) scope_.AdoptDescendants();
+  Keep({time_ns, Checkpoint{}});
+  for (const ModuleLoad& module : modules_.loaded()) Keep({time_ns, module});
+  DescribeTasks(time_ns);
+}
+
+void Intake::Advance(uint64_t time_ns) {
+  latest_ns_ = time_ns;
+  while (!unloads_.empty() && unloads_.front().time_ns <= time_ns) {
+    Keep(std::move(unloads_.front()));
+    unloads_.erase(unloads_.begin());
+  }
+}
+
+void Intake::OnModuleLoad(uint64_t time_ns) {
+  if (NoteModuleChanges(time_ns)) Flush();  // Its symbols and build-id may soon be gone.
+}
+
+// A module that is new was loaded after the last look, so its record goes back to then.
+void Intake::LookAtModules() { OnModuleLoad(std::min(modules_seen_ns_, latest_ns_)); }
+
+// Returns whether a module is new.
+bool Intake::NoteModuleChanges(uint64_t loaded_ns) {
+  modules_seen_ns_ = backend_.Now();
+  ModuleWatcher::Changes changes = modules_.Look();
+  for (std::string& name : changes.unloaded) {
+    unloads_.push_back({backend_.Now(), ModuleUnload{std::move(name)}});
+  }
+  for (std::string& name : changes.new_names) {
+    const bool reloaded = std::erase_if(unloads_, [&](const HistoryRecord& record) {
+                            return std::get<ModuleUnload>(record.what).name == name;
+                          }) != 0;
+    if (reloaded) Keep({loaded_ns, ModuleUnload{name}});
+    delivery_.new_modules.push_back(std::move(name));
+  }
+  for (ModuleLoad& module : changes.loads) Keep({loaded_ns, std::move(module)});
+  return !changes.new_names.empty();
+}
+
+void Intake::Flush() {
+  NoteModuleChanges(std::min(modules_seen_ns_, latest_ns_));
+  collector_.Flush();
+  if (!delivery_.history.empty()) backlog_.Push(delivery_, nullptr);
+}
+
+void Intake::Tick(uint64_t elapsed_ns, bool in_grace) {
+  Flush();
+  progress_.elapsed_ns = elapsed_ns;
+  progress_.in_grace = in_grace;
+  delivery_.tick = progress_;
+  backlog_.Push(delivery_, nullptr);
+}
+
+void Intake::AddHistory(std::span<const HistoryRecord> records) {
+  delivery_.history.insert(delivery_.history.end(), records.begin(), records.end());
+}
+
+void Intake::AddEvents(const Batch& batch) {
+  gathered_ = 0;
+  backlog_.Push(delivery_, &batch);
+}
+
+}  // namespace kmem

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "kmem/writer/collector.h"
+#include "kmem/writer/live/backend.h"
+#include "kmem/writer/live/backlog.h"
+#include "kmem/writer/live/module_watcher.h"
+#include "kmem/writer/live/proc_scan.h"
+#include "kmem/writer/live/task_scope.h"
+
+namespace kmem {
+
+// Takes what a backend drains, keeps what is in scope, makes other tasks anonymous, adds what only
+// /proc knows, and passes it all to the backlog in batches. It lives on the draining thread.
+class Intake : public EventReceiver, private Sink {
+ public:
+  // All must outlive it. `mapped` may be empty.
+  Intake(const Backend& backend, const RecordingPlan& plan, TaskScope scope,
+         const std::function<void(const Mapping&)>& mapped, Backlog& backlog);
+
+  void OnEvent(const Schema& schema, const NewEvent& event) override;
+  void OnRecord(HistoryRecord record) override;
+  void OnModuleLoad(uint64_t time_ns) override;
+
+  // The tasks, mappings and modules from before the recording.
+  void DescribePresent();
+  // Whether task records were lost since /proc was last read.
+  bool has_gap() const { return has_gap_; }
+  bool ever_had_gap() const { return ever_had_gap_; }
+  // Reads /proc again, as a checkpoint. The backend must have been drained up to `time_ns`.
+  void Restate(uint64_t time_ns);
+
+  // The backend has handed over everything up to `time_ns`.
+  void Advance(uint64_t time_ns);
+  void LookAtModules();
+  // Sends all that has gathered, and then a tick.
+  void Tick(uint64_t elapsed_ns, bool in_grace);
+
+  // When a process in scope last exited, or 0.
+  uint64_t last_exit_ns() const { return last_exit_ns_; }
+
+ private:
+  void AddHistory(std::span<const HistoryRecord> records) override;
+  void AddEvents(const Batch& batch) override;
+
+  void Keep(HistoryRecord record);
+  void DescribeTasks(uint64_t time_ns);
+  bool NoteModuleChanges(uint64_t loaded_ns);
+  void Flush();
+
+  const Backend& backend_;
+  TaskScope scope_;
+  MappingChoice mappings_;
+  std::vector<bool> keeps_others_;  // By schema id.
+  const std::function<void(const Mapping&)>& mapped_;
+  Backlog& backlog_;
+  Collector collector_;
+  Delivery delivery_;
+  size_t gathered_ = 0;
+  RecordProgress progress_;
+
+  ModuleWatcher modules_;
+  uint64_t modules_seen_ns_ = 0;
+  std::vector<HistoryRecord> unloads_;  // They wait until the events have caught up with them.
+  uint64_t latest_ns_ = 0;
+  uint64_t last_exit_ns_ = 0;
+  bool has_gap_ = false;
+  bool ever_had_gap_ = false;
+};
+
+}  // namespace kmem

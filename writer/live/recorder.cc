@@ -1,0 +1,268 @@
+#include "kmem/writer/live/recorder.h"
+
+#include <fmt/core.h>
+
+#include <csignal>
+#include <exception>
+#include <thread>
+
+#include "kmem/format/text.h"
+#include "kmem/format/version.h"
+#include "kmem/writer/decode/ring_page.h"
+#include "kmem/writer/decode/tracepoint_format.h"
+#include "kmem/writer/live/backlog.h"
+#include "kmem/writer/live/clock.h"
+#include "kmem/writer/live/drain_loop.h"
+#include "kmem/writer/live/recording_plan.h"
+#include "kmem/writer/live/target_facts.h"
+
+namespace kmem {
+namespace {
+
+constexpr size_t kRecorderBacklogBytes = size_t{9} << 20;  // Two full batches.
+
+// Unique without the kernel's entropy, which a board may still lack early in its boot.
+std::string NewRecordingId(const Target& target) {
+  const uint64_t boot = std::hash<std::string>()(target.boot_id.value_or(""));
+  return fmt::format("{:016x}{:08x}{:08x}", ClockNs(CLOCK_REALTIME), boot & 0xffffffff, getpid());
+}
+
+std::optional<Notice> NoticeOfSymbols(const KernelSymbols& symbols) {
+  if (symbols.hidden()) {
+    return Notice{"kallsyms_hidden",
+                  "/proc/kallsyms shows only zeros, so kernel addresses have no names; record as "
+                  "root after `sysctl kernel.kptr_restrict=1`"};
+  }
+  if (!symbols.empty()) return std::nullopt;
+  return Notice{"kallsyms_missing",
+                "there is no /proc/kallsyms, so kernel addresses have no names; report with -k "
+                "VMLINUX, or build the kernel with CONFIG_KALLSYMS=y"};
+}
+
+std::unique_ptr<ChildCommand> ForkCommand(const RecordOptions& options) {
+  if (options.command.empty()) return nullptr;
+  return std::make_unique<ChildCommand>(options.command, options.command_output_to_stderr);
+}
+
+}  // namespace
+
+struct Recorder::State {
+  explicit State(RecordOptions asked);
+
+  std::optional<int32_t> command_pid() const {
+    return command ? std::optional(command->pid()) : std::nullopt;
+  }
+  void Note(const std::optional<Notice>& notice) {
+    if (notice) AddNotice(facts.recording.notices, *notice);
+  }
+
+  void LearnKernel(const Tracefs& tracefs);
+  void DescribeRecording();
+  void SendDescription(Sink& sink);
+  void SendClosing(Sink& sink, uint64_t end_ns);
+  void Rotate(Sink& sink, const RecordHooks& hooks);
+  void Deliver(const Delivery& delivery, Sink& sink, const RecordHooks& hooks);
+  RecordProgress Write(Backlog& backlog, Sink& sink, const Tick& tick, const RecordHooks& hooks);
+  DrainLimits Limits() const;
+  void NoteTroubles(const Intake& intake);
+  void EndCommand(RecordResult& result) const;
+
+  RecordOptions options;
+  std::unique_ptr<ChildCommand> command;
+  StopRequest stop;
+  Facts facts;
+  RecordingPlan plan;
+  std::unique_ptr<Backend> backend;
+  std::optional<PageLayout> page_layout;
+  std::optional<SymbolListing> symbols;  // Megabytes, so kept only until they are sent.
+  uint64_t last_event_ns = 0;            // Of the current segment.
+};
+
+Recorder::State::State(RecordOptions asked)
+    : options(SettleOptions(std::move(asked))), command(ForkCommand(options)) {
+  const Tracefs tracefs = Tracefs::Find();
+  facts.target = ReadTarget();
+  plan = MakeRecordingPlan(tracefs, options, command_pid(), facts.target.cpus);
+  backend = ChooseBackend(tracefs, plan, options.backend, facts.recording.notices);
+  LearnKernel(tracefs);
+  DescribeRecording();
+}
+
+void Recorder::State::LearnKernel(const Tracefs& tracefs) {
+  facts.target.word_bits = 8 * ParseHeaderPage(tracefs.Read("events/header_page")).word_bytes;
+  symbols = SymbolListing{backend->Now(), ReadKernelSymbols()};
+  facts.target.text_anchor = FindTextAnchor(symbols->symbols);
+  Note(NoticeOfSymbols(symbols->symbols));
+  PageLayoutFinding finding = ProbePageLayout(tracefs, symbols->symbols, options.page_layout_way);
+  page_layout = std::move(finding.layout);
+  Note(finding.notice);
+}
+
+void Recorder::State::DescribeRecording() {
+  Recording& recording = facts.recording;
+  recording.id = NewRecordingId(facts.target);
+  recording.tool = fmt::format("kmem-archive {}", Version());
+  recording.source = backend->name();
+  recording.command_line = options.command_line;
+  recording.clock = backend->clock();
+  recording.wall_clock = WallClock{backend->Now(), ClockNs(CLOCK_REALTIME)};
+  recording.scope = {.system_wide = options.system_wide,
+                     .pids = plan.pids,
+                     .cpus = plan.cpus == plan.online_cpus ? std::vector<uint32_t>{} : plan.cpus,
+                     .command = options.command,
+                     .other_tasks = plan.other_tasks};
+  if (!options.filter.empty()) recording.scope.filter = options.filter;
+  for (const Notice& notice : backend->notices()) Note(notice);
+  if (options.system_wide && InNestedPidNamespace()) {
+    Note(Notice{"pid_namespace",
+                "the recorder ran in a pid namespace, so tasks outside it have no pid or name"});
+  }
+}
+
+void Recorder::State::SendDescription(Sink& sink) {
+  sink.SetFacts(facts);
+  sink.AddSchemas(backend->schemas());
+  if (page_layout) sink.SetPageLayout(*page_layout);
+  if (!symbols) symbols = SymbolListing{backend->Now(), ReadKernelSymbols()};
+  if (!symbols->symbols.empty()) sink.AddSymbols(*symbols);
+  symbols.reset();
+  sink.AddSnapshot(TakeSnapshot(Snapshot::Phase::kStart, backend->Now()));
+}
+
+void Recorder::State::SendClosing(Sink& sink, uint64_t end_ns) {
+  sink.AddSnapshot(TakeSnapshot(Snapshot::Phase::kEnd, backend->Now()));
+  facts.recording.end_ns = end_ns;
+  sink.SetFacts(facts);
+}
+
+void Recorder::State::Rotate(Sink& sink, const RecordHooks& hooks) {
+  SendClosing(sink, last_event_ns);
+  const std::vector<HistoryRecord> history = hooks.next_segment();
+  facts.recording.segment = facts.recording.segment.value_or(0) + 1;
+  facts.recording.start_ns = std::exchange(last_event_ns, 0);
+  facts.recording.end_ns.reset();
+  SendDescription(sink);
+  sink.AddHistory(history);
+}
+
+void Recorder::State::Deliver(const Delivery& delivery, Sink& sink, const RecordHooks& hooks) {
+  const std::vector<Event>& events = delivery.batch.events;
+  // Every segment gets events, however small the size that was asked for.
+  if (!events.empty() && last_event_ns != 0 && hooks.segment_is_full && hooks.segment_is_full()) {
+    Rotate(sink, hooks);
+  }
+  if (!delivery.history.empty()) sink.AddHistory(delivery.history);
+  if (!delivery.new_modules.empty()) {
+    const SymbolListing listing{backend->Now(), ReadModuleSymbols(delivery.new_modules)};
+    if (!listing.symbols.empty()) sink.AddSymbols(listing);
+  }
+  if (!events.empty()) {
+    sink.AddEvents(delivery.batch);
+    last_event_ns = events.back().time_ns;
+  }
+}
+
+RecordProgress Recorder::State::Write(Backlog& backlog, Sink& sink, const Tick& tick,
+                                      const RecordHooks& hooks) {
+  RecordProgress progress;
+  bool work_is_left = false;
+  while (!backlog.finished()) {
+    if (const Delivery* delivery = backlog.Front(!work_is_left)) {
+      Deliver(*delivery, sink, hooks);
+      const std::optional<RecordProgress> ticked = delivery->tick;
+      backlog.Pop();
+      if (ticked) progress = *ticked;
+      if (ticked && tick) tick(progress);
+    }
+    work_is_left = hooks.work && hooks.work();
+  }
+  return progress;
+}
+
+DrainLimits Recorder::State::Limits() const {
+  DrainLimits limits{.command = command.get(),
+                     .grace_ns = plan.other_tasks || options.system_wide ? options.grace_ns : 0,
+                     .duration_ns = options.duration_ns,
+                     .tick_ns = options.tick_ns};
+  for (const int32_t pid : options.pids) limits.processes.emplace_back(pid);
+  return limits;
+}
+
+void Recorder::State::NoteTroubles(const Intake& intake) {
+  for (const Notice& notice : backend->notices()) Note(notice);
+  if (intake.ever_had_gap()) {
+    Note(Notice{"task_records_lost",
+                "records of forks, names and mappings were lost, so some tasks may be unnamed, or "
+                "wrongly left out of the scope; record with a larger -m"});
+  }
+  const std::vector<uint32_t> online = ReadOnlineCpus();
+  if (online != plan.online_cpus) {
+    Note(Notice{"cpus_changed",
+                fmt::format("the online CPUs went from {} to {}, and events on a CPU that came "
+                            "online later are missing",
+                            FormatCpuList(plan.online_cpus), FormatCpuList(online))});
+  }
+}
+
+void Recorder::State::EndCommand(RecordResult& result) const {
+  const bool time_is_up = !stop.made() && !command->Status();
+  command->End(time_is_up ? SIGTERM : stop.signal_number());
+  if (!command->Status()) result.command_left_running = command->pid();
+  if (!time_is_up) result.command_status = command->Status();
+  result.command_error = command->ExecError();
+}
+
+Recorder::Recorder(RecordOptions options) : state_(std::make_unique<State>(std::move(options))) {}
+
+Recorder::~Recorder() = default;
+
+RecordResult Recorder::Run(Sink& sink, const Tick& tick, const RecordHooks& hooks) {
+  State& state = *state_;
+  Recording& recording = state.facts.recording;
+  if (hooks.next_segment) recording.segment = 0;
+  recording.start_ns = state.options.boot ? 0 : state.backend->Now();
+  state.SendDescription(sink);
+  if (tick) tick({});
+
+  Backlog backlog(kRecorderBacklogBytes);
+  const TaskScope scope(state.options.pids,
+                        state.options.system_wide ? std::nullopt : state.command_pid());
+  Intake intake(*state.backend, state.plan, scope, hooks.mapped, backlog);
+  const DrainLimits limits = state.Limits();
+  DrainOutcome outcome;
+  std::exception_ptr drain_failure;
+  std::thread drainer([&] {
+    try {
+      outcome = RunDrainLoop(*state.backend, intake, limits, state.stop);
+    } catch (...) {
+      drain_failure = std::current_exception();
+    }
+    backlog.Close();
+  });
+
+  RecordResult result;
+  try {
+    result.progress = state.Write(backlog, sink, tick, hooks);
+  } catch (...) {
+    backlog.Abandon();
+    state.stop.Make(0);
+    drainer.join();
+    throw;
+  }
+  drainer.join();
+  if (drain_failure) std::rethrow_exception(drain_failure);
+
+  if (!state.options.boot && recording.segment.value_or(0) == 0) {
+    recording.start_ns = outcome.start_ns;
+  }
+  state.NoteTroubles(intake);
+  state.SendClosing(sink, std::max(outcome.end_ns, state.last_event_ns));
+  if (state.command) state.EndCommand(result);
+  return result;
+}
+
+const std::vector<Notice>& Recorder::notices() const { return state_->facts.recording.notices; }
+
+void Recorder::RequestStop(int signal_number) noexcept { state_->stop.Make(signal_number); }
+
+}  // namespace kmem

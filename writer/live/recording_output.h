@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kmem/writer/live/recorder.h"
+#include "kmem/writer/objects/archiving_sink.h"
+
+namespace kmem {
+
+struct OutputOptions {
+  std::string path = "capture.kmem";  // "-" for standard output.
+  ObjectPolicy objects = ObjectPolicy::kDefault;
+  std::optional<uint64_t> rotate_bytes;
+  std::optional<uint64_t> keep;  // Segments, the one being written included.
+};
+
+// "run.0007.kmem" for "run.kmem" or "run".
+std::string SegmentPath(const std::string& path, std::string_view number);
+
+// Where a recording goes: one capture or a row of segments, with the binaries, kept on the disk.
+class RecordingOutput {
+ public:
+  // What has been written, in segments that were since removed too.
+  struct Saved {
+    uint64_t events = 0;
+    uint64_t bytes = 0;
+    uint64_t segments = 0;
+  };
+
+  // Creates the first file.
+  explicit RecordingOutput(OutputOptions options);
+  ~RecordingOutput();
+
+  // For Recorder::Run.
+  Sink& sink() { return archive_; }
+  RecordHooks Hooks();
+
+  // The first call waits until all is on the disk. Later ones only see to it, and throw Error if
+  // an earlier attempt failed.
+  void Sync();
+  void Finish();
+
+  Saved saved() const;
+  std::vector<Notice> notices() const { return archive_.notices(); }
+
+ private:
+  class Segment;
+
+  std::string PathOf(uint64_t segment) const;
+  std::vector<HistoryRecord> NextSegment();
+
+  OutputOptions options_;
+  Saved earlier_;
+  std::unique_ptr<Segment> segment_;
+  std::unique_ptr<Segment>
+      previous_;  // Until the next rotation, so that nobody waits for its sync.
+  ArchivingSink archive_;
+  bool synced_ = false;
+};
+
+}  // namespace kmem

@@ -1,0 +1,140 @@
+#include "kmem/writer/live/recording_plan.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "kmem/format/text.h"
+#include "kmem/writer/live/btf.h"
+#include "kmem/writer/live/event_selection.h"
+#include "kmem/writer/live/perf_backend.h"
+#include "kmem/writer/live/perf_probe.h"
+#include "kmem/writer/live/proc_scan.h"
+#include "kmem/writer/live/tracefs_backend.h"
+
+namespace kmem {
+namespace {
+
+using BackendChoice = RecordOptions::BackendChoice;
+
+void RefuseContradictions(const RecordOptions& options) {
+  const auto refuse = [](bool wrong, const char* message) {
+    if (wrong) throw UsageError(message);
+  };
+  refuse(options.system_wide && !options.pids.empty(), "-a and -p exclude each other; drop one");
+  refuse(options.boot && (!options.pids.empty() || options.own_only),
+         "--boot takes the whole system; drop -p and --own-only");
+  refuse(options.own_only &&
+             (options.system_wide || (options.pids.empty() && options.command.empty())),
+         "--own-only needs a command or -p, and no -a");
+  refuse(options.boot && options.backend == BackendChoice::kPerf,
+         "--boot reads a buffer of tracefs; drop --backend perf");
+  refuse(options.faults && (options.boot || options.backend == BackendChoice::kTracefs),
+         "--faults needs perf events; drop --boot and --backend tracefs");
+  refuse(options.buffer_bytes == 0, "-m: the size must be above 0");
+}
+
+std::vector<int32_t> ProcessesOfTasks(std::vector<int32_t> tasks) {
+  if (!tasks.empty() && !ProcShowsOurPids()) {
+    throw Error("-p: /proc does not show this pid namespace; mount it with `mount -t proc`");
+  }
+  for (int32_t& task : tasks) {
+    const std::optional<int32_t> process = ProcessOfThread(task);
+    if (!process) throw Error(fmt::format("-p {}: no such process", task));
+    task = *process;
+  }
+  std::sort(tasks.begin(), tasks.end());
+  tasks.erase(std::unique(tasks.begin(), tasks.end()), tasks.end());
+  return tasks;
+}
+
+// Reads BTF, which is large, only if some format has a name to resolve.
+EnumLookup LazyKernelEnums(std::optional<KernelTypes>& types) {
+  return [&types](std::string_view name) -> std::optional<int64_t> {
+    if (!types) types = ReadKernelTypes();
+    const auto found = types->enumerators.find(name);
+    if (found == types->enumerators.end()) return std::nullopt;
+    return static_cast<int64_t>(found->second);
+  };
+}
+
+// Null if it cannot be had.
+std::unique_ptr<Backend> TryTracefsBackend(const Tracefs& tracefs, const RecordingPlan& plan,
+                                           const EnumLookup& enums) {
+  try {
+    return MakeTracefsBackend(tracefs, plan, enums);
+  } catch (const UsageError&) {
+    throw;
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
+}  // namespace
+
+RecordOptions SettleOptions(RecordOptions options) {
+  RefuseContradictions(options);
+  options.pids = ProcessesOfTasks(std::move(options.pids));
+  options.system_wide |= options.boot || (options.pids.empty() && options.command.empty());
+  if (options.boot) {
+    options.backend = BackendChoice::kTracefs;
+    if (options.command.empty() && !options.duration_ns) options.duration_ns = 0;
+  }
+  if (options.faults) options.backend = BackendChoice::kPerf;
+  return options;
+}
+
+RecordingPlan MakeRecordingPlan(const Tracefs& tracefs, const RecordOptions& options,
+                                std::optional<int32_t> command, std::vector<uint32_t> online_cpus) {
+  RecordingPlan plan;
+  plan.events = SelectEvents(tracefs, options);
+  plan.faults = options.faults;
+  plan.fault_stacks = options.faults && options.stacks != RecordOptions::Stacks::kNone;
+  plan.buffer_bytes = options.buffer_bytes;
+  plan.boot = options.boot;
+
+  plan.online_cpus = std::move(online_cpus);
+  plan.cpus = options.cpus.empty() ? plan.online_cpus : options.cpus;
+  for (const uint32_t cpu : plan.cpus) {
+    if (!std::binary_search(plan.online_cpus.begin(), plan.online_cpus.end(), cpu)) {
+      throw UsageError(fmt::format("-C: CPU {} is not online; choose among {}", cpu,
+                                   FormatCpuList(plan.online_cpus)));
+    }
+  }
+
+  if (options.system_wide) return plan;
+  plan.pids = options.pids;
+  if (command) plan.pids.push_back(*command);
+  plan.from_exec = options.pids.empty();
+  plan.other_tasks = !options.own_only &&
+                     std::any_of(plan.events.begin(), plan.events.end(),
+                                 [](const PlannedEvent& event) { return event.tracks_lifetimes; });
+  return plan;
+}
+
+std::unique_ptr<Backend> ChooseBackend(const Tracefs& tracefs, const RecordingPlan& plan,
+                                       BackendChoice choice, std::vector<Notice>& notices) {
+  std::optional<KernelTypes> types;
+  const EnumLookup enums = LazyKernelEnums(types);
+  if (choice == BackendChoice::kTracefs) return MakeTracefsBackend(tracefs, plan, enums);
+  const bool may_switch = choice == BackendChoice::kAutomatic;
+
+  std::unique_ptr<Backend> perf;
+  try {
+    perf = MakePerfBackend(tracefs, plan, enums);
+    if (!plan.has_stacks() || PerfKernelStacksWork(tracefs)) return perf;
+  } catch (const UsageError&) {
+    throw;
+  } catch (const Error&) {
+    std::unique_ptr<Backend> other = may_switch ? TryTracefsBackend(tracefs, plan, enums) : nullptr;
+    if (!other) throw;
+    return other;
+  }
+  if (auto other = may_switch ? TryTracefsBackend(tracefs, plan, enums) : nullptr) return other;
+  notices.push_back({"short_stacks",
+                     "this kernel's perf events give few or no kernel frames, so callers may be "
+                     "unknown; --backend tracefs, without --faults, gives whole stacks"});
+  return perf;
+}
+
+}  // namespace kmem
