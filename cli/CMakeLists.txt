@@ -1,6 +1,5 @@
 kmem_library(render SOURCES render/*.cc PUBLIC kmem::analysis)
-kmem_library(cli SOURCES common/*.cc PUBLIC kmem::render kmem::import kmem::objects
-             PRIVATE CLI11::CLI11)
+kmem_library(cli SOURCES common/*.cc PUBLIC kmem::render kmem::import kmem::objects)
 
 # Commands register themselves, so their files belong to the program and not to a library.
 function(kmem_program name folder)

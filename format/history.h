@@ -41,6 +41,8 @@ class History {
   std::vector<const Mapping*> Mappings(int32_t pid, uint64_t time_ns) const;
   // Equal numbers mean equal answers from FindMapping, so it serves as a cache key.
   uint64_t MappingVersion(int32_t pid, uint64_t time_ns) const;
+  // The first time after `time_ns` at which MappingVersion may change, or UINT64_MAX.
+  uint64_t NextMappingChange(int32_t pid, uint64_t time_ns) const;
 
   const LoadedModule* FindModule(uint64_t address, uint64_t time_ns) const;
   std::vector<const LoadedModule*> modules() const;

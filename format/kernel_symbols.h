@@ -48,7 +48,8 @@ class KernelSymbols {
  private:
   struct Entry {
     uint64_t address;
-    uint32_t type_at;  // Where the line goes on after the address, in text_.
+    uint32_t type_at;  // With length, the rest of its line in text_.
+    uint32_t length;
   };
 
   std::string text_;

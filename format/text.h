@@ -44,6 +44,7 @@ class LineReader {
 
  private:
   std::string_view rest_;
+  char line_end_ = '\n';
   size_t line_number_ = 0;
 };
 

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The Debian 12 packages for each purpose, and how they are installed.
 
-libraries=(libarchive-dev libboost1.81-dev libcapstone-dev libcli11-dev libdw-dev libelf-dev
+libraries=(libarchive-dev libboost1.81-dev libcapstone-dev libdw-dev libelf-dev
 	libfmt-dev libprotozero-dev libzstd-dev nlohmann-json3-dev)
 
 declare -A packages=(

@@ -29,6 +29,8 @@ class AllocatorFrames {
   std::vector<std::string> more_;
 };
 
+FrameKind ClassifyFrame(std::string_view function);
+
 // Whether `function` belongs to the tracing machinery that some unwinders leave on a stack.
 bool IsTracerFrame(std::string_view function);
 

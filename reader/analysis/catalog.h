@@ -20,6 +20,8 @@ using StackId = uint32_t;
 using TaskId = uint32_t;
 using OriginId = uint32_t;
 
+enum class FrameKind : uint8_t { kOrdinary, kTracer, kPageAllocator, kSlabAllocator };
+
 // A place in code: a call site or a frame.
 struct Site {
   // Empty if only the name is known. A user-space site stands for that place of its binary in
@@ -27,6 +29,7 @@ struct Site {
   std::optional<uint64_t> address;
   Location location;
   bool user = false;
+  FrameKind kind = FrameKind::kOrdinary;
 
   // As FormatLocation gives it; empty for the unknown site.
   std::optional<std::string> Text() const;
@@ -45,7 +48,7 @@ enum class Allocator : uint8_t { kSlab, kPage };
 // All that allocations from one place, of one size and kind, have in common.
 struct Origin {
   EventRole role = EventRole::kKmalloc;  // Or kCacheAlloc or kPageAlloc.
-  SiteId site = 0;  // For pages, the first frame outside the allocators.
+  SiteId site = 0;                       // For pages, the first frame outside the allocators.
   // Both are 0 for pages of a capture that does not know its page size.
   uint64_t bytes_requested = 0;
   uint64_t bytes_allocated = 0;
@@ -54,7 +57,8 @@ struct Origin {
   int32_t node = -1;  // The node that was asked for; -1 for any.
   uint32_t order = 0;
   std::optional<int32_t> migratetype;
-  bool for_slab = false;  // The stack shows that these pages went to the slab allocator.
+  bool for_slab = false;    // The stack shows that these pages went to the slab allocator.
+  bool by_pointer = false;  // Its pages have no pfn: their address is that of a `struct page`.
 
   // Where the event has no name for it, it is inferred: from a kmalloc's size, or from the frees
   // seen so far. So read it after the replay.
@@ -79,6 +83,8 @@ class Catalog {
   // The event's kernel frames, without those of the tracer itself, and then its user frames.
   StackId StackOf(const Batch& batch, const Event& event);
   TaskId TaskAt(const Task& task, uint64_t time_ns);
+  // Call it when the history has grown: what an address or a thread was called may have changed.
+  void ForgetTimes();
   OriginId InternOrigin(const Origin& origin);
   // A free named the cache of an object from `origin`. Names that disagree leave it unknown.
   void InferCache(OriginId origin, std::string_view cache);

@@ -40,6 +40,11 @@ std::optional<std::string> GfpText(const Batch& batch, const Shape& shape, const
 // "MOVABLE", or the number where the capture has no name for it.
 std::string MigrateTypeName(const Target& target, int64_t migratetype);
 
+// All ones in the field's own width.
+inline bool IsFailedPfn(uint64_t pfn, size_t field_bytes) {
+  return (pfn & AllOnes(field_bytes)) == AllOnes(field_bytes);
+}
+
 // The page that an event names. Both are empty for a failed allocation, and one of them where the
 // layout does not say.
 struct PageIdentity {

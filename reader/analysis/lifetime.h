@@ -9,8 +9,7 @@
 namespace kmem {
 
 struct Allocation {
-  // A slab object's pointer, or a block's first pfn. Where a capture has neither pfns nor a page
-  // layout it is the `struct page` address: see LifetimeTotals::pages_by_pointer.
+  // A slab object's pointer, or a block's first pfn. But see Origin::by_pointer.
   uint64_t address = 0;
   uint64_t time_ns = 0;
   OriginId origin = 0;
@@ -92,9 +91,9 @@ struct LifetimeTotals {
   uint64_t null_frees = 0;
   uint64_t repeated_large_kmallocs = 0;  // Second reports of one allocation.
   uint64_t cross_node = 0;  // Slab requests for another node than the CPU's; needs Target::nodes.
-  // Page events that could not be followed: outside the page layout, or of an impossible order.
-  uint64_t unplaced_pages = 0;
-  bool pages_by_pointer = false;
+  uint64_t pages_outside_layout = 0;  // Events; they are followed all the same.
+  uint64_t unplaced_pages = 0;        // Events of an impossible order, which are not.
+  bool pages_by_pointer = false;      // The capture has neither pfns nor a page layout.
 };
 
 // What a view needs. Leaving out the rest makes the replay faster.

@@ -1,0 +1,58 @@
+#include "kmem/cli/common/filter_options.h"
+
+#include <fmt/core.h>
+
+#include <limits>
+
+#include "kmem/format/text.h"
+
+namespace kmem {
+namespace {
+
+// As in perf, either end may be left out.
+TimeRange ParseTimeRange(const std::string& text) {
+  const std::vector<std::string_view> ends = Split(text, ',');
+  const auto parse = [](std::string_view end, uint64_t open) {
+    return Trim(end).empty() ? open : ParseSeconds(Trim(end));
+  };
+  const auto first_ns = parse(ends.front(), 0);
+  const auto last_ns = parse(ends.size() == 2 ? ends.back() : "", UINT64_MAX);
+  if (ends.size() > 2 || !first_ns || !last_ns) {
+    throw UsageError(fmt::format("\"{}\" is not START,STOP in seconds", text));
+  }
+  if (*first_ns > *last_ns) throw UsageError(fmt::format("\"{}\" stops before it starts", text));
+  return {*first_ns, *last_ns};
+}
+
+template <typename Number>
+auto AppendNumbers(std::vector<Number>& into) {
+  return [&into](const std::string& text) {
+    for (const std::string_view item : Split(text, ',')) {
+      const std::optional<uint64_t> number = ParseDecimal(Trim(item));
+      if (!number || *number > uint64_t{std::numeric_limits<Number>::max()}) {
+        throw UsageError(fmt::format("\"{}\" is not a list of whole numbers", text));
+      }
+      into.push_back(static_cast<Number>(*number));
+    }
+  };
+}
+
+}  // namespace
+
+void DeclareFilterOptions(Options& options, Filter& filter) {
+  options.Group("Filters (they choose allocations; frees always apply; names may hold * and ?)");
+  options.Each("--time", "START,STOP", "Seconds on the capture's clock; either may be left out",
+               [&filter](const std::string& text) { filter.time = ParseTimeRange(text); });
+  options.Each("--pid", "PID,...", "Processes or threads", AppendNumbers(filter.pids));
+  options.List("--comm", "NAME,...", "Task names", filter.comms);
+  options.CpuList("--cpu", "CPUs, such as 0,2-3", filter.cpus);
+  options.List("--callsite", "FUNCTION,...", "Call sites, with or without +0xOFFSET", filter.sites);
+  options.List("--module", "NAME,...", "Modules that hold the call site", filter.modules);
+  options.List("--cache", "NAME,...", "Slab caches", filter.caches);
+  options.Each("--order", "N,...", "Page orders", AppendNumbers(filter.orders));
+  options.List("--migratetype", "TYPE,...", "Migrate types, by name or number",
+               filter.migrate_types);
+  options.List("--gfp", "FLAG,...", "GFP flags; A|B needs both", filter.gfp_flags);
+}
+
+}  // namespace kmem

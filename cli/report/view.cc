@@ -1,0 +1,86 @@
+#include "kmem/cli/report/view.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "kmem/cli/common/filter_options.h"
+#include "kmem/cli/common/open_capture.h"
+
+namespace kmem {
+
+void View::Declare(Options& options) {
+  DeclareOwn(options);
+  options.Group("Input and output");
+  options.Each("-i,--input", "FILE",
+               "A capture or its segments, perf.data, trace.dat or ftrace text; - is standard "
+               "input (default: capture.kmem)",
+               [this](const std::string& path) { inputs_.push_back(path); });
+  const auto choose = [this](OutputFormat format) {
+    return [this, format](const std::string& /*value*/) {
+      if (format_ != OutputFormat::kText && format_ != format) {
+        throw UsageError("give only one of --json and --csv");
+      }
+      format_ = format;
+    };
+  };
+  options.Each("--json", "", "Print JSON", choose(OutputFormat::kJson));
+  options.Each("--csv", "", "Print CSV", choose(OutputFormat::kCsv));
+  options.Flag("--strict", "Exit with 3 also when events were lost", strict_);
+  options.Number("--threads", "N", "Threads to use; the output is the same for any", threads_);
+  options.List("--allocator", "FUNCTION,...", "More wrappers to look through for a page's caller",
+               allocators_);
+  DeclareFilterOptions(options, filter_);
+  sources_.Declare(options);
+}
+
+int View::Run(const std::vector<std::string>& operands) {
+  // A mistyped view would otherwise be reported as a missing file.
+  if (operands.size() + inputs_.size() > 1 && !operands.empty() &&
+      operands.front().find_first_of("./-") == std::string::npos &&
+      access(operands.front().c_str(), F_OK) != 0) {
+    throw UsageError("\"" + operands.front() + "\" is neither a view nor a file");
+  }
+  Capture capture = Open(InputPaths(operands));
+  Replay replay = MakeReplay(capture);
+  return Show(replay);
+}
+
+std::vector<std::string> View::InputPaths(const std::vector<std::string>& operands) const {
+  std::vector<std::string> paths = inputs_;
+  paths.insert(paths.end(), operands.begin(), operands.end());
+  if (paths.empty()) paths.emplace_back("capture.kmem");
+  return paths;
+}
+
+Capture View::Open(const std::vector<std::string>& paths) const {
+  Capture capture = OpenCapture(paths, sources_);
+  constexpr uint64_t kMostThreads = 64;
+  if (threads_) capture.set_threads(static_cast<unsigned>(std::min(*threads_, kMostThreads)));
+  return capture;
+}
+
+Replay View::MakeReplay(Capture& capture) const {
+  return Replay(capture, sources_.symbols, filter_, AllocatorFrames(allocators_));
+}
+
+int View::Print(Report report, Replay& replay) const {
+  // Loss and damage come first and unnamed addresses last; the view's own go between.
+  std::vector<Notice> notices = replay.notices();
+  const auto of_names = static_cast<std::ptrdiff_t>(replay.names().notices().size());
+  notices.insert(notices.end() - of_names, report.notices.begin(), report.notices.end());
+  report.notices = std::move(notices);
+  Render(report, format_, stdout);
+  return ExitCode(replay.capture());
+}
+
+int View::PrintNotices(Replay& replay) const {
+  for (const Notice& notice : replay.notices()) PrintDiagnostic(notice.message);
+  return ExitCode(replay.capture());
+}
+
+int View::ExitCode(const Capture& capture) const {
+  return !capture.complete() || (strict_ && capture.has_loss()) ? kExitDamaged : kExitDone;
+}
+
+}  // namespace kmem

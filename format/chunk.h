@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kmem/format/batch.h"
+
+namespace kmem {
+
+// The columns of a chunk, as spec/FORMAT.md numbers them. Those from kShape on come once for each
+// lane, that is, for each CPU: one CPU's events repeat in a way that the mix of all does not.
+enum class ChunkColumn : uint8_t {
+  kHead = 1,
+  kStrings,
+  kStacks,
+  kTasks,
+  kShapes,
+  kTimeLow,
+  kStep,
+  kShape,
+  kContext,
+  kReuse,
+  kFresh,
+};
+
+// Codes of the reuse column. Any higher one is kReuseZero + the distance back in the lane.
+inline constexpr uint64_t kReuseFresh = 0;
+inline constexpr uint64_t kReuseZero = 1;
+
+// The step column shares its 64 bits with the lane, which bounds the time that a chunk can span.
+inline constexpr uint64_t kChunkSpanNs = uint64_t{1} << 54;
+
+// The content of a chunk, in pieces that compress best apart. `batch` must be in time order, not
+// empty, and within the limits, as a Collector's are.
+std::vector<std::string> EncodeChunk(const Batch& batch, const SchemaSet& schemas);
+
+// Replaces `batch`. Throws Error for malformed bytes, so every index in a batch can be trusted.
+void DecodeChunk(std::string_view bytes, const SchemaSet& schemas, Batch& batch);
+
+}  // namespace kmem

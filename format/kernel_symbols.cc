@@ -1,0 +1,94 @@
+#include "kmem/format/kernel_symbols.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "kmem/format/error.h"
+#include "kmem/format/limits.h"
+#include "kmem/format/text.h"
+
+namespace kmem {
+
+KernelSymbols KernelSymbols::Parse(std::string text) {
+  if (text.size() > limits::kMemberBytes) {
+    throw Error("the symbol list passes the limit of " + FormatSize(limits::kMemberBytes));
+  }
+  KernelSymbols symbols;
+  symbols.text_ = std::move(text);
+  symbols.entries_.reserve(symbols.text_.size() / 32);
+  LineReader lines(symbols.text_);
+  while (const auto line = lines.Next()) {
+    std::string_view rest = *line;
+    const std::string_view first = TakeWord(rest);
+    // Kernels before 4.15 print a hidden address as "(null)".
+    const auto address = first == "(null)" ? 0 : ParseHex(first);
+    const std::string_view type = TakeWord(rest);
+    if (!address || type.size() != 1 || rest.empty()) {
+      // nm lists undefined symbols with no address, and some kernels list a symbol with no name.
+      if (first.starts_with('#') || first == "U" || first == "w") continue;
+      if (address && type.size() == 1) continue;
+      throw Error(fmt::format("line {} is not \"ADDRESS TYPE NAME\"", lines.line_number()));
+    }
+    if (*address == 0) {
+      symbols.hidden_ = true;
+      continue;
+    }
+    symbols.entries_.push_back({*address, static_cast<uint32_t>(type.data() - symbols.text_.data()),
+                                static_cast<uint32_t>(rest.data() + rest.size() - type.data())});
+  }
+  symbols.hidden_ = symbols.hidden_ && symbols.empty();
+  const auto by_address = [](const Entry& a, const Entry& b) { return a.address < b.address; };
+  if (!std::is_sorted(symbols.entries_.begin(), symbols.entries_.end(), by_address)) {
+    std::stable_sort(symbols.entries_.begin(), symbols.entries_.end(), by_address);
+  }
+  return symbols;
+}
+
+KernelSymbol KernelSymbols::operator[](size_t index) const {
+  const Entry& entry = entries_[index];
+  std::string_view rest = std::string_view(text_).substr(entry.type_at, entry.length);
+  KernelSymbol symbol{.address = entry.address, .type = TakeWord(rest).front()};
+  const size_t bracket = rest.rfind('[');
+  if (rest.ends_with(']') && bracket != rest.npos && !Trim(rest.substr(0, bracket)).empty()) {
+    symbol.module = rest.substr(bracket + 1, rest.size() - bracket - 2);
+    rest = rest.substr(0, bracket);
+  }
+  symbol.name = Trim(rest);
+  return symbol;
+}
+
+std::optional<size_t> KernelSymbols::IndexAtOrBefore(uint64_t address) const {
+  const auto after = std::partition_point(entries_.begin(), entries_.end(),
+                                          [&](const Entry& e) { return e.address <= address; });
+  if (after == entries_.begin()) return std::nullopt;
+  const uint64_t found = std::prev(after)->address;
+  return std::partition_point(entries_.begin(), after,
+                              [&](const Entry& e) { return e.address < found; }) -
+         entries_.begin();
+}
+
+std::optional<uint64_t> KernelSymbols::AddressOf(std::string_view name) const {
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    const Entry& entry = entries_[i];
+    if (!std::string_view(text_).substr(entry.type_at, entry.length).ends_with(name)) continue;
+    const KernelSymbol symbol = (*this)[i];
+    if (symbol.name == name && symbol.module.empty()) return symbol.address;
+  }
+  return std::nullopt;
+}
+
+std::string KernelSymbols::ToText() const {
+  std::string text;
+  text.reserve(text_.size());
+  for (size_t i = 0; i < size(); ++i) AppendSymbolLine(text, (*this)[i]);
+  return text;
+}
+
+void AppendSymbolLine(std::string& text, const KernelSymbol& symbol) {
+  fmt::format_to(std::back_inserter(text), "{:x} {} {}", symbol.address, symbol.type, symbol.name);
+  if (!symbol.module.empty()) text.append("\t[").append(symbol.module).append("]");
+  text += '\n';
+}
+
+}  // namespace kmem

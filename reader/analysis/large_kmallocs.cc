@@ -1,0 +1,63 @@
+#include "kmem/reader/analysis/large_kmallocs.h"
+
+#include <vector>
+
+namespace kmem {
+
+void LargeKmallocs::Scan(const Batch& batch, ShapePlanner& planner, uint64_t first_unapplied) {
+  enum Interest : uint8_t { kNone, kLarge, kFree };
+  std::vector<Interest> interest(batch.shapes.size());
+  bool any_large = false;
+  for (size_t i = 0; i < interest.size(); ++i) {
+    const KmemFields& fields = planner.FieldsOf(batch.shapes[i].schema);
+    if (fields.role == EventRole::kKfree) interest[i] = kFree;
+    if (fields.role == EventRole::kKmalloc && fields.call_site &&
+        batch.Value(batch.shapes[i], *fields.bytes_alloc) > planner.LargestKmallocClass()) {
+      interest[i] = kLarge;
+      any_large = true;
+    }
+  }
+  const uint64_t first = std::exchange(scanned_, scanned_ + batch.events.size());
+  if (!any_large && unpaired_.empty()) return;
+
+  // Without a branch for each event: which of them matter is too irregular to predict.
+  candidates_.resize(batch.events.size());
+  size_t count = 0;
+  for (uint32_t i = 0; i < batch.events.size(); ++i) {
+    const Event& event = batch.events[i];
+    candidates_[count] = i;
+    count += static_cast<size_t>(interest[event.shape] != kNone) &
+             static_cast<size_t>(event.address != 0);
+  }
+
+  for (const uint32_t i : std::span(candidates_).first(count)) {
+    const Event& event = batch.events[i];
+    if (interest[event.shape] == kFree) {
+      unpaired_.erase(event.address);
+      continue;
+    }
+    const Shape& shape = batch.shapes[event.shape];
+    const KmemFields& fields = planner.FieldsOf(shape.schema);
+    const FirstReport report{first + i, batch.tasks[event.task],
+                             batch.Value(shape, *fields.call_site),
+                             batch.Value(shape, *fields.bytes_alloc)};
+    const auto [earlier, added] = unpaired_.try_emplace(event.address, report);
+    if (added) continue;
+    // One call site twice is two allocations whose free went unseen.
+    if (earlier->second.task == report.task && earlier->second.bytes == report.bytes &&
+        earlier->second.call_site != report.call_site) {
+      const uint64_t position = earlier->second.position;
+      repeats_.insert(position >= first_unapplied ? position : report.position);
+      unpaired_.erase(earlier);
+    } else {
+      earlier->second = report;
+    }
+  }
+}
+
+bool LargeKmallocs::IsRepeat(uint64_t position) {
+  repeats_.erase(repeats_.begin(), repeats_.lower_bound(position));
+  return !repeats_.empty() && *repeats_.begin() == position;
+}
+
+}  // namespace kmem

@@ -1,0 +1,96 @@
+#include "kmem/reader/analysis/replay.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "kmem/reader/analysis/engine.h"
+
+namespace kmem {
+
+Replay::Replay(Capture& capture, SymbolSources sources, Filter filter,
+               AllocatorFrames allocator_frames)
+    : capture_(capture),
+      names_(capture, std::move(sources)),
+      catalog_(names_, capture.history()),
+      filter_(std::move(filter)),
+      allocator_frames_(std::move(allocator_frames)) {}
+
+std::optional<TimeRange> Replay::time_span() const {
+  std::optional<TimeRange> span = capture_.time_span();
+  if (!span) return std::nullopt;
+  span->first_ns = std::max(span->first_ns, filter_.time.first_ns);
+  span->last_ns = std::min(span->last_ns, filter_.time.last_ns);
+  return span->first_ns <= span->last_ns ? span : std::nullopt;
+}
+
+bool Replay::Recorded(EventRole role) const {
+  const std::vector<Schema>& all = capture_.schemas().all();
+  return std::any_of(all.begin(), all.end(),
+                     [&](const Schema& schema) { return KmemFields(schema).role == role; });
+}
+
+LifetimeTotals Replay::Run(const std::vector<LifetimeObserver*>& observers,
+                           LifetimeOptions options) {
+  // Most allocations learn their cache from a later free, so choosing by it takes two passes.
+  if (!filter_.caches.empty() && !std::exchange(caches_inferred_, true)) {
+    RunFiltered(Filter(), {}, {.page = false});
+  }
+  const LifetimeTotals totals = RunFiltered(filter_, observers, options);
+  if (options.page) page_run_ = totals;
+  return totals;
+}
+
+LifetimeTotals Replay::RunFiltered(const Filter& filter,
+                                   const std::vector<LifetimeObserver*>& observers,
+                                   LifetimeOptions options) {
+  LifetimeEngine engine({capture_.facts(), capture_.schemas(), capture_.page_layout(),
+                         capture_.history(), filter, allocator_frames_},
+                        catalog_, options, observers);
+  capture_.ForEachBatch([&](const Batch& batch, const Batch* next) { engine.Add(batch, next); },
+                        filter.time);
+  engine.ReportOutstanding();
+  return engine.totals();
+}
+
+std::vector<Notice> Replay::PageNotices() const {
+  std::vector<Notice> notices;
+  if (!page_run_) return notices;
+  if (page_run_->pages_by_pointer) {
+    notices.push_back(
+        {"no_page_layout",
+         "this kernel's page events hold struct page pointers and the capture has no page layout, "
+         "so pages are shown as pointers and a block that is freed in pieces ends with its first "
+         "page; give --page-layout or --page-layout-from"});
+  }
+  if (page_run_->pages_outside_layout != 0) {
+    notices.push_back({"outside_page_layout",
+                       fmt::format("{} page events lie outside the page layout; they are counted, "
+                                   "but their pfn or struct page address is unknown",
+                                   page_run_->pages_outside_layout)});
+  }
+  if (page_run_->unplaced_pages != 0) {
+    notices.push_back({"impossible_order",
+                       fmt::format("{} page events have an order that no kernel hands out, and are "
+                                   "left out",
+                                   page_run_->unplaced_pages)});
+  }
+  if (page_run_->page.allocations != 0 && !capture_.facts().target.page_size) {
+    notices.push_back(
+        {"no_page_size",
+         "the page size is unknown, and so are the bytes of pages; give --page-size"});
+  }
+  return notices;
+}
+
+std::vector<Notice> Replay::notices() const {
+  // Names first: asking them may read a member and find it damaged.
+  const std::vector<Notice> of_names = names_.notices();
+  const std::vector<Notice> of_pages = PageNotices();
+  std::vector<Notice> all = capture_.notices();
+  all.insert(all.end(), of_pages.begin(), of_pages.end());
+  all.insert(all.end(), of_names.begin(), of_names.end());
+  return all;
+}
+
+}  // namespace kmem

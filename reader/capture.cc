@@ -1,0 +1,347 @@
+#include "kmem/reader/capture.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <thread>
+
+#include "kmem/format/limits.h"
+#include "kmem/format/text.h"
+#include "kmem/reader/capture_notices.h"
+#include "kmem/reader/chunk_replay.h"
+#include "kmem/reader/segment.h"
+
+namespace kmem {
+namespace {
+
+// Counting this much takes a few milliseconds, and finds damage that the stated totals would hide.
+constexpr uint64_t kEventBytesWorthCounting = uint64_t{2} << 20;
+// The lifetime engine is the slower side once two threads decode for it.
+constexpr unsigned kMostUsefulThreads = 3;
+
+using Segments = std::vector<std::unique_ptr<Segment>>;
+
+void SortSegments(Segments& segments) {
+  if (segments.size() == 1) return;
+  const auto name = [](const auto& segment) { return segment->store().file().name(); };
+  const auto number = [](const auto& segment) { return segment->facts().recording.segment; };
+  for (const auto& segment : segments) {
+    if (!number(segment)) {
+      throw Error(name(segment) + ": is no segment of a rotated recording; report on it by itself");
+    }
+    if (segment->facts().recording.id != segments.front()->facts().recording.id) {
+      throw Error(fmt::format("{}: is of another recording than {}; report on each by itself",
+                              name(segment), name(segments.front())));
+    }
+  }
+  std::sort(segments.begin(), segments.end(),
+            [&](const auto& a, const auto& b) { return number(a) < number(b); });
+  for (size_t i = 1; i < segments.size(); ++i) {
+    if (number(segments[i]) != number(segments[i - 1])) continue;
+    throw Error(fmt::format("{}: is the same segment as {}; name each once", name(segments[i]),
+                            name(segments[i - 1])));
+  }
+}
+
+}  // namespace
+
+struct Capture::State {
+  Segments segments;
+  std::string name;
+  Facts facts;
+  SchemaSet schemas;
+  std::optional<PageLayout> page_layout;
+  History history;
+  std::vector<ObjectInfo> objects;
+  std::vector<ChunkLocation> chunks;
+  std::vector<Notice> gaps;
+  unsigned threads = std::clamp(std::thread::hardware_concurrency(), 1U, kMostUsefulThreads);
+
+  std::optional<std::vector<SymbolListing>> symbols;
+  std::optional<std::vector<Snapshot>> snapshots;
+  std::optional<EventTotals> totals;
+  size_t damage_when_counted = 0;
+  std::vector<Damage> damage;
+
+  void AddDescription(const Segment& segment) {
+    const Recording& later = segment.facts().recording;
+    facts.recording.end_ns = later.end_ns;
+    std::vector<Notice>& notices = facts.recording.notices;
+    for (const Notice& notice : later.notices) {
+      if (std::count(notices.begin(), notices.end(), notice) == 0) notices.push_back(notice);
+    }
+    for (const Schema& schema : segment.schemas().all()) {
+      if (const Schema* known = schemas.Find(schema.id); known != nullptr && *known != schema) {
+        throw Error(
+            fmt::format("{}: describes {} unlike an earlier segment; report on it by itself",
+                        segment.store().file().name(), schema.name));
+      }
+      schemas.Add(schema);
+    }
+    if (segment.page_layout()) page_layout = segment.page_layout();
+  }
+
+  // Events between two segments are gone if one between is missing, or the earlier is cut short.
+  void NoteGap(const Segment& earlier, const Segment& later) {
+    const uint32_t first_missing = earlier.facts().recording.segment.value_or(0) + 1;
+    const uint32_t resumed = later.facts().recording.segment.value_or(0);
+    if (resumed == first_missing && earlier.stated_totals()) return;
+    history.Add({earlier.facts().recording.end_ns.value_or(0), Gap{}});
+    history.Add({later.facts().recording.start_ns.value_or(0), Loss{.cpu = kUnknownCpu}});
+    if (resumed == first_missing) return;
+    gaps.push_back(
+        {"segment_gap", fmt::format("the segments between {} and {} are missing",
+                                    earlier.store().file().name(), later.store().file().name())});
+  }
+
+  void AddHistory(Segment& segment) {
+    segment.ReadHistory([this](const HistoryRecord& record) {
+      if (history.records_since_compaction() == limits::kHistoryRecords) {
+        throw Error(
+            fmt::format("{}: passes the limit of {} task and mapping records; record with "
+                        "--rotate, and read fewer segments at a time",
+                        name, limits::kHistoryRecords));
+      }
+      history.Add(record);
+    });
+  }
+
+  // Each id once for each content, and with kNone only if there is no other.
+  void ListObjects() {
+    std::set<std::pair<std::string_view, ObjectContent>> listed;
+    std::set<std::string_view> ids;
+    for (const bool stored : {true, false}) {
+      for (const auto& segment : segments) {
+        for (const Segment::StoredObject& object : segment->objects()) {
+          const ObjectInfo& info = object.info;
+          if (object.whole() != stored) continue;
+          const bool new_id = ids.insert(info.id).second;
+          if (stored ? !listed.emplace(info.id, info.content).second : !new_id) continue;
+          objects.push_back(info);
+          if (!stored) objects.back().content = ObjectContent::kNone;
+        }
+      }
+    }
+  }
+
+  template <typename Use>
+  void ReadAll(MemberKind kind, Use use) {
+    DescriptionBudget budget(name);
+    for (const auto& segment : segments) {
+      for (Member& member : segment->store().members()) {
+        if (member.name.kind != kind) continue;
+        segment->Read(member, [&](std::string& content) { budget.Add(use(member, content)); });
+        budget.Check();
+      }
+    }
+  }
+
+  std::optional<EventTotals> StatedTotals() const {
+    EventTotals sum;
+    for (const auto& segment : segments) {
+      if (!segment->stated_totals()) return std::nullopt;
+      sum.Add(*segment->stated_totals());
+    }
+    return sum;
+  }
+};
+
+Capture Capture::Open(const std::string& path) {
+  std::vector<Input> inputs;
+  inputs.push_back(OpenInput(path));
+  return Capture(std::move(inputs));
+}
+
+Capture::Capture(std::vector<Input> segments) : state_(std::make_unique<State>()) {
+  State& state = *state_;
+  if (segments.empty()) throw UsageError("no capture was named");
+  for (Input& input : segments)
+    state.segments.push_back(std::make_unique<Segment>(std::move(input)));
+  SortSegments(state.segments);
+  state.name = state.segments.front()->store().file().name();
+  state.facts = state.segments.front()->facts();
+  const Segment* earlier = nullptr;
+  for (const auto& segment : state.segments) {
+    state.AddDescription(*segment);
+    if (earlier != nullptr) state.NoteGap(*earlier, *segment);
+    state.AddHistory(*segment);
+    for (Member& member : segment->store().members()) {
+      if (member.name.kind == MemberKind::kEvents)
+        state.chunks.push_back({&segment->store(), &member});
+    }
+    earlier = segment.get();
+  }
+  state.ListObjects();
+}
+
+Capture::Capture(Capture&&) noexcept = default;
+Capture& Capture::operator=(Capture&&) noexcept = default;
+Capture::~Capture() = default;
+
+const std::string& Capture::name() const { return state_->name; }
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): it is a fact about the file.
+uint64_t Capture::format_version() const { return kFormatVersion; }
+const Facts& Capture::facts() const { return state_->facts; }
+const SchemaSet& Capture::schemas() const { return state_->schemas; }
+const std::optional<PageLayout>& Capture::page_layout() const { return state_->page_layout; }
+const History& Capture::history() const { return state_->history; }
+const std::vector<ObjectInfo>& Capture::objects() const { return state_->objects; }
+void Capture::OverrideFacts(Facts facts) { state_->facts = std::move(facts); }
+void Capture::OverridePageLayout(PageLayout layout) { state_->page_layout = std::move(layout); }
+void Capture::set_threads(unsigned threads) { state_->threads = std::max(threads, 1U); }
+
+const std::vector<SymbolListing>& Capture::Symbols() {
+  if (state_->symbols) return *state_->symbols;
+  std::vector<SymbolListing> listings;
+  // Every segment repeats the kernel's symbols; one copy is enough.
+  std::pair<size_t, size_t> previous;
+  state_->ReadAll(MemberKind::kSymbols, [&](const Member& member, std::string& text) -> size_t {
+    const size_t size = text.size();
+    if (state_->segments.size() > 1) {
+      const std::pair fingerprint(size, std::hash<std::string>()(text));
+      if (std::exchange(previous, fingerprint) == fingerprint) return 0;
+    }
+    listings.push_back({member.name.arguments[0], KernelSymbols::Parse(std::move(text))});
+    return size;
+  });
+  return state_->symbols.emplace(std::move(listings));
+}
+
+const std::vector<Snapshot>& Capture::Snapshots() {
+  if (state_->snapshots) return *state_->snapshots;
+  std::vector<Snapshot> snapshots;
+  state_->ReadAll(MemberKind::kSnapshot, [&](const Member& /*member*/, std::string& text) {
+    snapshots.push_back(DecodeJson<Snapshot>(text));
+    return text.size();
+  });
+  return state_->snapshots.emplace(std::move(snapshots));
+}
+
+std::optional<std::string> Capture::ReadObject(std::string_view id, ObjectContent content) {
+  for (const auto& segment : state_->segments) {
+    for (const Segment::StoredObject& object : segment->objects()) {
+      if (object.info.id != id || object.info.content != content) continue;
+      if (auto bytes = segment->ReadObject(object)) return bytes;
+    }
+  }
+  return std::nullopt;
+}
+
+void Capture::ForEachBatch(const BatchVisitor& visit, TimeRange range) {
+  std::vector<ChunkLocation> chosen;
+  for (const ChunkLocation& chunk : state_->chunks) {
+    const std::vector<uint64_t>& stated = chunk.member->name.arguments;
+    if (!chunk.member->damaged && stated[1] <= range.last_ns && stated[2] >= range.first_ns) {
+      chosen.push_back(chunk);
+    }
+  }
+  ReplayChunks(chosen, state_->schemas, state_->threads, visit);
+}
+
+const EventTotals& Capture::Totals() {
+  std::optional<EventTotals>& totals = state_->totals;
+  const size_t damaged = damage().size();
+  if (!totals && damaged == 0 && stored_bytes().events > kEventBytesWorthCounting) {
+    totals = state_->StatedTotals();
+  }
+  if (!totals || damaged != state_->damage_when_counted) {
+    EventTotals counted;
+    ForEachBatch([&](const Batch& batch, const Batch* /*next*/) { counted.Add(batch); });
+    totals = std::move(counted);
+    state_->damage_when_counted = damage().size();
+  }
+  return *totals;
+}
+
+std::optional<TimeRange> Capture::time_span() const {
+  const Recording& recording = state_->facts.recording;
+  TimeRange span{recording.start_ns.value_or(UINT64_MAX), recording.end_ns.value_or(0)};
+  for (const ChunkLocation& chunk : state_->chunks) {
+    span.first_ns = std::min(span.first_ns, chunk.member->name.arguments[1]);
+    span.last_ns = std::max(span.last_ns, chunk.member->name.arguments[2]);
+  }
+  if (span.first_ns > span.last_ns) return std::nullopt;
+  return span;
+}
+
+StoredBytes Capture::stored_bytes() const {
+  StoredBytes bytes;
+  for (const auto& segment : state_->segments) {
+    const uint64_t file_size = segment->store().file().size();
+    bytes.total += file_size;
+    for (const Member& member : segment->store().members()) {
+      const MemberKind kind = member.name.kind;
+      const uint64_t size = std::min(member.entry.size, file_size - member.entry.offset);
+      if (kind == MemberKind::kEvents) bytes.events += size;
+      if (kind == MemberKind::kHistory) bytes.history += size;
+      if (kind == MemberKind::kSymbols) bytes.symbols += size;
+      if (kind == MemberKind::kObject || kind == MemberKind::kPart) bytes.objects += size;
+    }
+  }
+  return bytes;
+}
+
+size_t Capture::Verify() {
+  Symbols();
+  Snapshots();
+  ForEachBatch([](const Batch& /*batch*/, const Batch* /*next*/) {});
+  size_t count = 0;
+  for (const auto& segment : state_->segments) {
+    segment->VerifyPartsAndUnknown();
+    count += 1 + segment->store().members().size();
+  }
+  return count;
+}
+
+void Capture::ForEachMember(
+    const std::function<void(std::string_view name, std::string_view stored)>& visit) {
+  for (const auto& segment : state_->segments) {
+    for (const Member& member : segment->store().members()) {
+      if (!member.damaged) visit(member.entry.name, segment->store().ReadStored(member));
+    }
+  }
+}
+
+uint64_t Capture::lost_events() const {
+  uint64_t count = 0;
+  for (const History::TimedLoss& loss : history().losses()) count += loss.loss.count.value_or(0);
+  return count;
+}
+
+bool Capture::has_loss() const { return !history().losses().empty(); }
+
+const std::vector<Damage>& Capture::damage() const {
+  std::vector<Damage> all;
+  for (const auto& segment : state_->segments) {
+    const std::vector<Damage>& found = segment->store().damage();
+    all.insert(all.end(), found.begin(), found.end());
+  }
+  // Damage only grows. Leaving an unchanged list alone keeps the caller's iterators valid.
+  if (all.size() != state_->damage.size()) state_->damage = std::move(all);
+  return state_->damage;
+}
+
+bool Capture::complete() const {
+  const std::vector<Notice> all = notices();
+  return std::none_of(all.begin(), all.end(), [](const Notice& notice) {
+    return notice.kind == "cut" || notice.kind == "damaged" || notice.kind == "input_damaged";
+  });
+}
+
+std::vector<Notice> Capture::notices() const {
+  std::vector<Notice> notices = facts().recording.notices;
+  for (const auto& segment : state_->segments) {
+    if (segment->input_damage()) notices.push_back(*segment->input_damage());
+    if (!segment->has_end()) notices.push_back(CutNotice(segment->store()));
+  }
+  AddDamageNotices(damage(), notices);
+  notices.insert(notices.end(), state_->gaps.begin(), state_->gaps.end());
+  if (has_loss()) notices.push_back(LossNotice(history().losses()));
+  const std::optional<EventTotals> totals =
+      state_->totals ? state_->totals : state_->StatedTotals();
+  if (totals && totals->late != 0) notices.push_back(LateNotice(totals->late));
+  return notices;
+}
+
+}  // namespace kmem

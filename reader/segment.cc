@@ -1,0 +1,165 @@
+#include "kmem/reader/segment.h"
+
+#include <algorithm>
+#include <map>
+
+#include "kmem/format/history_codec.h"
+#include "kmem/format/limits.h"
+#include "kmem/format/text.h"
+
+namespace kmem {
+namespace {
+
+// Each is read when the file is opened.
+bool IsDescription(MemberKind kind) {
+  return kind == MemberKind::kFacts || kind == MemberKind::kSchemas ||
+         kind == MemberKind::kLayout || kind == MemberKind::kObject || kind == MemberKind::kEnd;
+}
+
+void CheckPartSize(const Member& part, const std::string& content) {
+  const uint64_t start = part.name.arguments[1];
+  const uint64_t end = part.name.arguments[2];
+  if (end < start || end - start != content.size()) {
+    throw Error("its size is not what its name states");
+  }
+}
+
+}  // namespace
+
+Segment::Segment(Input input)
+    : store_(std::move(input.file)), input_damage_(std::move(input.damage)) {
+  DescriptionBudget budget(store_.file().name());
+  for (Member& member : store_.members()) {
+    if (!IsDescription(member.name.kind)) continue;
+    Read(member, [&](std::string& content) {
+      budget.Add(content.size());
+      ReadDescription(member, content);
+    });
+    budget.Check();
+  }
+  IndexObjects();
+}
+
+bool Segment::has_end() const {
+  if (store_.members().empty()) return false;
+  const Member& last = store_.members().back();
+  return last.name.kind == MemberKind::kEnd &&
+         last.entry.size <= store_.file().size() - last.entry.offset;
+}
+
+bool Segment::Read(Member& member, const std::function<void(std::string& content)>& use) {
+  if (member.damaged) return false;
+  try {
+    std::string content;
+    decompressor_.Decompress(store_.ReadStored(member), limits::kMemberBytes, content);
+    use(content);
+    return true;
+  } catch (const Error& error) {
+    store_.MarkDamaged(member, error.what());
+    return false;
+  }
+}
+
+void Segment::ReadDescription(Member& member, const std::string& content) {
+  const auto add_schemas = [this](std::vector<Schema> schemas) {
+    for (Schema& schema : schemas) schemas_.Add(std::move(schema));
+  };
+  switch (member.name.kind) {
+    case MemberKind::kFacts:
+      facts_ = DecodeJson<Facts>(content);
+      break;
+    case MemberKind::kSchemas:
+      add_schemas(DecodeJson<SchemaList>(content).schemas);
+      break;
+    case MemberKind::kLayout:
+      page_layout_ = DecodeJson<PageLayout>(content);
+      break;
+    case MemberKind::kObject:
+      objects_.push_back({.info = DecodeJson<ObjectInfo>(content), .number = member.name.number});
+      break;
+    default: {
+      auto end = DecodeJson<EndMember>(content);
+      add_schemas(std::move(end.schemas));
+      facts_ = std::move(end.facts);
+      if (end.page_layout) page_layout_ = std::move(end.page_layout);
+      stated_totals_ = std::move(end.totals);
+      stated_history_members_ = end.history_members;
+    }
+  }
+}
+
+void Segment::IndexObjects() {
+  std::map<uint64_t, StoredObject*> by_number;
+  for (StoredObject& object : objects_) by_number[object.number] = &object;
+  for (Member& member : store_.members()) {
+    if (member.name.kind != MemberKind::kPart) continue;
+    const auto object = by_number.find(member.name.arguments[0]);
+    if (object == by_number.end() || member.damaged ||
+        member.name.arguments[2] > object->second->info.size) {
+      continue;
+    }
+    std::vector<Member*>& parts = object->second->parts;
+    if (member.name.arguments[1] == (parts.empty() ? 0 : parts.back()->name.arguments[2])) {
+      parts.push_back(&member);
+    }
+  }
+}
+
+void Segment::ReadHistory(const std::function<void(const HistoryRecord&)>& add) {
+  uint64_t sequence = 0;
+  uint64_t time_ns = 0;
+  uint64_t last_number = 0;
+  for (Member& member : store_.members()) {
+    HistoryMember history;
+    if (member.name.kind != MemberKind::kHistory ||
+        !Read(member, [&](std::string& content) { history = DecodeHistory(content); })) {
+      continue;
+    }
+    if (history.sequence != sequence) add({time_ns, Gap{}});
+    for (const HistoryRecord& record : history.records) {
+      add(record);
+      time_ns = std::max(time_ns, record.time_ns);
+    }
+    sequence = history.sequence + 1;
+    last_number = member.name.number;
+  }
+  // Only chunks that were written after the missing records can be affected by them.
+  const uint64_t doubtful = store_.last_doubtful_history();
+  const bool missing =
+      stated_history_members_ ? *stated_history_members_ != sequence : doubtful > last_number;
+  const bool events_follow =
+      std::any_of(store_.members().begin(), store_.members().end(), [&](const Member& member) {
+        return member.name.kind == MemberKind::kEvents && member.name.number > last_number;
+      });
+  if (missing && events_follow) add({time_ns, Gap{}});
+}
+
+std::optional<std::string> Segment::ReadObject(const StoredObject& object) {
+  if (!object.whole()) return std::nullopt;
+  std::string bytes;
+  for (Member* part : object.parts) {
+    const bool intact = Read(*part, [&](std::string& content) {
+      CheckPartSize(*part, content);
+      bytes += content;
+    });
+    if (!intact) return std::nullopt;
+  }
+  return bytes;
+}
+
+void Segment::VerifyPartsAndUnknown() {
+  for (Member& member : store_.members()) {
+    if (member.name.kind == MemberKind::kUnknown) Read(member, [](std::string& /*content*/) {});
+    if (member.name.kind == MemberKind::kPart) {
+      Read(member, [&](std::string& content) { CheckPartSize(member, content); });
+    }
+  }
+}
+
+void DescriptionBudget::Check() const {
+  if (bytes_ <= limits::kDescriptionBytes) return;
+  throw Error(name_ + ": its description passes the limit of " +
+              FormatSize(limits::kDescriptionBytes) + "; read fewer segments at a time");
+}
+
+}  // namespace kmem

@@ -1,0 +1,196 @@
+#include "kmem/writer/capture_writer.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "kmem/format/chunk.h"
+#include "kmem/format/compression.h"
+#include "kmem/format/history.h"
+#include "kmem/format/history_codec.h"
+#include "kmem/format/json_members.h"
+#include "kmem/format/limits.h"
+#include "kmem/format/member.h"
+#include "kmem/writer/tar_writer.h"
+
+namespace kmem {
+namespace {
+
+constexpr size_t kFewestRecordsBetweenCheckpoints = 4096;
+
+int CompressionLevel(CaptureWriter::Effort effort) {
+  switch (effort) {
+    case CaptureWriter::Effort::kScratch:
+      return -5;
+    case CaptureWriter::Effort::kRecording:
+      return 3;
+    case CaptureWriter::Effort::kArchive:
+      break;
+  }
+  return 9;
+}
+
+}  // namespace
+
+struct CaptureWriter::State {
+  State(int fd, std::string name, Effort effort)
+      : tar(fd, std::move(name)), level(CompressionLevel(effort)) {}
+
+  TarWriter tar;
+  Compressor compressor;
+  int level;
+  uint64_t next_number = 0;
+
+  EndMember end;  // All but its schemas.
+  SchemaSet schemas;
+  bool stays_cut = false;
+  uint64_t lost_events = 0;
+  std::map<uint64_t, uint64_t> object_bytes;  // By the number of the object's member.
+
+  History history;
+  uint64_t history_time_ns = 0;
+  size_t checkpoint_records = 0;
+
+  uint64_t Write(MemberKind kind, std::vector<uint64_t> arguments,
+                 std::span<const std::string_view> pieces) {
+    if (next_number >= limits::kMembers) {
+      throw Error(fmt::format("{}: has reached the limit of {} members; record with --rotate",
+                              tar.name(), limits::kMembers));
+    }
+    tar.Add(MemberName{next_number, kind, std::move(arguments)}.ToString(),
+            compressor.Compress(pieces, level));
+    return next_number++;
+  }
+
+  uint64_t Write(MemberKind kind, std::vector<uint64_t> arguments, std::string_view content) {
+    return Write(kind, std::move(arguments), std::span(&content, 1));
+  }
+
+  void WriteHistory(std::span<const HistoryRecord> records) {
+    while (!records.empty()) {
+      const auto some = records.first(std::min(records.size(), limits::kMemberRecords / 8));
+      Write(MemberKind::kHistory, {}, EncodeHistory(end.history_members, some));
+      ++end.history_members;
+      records = records.subspan(some.size());
+    }
+  }
+
+  // Spacing them by their own size keeps checkpoints to a third of the history at most.
+  void CheckpointIfDue() {
+    if (history.records_since_compaction() <
+        std::max(kFewestRecordsBetweenCheckpoints, 2 * checkpoint_records)) {
+      return;
+    }
+    const std::vector<HistoryRecord> checkpoint = history.Restate(history_time_ns);
+    WriteHistory(checkpoint);
+    checkpoint_records = checkpoint.size();
+    history.Compact();
+  }
+};
+
+CaptureWriter::CaptureWriter(int fd, std::string name, Effort effort)
+    : state_(std::make_unique<State>(fd, std::move(name), effort)) {
+  state_->tar.Add(MemberName{state_->next_number++, MemberKind::kMark}.ToString(),
+                  EncodeJson(Mark{}));
+}
+
+CaptureWriter::~CaptureWriter() = default;
+
+void CaptureWriter::SetFacts(const Facts& facts) {
+  state_->Write(MemberKind::kFacts, {}, EncodeJson(facts));
+  state_->end.facts = facts;
+}
+
+void CaptureWriter::SetPageLayout(const PageLayout& layout) {
+  state_->Write(MemberKind::kLayout, {}, EncodeJson(layout));
+  state_->end.page_layout = layout;
+}
+
+void CaptureWriter::AddSchemas(std::span<const Schema> schemas) {
+  if (schemas.empty()) return;
+  for (const Schema& schema : schemas) state_->schemas.Add(schema);
+  state_->Write(MemberKind::kSchemas, {}, EncodeJson(SchemaList{{schemas.begin(), schemas.end()}}));
+}
+
+void CaptureWriter::AddSymbols(const SymbolListing& listing) {
+  if (listing.symbols.empty()) return;
+  state_->Write(MemberKind::kSymbols, {listing.time_ns}, listing.symbols.ToText());
+}
+
+void CaptureWriter::AddSnapshot(const Snapshot& snapshot) {
+  state_->Write(MemberKind::kSnapshot, {}, EncodeJson(snapshot));
+}
+
+void CaptureWriter::AddHistory(std::span<const HistoryRecord> records) {
+  state_->WriteHistory(records);
+  for (const HistoryRecord& record : records) {
+    state_->history.Add(record);
+    state_->history_time_ns = std::max(state_->history_time_ns, record.time_ns);
+    if (const auto* loss = std::get_if<Loss>(&record.what)) {
+      state_->lost_events += loss->count.value_or(0);
+    }
+  }
+  state_->CheckpointIfDue();
+}
+
+void CaptureWriter::AddEvents(const Batch& batch) {
+  if (batch.events.empty()) return;
+  const std::vector<std::string> pieces = EncodeChunk(batch, state_->schemas);
+  state_->Write(MemberKind::kEvents,
+                {batch.events.size(), batch.events.front().time_ns, batch.events.back().time_ns},
+                std::vector<std::string_view>(pieces.begin(), pieces.end()));
+  state_->end.totals.Add(batch);
+}
+
+uint64_t CaptureWriter::BeginObject(const ObjectInfo& info) {
+  return state_->Write(MemberKind::kObject, {}, EncodeJson(info));
+}
+
+void CaptureWriter::AddObjectPart(uint64_t handle, std::string_view bytes) {
+  uint64_t& stored = state_->object_bytes[handle];
+  state_->Write(MemberKind::kPart, {handle, stored, stored + bytes.size()}, bytes);
+  stored += bytes.size();
+}
+
+void CaptureWriter::Finish() {
+  if (!state_->stays_cut) {
+    state_->end.schemas = state_->schemas.all();
+    state_->Write(MemberKind::kEnd, {}, EncodeJson(state_->end));
+  }
+  state_->tar.Close();
+}
+
+void CaptureWriter::CopyMember(std::string_view name, std::string_view stored) {
+  const std::optional<MemberName> member = MemberName::Parse(name);
+  if (!member || member->number < state_->next_number) {
+    throw Error(fmt::format("{}: the member {} is out of order", state_->tar.name(), name));
+  }
+  // Members that are missing keep their numbers, so that the damage stays visible.
+  state_->next_number = member->number;
+  state_->stays_cut = member->kind != MemberKind::kEnd;
+  std::string content;
+  if (member->kind == MemberKind::kEnd || member->kind == MemberKind::kHistory) {
+    Decompressor().Decompress(stored, limits::kMemberBytes, content);
+  }
+  if (member->kind == MemberKind::kEnd) {
+    state_->end = DecodeJson<EndMember>(content);
+    for (const Schema& schema : state_->end.schemas) state_->schemas.Add(schema);
+    return;
+  }
+  if (member->kind == MemberKind::kHistory) {
+    state_->end.history_members = DecodeHistory(content).sequence + 1;
+  }
+  state_->tar.Add(std::string(name), stored);
+  ++state_->next_number;
+}
+
+std::vector<HistoryRecord> CaptureWriter::RestateHistory() const {
+  return state_->history.Restate(state_->history_time_ns);
+}
+
+const EventTotals& CaptureWriter::totals() const { return state_->end.totals; }
+uint64_t CaptureWriter::lost_events() const { return state_->lost_events; }
+uint64_t CaptureWriter::bytes_written() const { return state_->tar.bytes_written(); }
+
+}  // namespace kmem
