@@ -4,6 +4,12 @@ if(NOT GTest_FOUND)
   return()
 endif()
 
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_options(test_support PRIVATE -O0)
+target_link_libraries(test_support PUBLIC kmem::writer kmem::analysis fmt::fmt)
+
 # One program for each folder. Optimising test bodies would triple their build time for nothing.
 function(kmem_test folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
@@ -12,9 +18,8 @@ function(kmem_test folder)
   endif()
   string(REPLACE "/" "_" name ${folder}_test)
   add_executable(${name} ${sources})
-  target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_options(${name} PRIVATE -O0)
-  target_link_libraries(${name} PRIVATE GTest::gtest_main fmt::fmt ${ARGN})
+  target_link_libraries(${name} PRIVATE GTest::gtest_main test_support ${ARGN})
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()
 
