@@ -114,7 +114,7 @@ class LifetimeEngine::Impl {
     }
     const bool chosen =
         task.chosen && (inputs_.filter.cpus.empty() || inputs_.filter.AcceptsCpu(event.cpu));
-    if (options_.every_event && chosen) {
+    if (options_.every_event && (chosen || options_.unchosen_events)) {
       for (LifetimeObserver* observer : observers_) observer->OnEvent(*batch_, event);
     }
     const uint64_t address = plan.fixed_address.value_or(event.address);

@@ -103,6 +103,7 @@ struct LifetimeOptions {
   bool tasks = false;  // Fills Allocation::task.
   bool stacks = false;
   bool every_event = false;
+  bool unchosen_events = false;  // OnEvent also hears of the tasks and CPUs that are not chosen.
 };
 
 }  // namespace kmem
