@@ -1,6 +1,7 @@
 #include "kmem/cli/render/render.h"
 
 #include "kmem/cli/render/csv_renderer.h"
+#include "kmem/cli/render/escape.h"
 #include "kmem/cli/render/json_renderer.h"
 #include "kmem/cli/render/output.h"
 #include "kmem/cli/render/text_renderer.h"
@@ -21,6 +22,10 @@ void Render(const Report& report, OutputFormat format, std::FILE* out) {
       break;
   }
   output.Flush();
+  if (format != OutputFormat::kCsv) return;
+  for (const Notice& notice : report.notices) {
+    static_cast<void>(std::fputs((EscapeForTerminal(NoticeText(notice)) + "\n").c_str(), stderr));
+  }
 }
 
 }  // namespace kmem

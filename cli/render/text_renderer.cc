@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include <fmt/core.h>
@@ -250,8 +251,9 @@ std::string CellText(const Value& value, Unit unit) {
 }
 
 bool IsWarning(const Notice& notice) {
-  return notice.kind == "cut" || notice.kind == "damaged" || notice.kind == "input_damaged" ||
-         notice.kind == "lost";
+  constexpr std::array<std::string_view, 6> kKinds = {"cut",  "damaged",     "input_damaged",
+                                                      "lost", "segment_gap", "unreliable"};
+  return std::find(kKinds.begin(), kKinds.end(), notice.kind) != kKinds.end();
 }
 
 std::string NoticeText(const Notice& notice) {

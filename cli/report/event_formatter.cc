@@ -118,9 +118,11 @@ void EventFormatter::AppendText(std::string& out, const Batch& batch, const Even
                                 const EventDetails& details) {
   const KmemFields& fields = details.fields;
   AppendTracePrefix(out, event, details);
-  if (details.page) out += TracePage(*details.page, replay_.capture().facts().target);
   bool site_shown = false;
   for (uint32_t i = 0; i < details.schema.fields.size(); ++i) {
+    if (details.page && i == (fields.pfn ? fields.pfn : fields.page)) {
+      out += TracePage(*details.page, replay_.capture().facts().target);
+    }
     if (i == fields.pfn || i == fields.page) continue;
     const std::string& name = details.schema.fields[i].name;
     const bool is_site =

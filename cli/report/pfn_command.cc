@@ -47,7 +47,7 @@ class PfnCommand : public View {
 };
 
 const bool kPfnRegistered = Register<PfnCommand>(
-    {"pfn", 110, "[FILE...] VALUE",
+    {"pfn", 100, "[FILE...] VALUE",
      "Convert among pfn, struct page and physical address, and list the page's history",
      "kmem-report pfn capture.kmem 0x6935\n"
      "kmem-report pfn capture.kmem fffff3fe401a4d40\n"

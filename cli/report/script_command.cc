@@ -26,7 +26,7 @@ class ScriptCommand : public View {
 };
 
 const bool kScriptRegistered = Register<ScriptCommand>(
-    {"script", 50, "[FILE...]", "List every event, as the kernel's trace or as JSON lines",
+    {"script", 45, "[FILE...]", "List every event, as the kernel's trace or as JSON lines",
      "kmem-report script capture.kmem\n"
      "kmem-report script --json -e mm_page_alloc capture.kmem\n"
      "kmem-report script --no-stacks --callsite 'ext4_*' capture.kmem"});

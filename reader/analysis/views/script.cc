@@ -29,49 +29,46 @@ class ChosenLifetimeEvents : public LifetimeObserver {
 
   void OnEvent(const Batch& batch, const Event& event) override {
     batch_ = &batch;
-    event_ = event;
+    event_ = &event;
   }
-  void OnAllocate(const Allocation& allocation, const Origin& /*origin*/) override {
-    PassIfCurrent(allocation.time_ns, allocation.cpu);
-  }
-  void OnFailure(const Allocation& attempt, const Origin& /*origin*/) override {
-    PassIfCurrent(attempt.time_ns, attempt.cpu);
-  }
+  void OnAllocate(const Allocation& /*allocation*/, const Origin& /*origin*/) override { Pass(); }
+  void OnFailure(const Allocation& /*attempt*/, const Origin& /*origin*/) override { Pass(); }
   void OnFree(const Allocation& /*allocation*/, const Origin& /*origin*/, const Free& free,
               Portion /*portion*/) override {
-    if (!free.inferred()) PassIfCurrent(free.time_ns, free.cpu);
+    if (!free.inferred()) Pass();
   }
 
  private:
-  // A free applies even if the task and CPU filters hid its event from OnEvent.
-  void PassIfCurrent(uint64_t time_ns, uint32_t cpu) {
-    if (batch_ == nullptr || event_.time_ns != time_ns || event_.cpu != cpu) return;
-    pass_(*std::exchange(batch_, nullptr), event_);
+  // Once, though one free may end several blocks.
+  void Pass() {
+    if (event_ != nullptr) pass_(*batch_, *std::exchange(event_, nullptr));
   }
 
   std::function<void(const Batch&, const Event&)> pass_;
   const Batch* batch_ = nullptr;
-  Event event_;
+  const Event* event_ = nullptr;
 };
 
-template <typename Pass>
-void ForEachFilteredEvent(Replay& replay, const Pass& pass) {
+bool FilterAcceptsEvent(Replay& replay, const Task& task, const Event& event) {
   const Filter& filter = replay.filter();
-  const bool by_task = !filter.pids.empty() || !filter.comms.empty();
+  if (!filter.time.Contains(event.time_ns) || !filter.AcceptsCpu(event.cpu)) return false;
+  if (filter.pids.empty() && filter.comms.empty()) return true;
   Catalog& catalog = replay.catalog();
-  const auto accepts_task = [&](const Task& task, uint64_t time_ns) {
-    return !by_task || filter.AcceptsTask(catalog.task(catalog.TaskAt(task, time_ns)));
+  return filter.AcceptsTask(catalog.task(catalog.TaskAt(task, event.time_ns)));
+}
+
+// Tracepoints that the engine has no use for still name pages, call sites and flags the same way.
+void FindFamiliarFields(const Schema& schema, KmemFields& fields) {
+  const auto integer = [&schema](std::string_view name) {
+    const std::optional<uint32_t> index = schema.FieldIndex(name);
+    return index && schema.fields[*index].is_integer() ? index : std::nullopt;
   };
-  replay.capture().ForEachBatch(
-      [&](const Batch& batch, const Batch* /*next*/) {
-        for (const Event& event : batch.events) {
-          if (filter.time.Contains(event.time_ns) && filter.AcceptsCpu(event.cpu) &&
-              accepts_task(batch.tasks[event.task], event.time_ns)) {
-            pass(batch, event);
-          }
-        }
-      },
-      filter.time);
+  fields.call_site = integer("call_site");
+  fields.gfp_flags = integer("gfp_flags");
+  fields.order = integer("order");
+  fields.pfn = integer("pfn");
+  fields.page = integer("page");
+  if (fields.page && !schema.fields[*fields.page].is_pointer) fields.page.reset();
 }
 
 Value ArrayFieldValue(std::string_view bytes, bool is_signed) {
@@ -95,15 +92,19 @@ void ForEachChosenEvent(Replay& replay, const EventChoice& choice, const EventVi
     wanted[schema.id] = EventNameMatches(choice.events, schema.name);
   }
   const auto pass = [&](const Batch& batch, const Event& event) {
-    if (batch.tasks[event.task].other && !choice.other_tasks) return;
-    if (wanted.at(batch.shapes[event.shape].schema) && !visit(batch, event)) throw EnoughEvents();
+    const Task& task = batch.tasks[event.task];
+    if ((task.other && !choice.other_tasks) || !wanted.at(batch.shapes[event.shape].schema)) return;
+    if (FilterAcceptsEvent(replay, task, event) && !visit(batch, event)) throw EnoughEvents();
   };
   try {
     if (replay.filter().NarrowsOrigins()) {
       ChosenLifetimeEvents observer(pass);
-      replay.Run({&observer}, {.every_event = true});
+      replay.Run({&observer}, {.every_event = true, .unchosen_events = true});
     } else {
-      ForEachFilteredEvent(replay, pass);
+      const auto pass_all = [&pass](const Batch& batch, const Batch* /*next*/) {
+        for (const Event& event : batch.events) pass(batch, event);
+      };
+      replay.capture().ForEachBatch(pass_all, replay.filter().time);
     }
   } catch (const EnoughEvents&) {
     return;
@@ -115,7 +116,9 @@ const Schema& EventExplainer::SchemaOf(const Batch& batch, const Event& event) c
 }
 
 const KmemFields& EventExplainer::FieldsOf(const Schema& schema) {
-  return fields_.try_emplace(schema.id, schema).first->second;
+  const auto [at, added] = fields_.try_emplace(schema.id, schema);
+  if (added && at->second.role == EventRole::kOther) FindFamiliarFields(schema, at->second);
+  return at->second;
 }
 
 std::optional<PageIdentity> EventExplainer::PageOf(const Batch& batch, const Event& event) {

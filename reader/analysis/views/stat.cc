@@ -186,7 +186,7 @@ class StatBuilder {
       const Origin& origin = catalog_.origin(id);
       std::vector<Value>& row = table.rows.emplace_back();
       row.reserve(table.columns.size());
-      if (by_address) AddPageCells(row, address);
+      if (by_address) AddPageCells(row, address, origin);
       AddCallerCells(row, id);
       row.insert(row.end(),
                  {usage.hits, PageBytesCell(target_, usage.bytes_allocated), origin.order,
@@ -196,9 +196,9 @@ class StatBuilder {
     return table;
   }
 
-  void AddPageCells(std::vector<Value>& row, uint64_t address) const {
+  void AddPageCells(std::vector<Value>& row, uint64_t address, const Origin& origin) const {
     const std::optional<PageLayout>& layout = replay_.capture().page_layout();
-    if (totals_.pages_by_pointer) {
+    if (origin.by_pointer) {
       row.insert(row.end(), {Value(), HexCell(address)});
     } else {
       row.insert(row.end(), {address, HexCell(layout ? layout->PfnToPage(address) : std::nullopt)});
