@@ -231,10 +231,7 @@ class Checker : public LifetimeObserver {
     if (!replay_.Recorded(EventRole::kKmalloc) || !replay_.Recorded(EventRole::kCacheAlloc)) {
       return "a kind of allocation was not recorded";
     }
-    if (replay_.filter().NarrowsAnything()) return "the filter may hide an allocation";
-    if (replay_.capture().facts().recording.scope.other_tasks) {
-      return "another task may have allocated it";
-    }
+    
     return std::nullopt;
   }
 

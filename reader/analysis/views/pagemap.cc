@@ -75,7 +75,7 @@ class PagemapObserver : public PagemapAnalysis {
 
   void OnFree(const Allocation& allocation, const Origin& origin, const Free& free,
               Portion portion) override {
-    if (origin.order <= block_.order) return;
+    if (origin.order <= block_.order || origin.by_pointer) return;
     const AllocationKey key{allocation.address, allocation.time_ns};
     if (portion.last) {
       freed_pieces_.erase(key);
@@ -86,7 +86,7 @@ class PagemapObserver : public PagemapAnalysis {
   }
 
   void OnOutstanding(const Allocation& allocation, const Origin& origin, Portion portion) override {
-    if (origin.allocator() != Allocator::kPage) return;
+    if (origin.allocator() != Allocator::kPage || origin.by_pointer) return;
     if (origin.order <= block_.order) {
       AddPages(allocation.address >> block_.order, allocation.origin, portion.pages);
     } else {
