@@ -8,6 +8,7 @@
 
 #include "kmem/format/error.h"
 #include "kmem/writer/decode/ring_page.h"
+#include "kmem/writer/live/proc_scan.h"
 
 namespace kmem {
 namespace {
@@ -49,7 +50,7 @@ void FreePagesThroughPipes() {
 }
 
 std::string ThisThreadFilter() {
-  if (InInitialPidNamespace()) return fmt::format("common_pid == {}", gettid());
+  if (!InNestedPidNamespace()) return fmt::format("common_pid == {}", gettid());
   std::array<char, 17> comm{};
   prctl(PR_GET_NAME, comm.data());
   return fmt::format("comm == \"{}\"", comm.data());

@@ -218,10 +218,4 @@ std::string EventPath(std::string_view event, std::string_view file) {
   return path;
 }
 
-bool InInitialPidNamespace() {
-  constexpr ino_t kInitialInode = 0xeffffffc;  // The kernel's PROC_PID_INIT_INO.
-  struct stat status {};
-  return stat("/proc/self/ns/pid", &status) != 0 || status.st_ino == kInitialInode;
-}
-
 }  // namespace kmem

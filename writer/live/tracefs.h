@@ -53,9 +53,6 @@ class Tracefs {
 // "events/kmem/kmalloc/FILE" for "kmem:kmalloc".
 std::string EventPath(std::string_view event, std::string_view file);
 
-// Trace buffers and filters number tasks as the initial pid namespace does.
-bool InInitialPidNamespace();
-
 // Buffers and settings that no other user of tracing shares. It starts with tracing_on at 0 and
 // no event enabled. If the process is killed, the kernel stops it and frees its buffers, and the
 // next TraceInstance, of any process, removes what is left.

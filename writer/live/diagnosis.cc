@@ -1,0 +1,212 @@
+#include "kmem/writer/live/diagnosis.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "kmem/format/text.h"
+#include "kmem/io/file.h"
+#include "kmem/writer/live/btf.h"
+#include "kmem/writer/live/page_layout_probe.h"
+#include "kmem/writer/live/perf_backend.h"
+#include "kmem/writer/live/perf_probe.h"
+#include "kmem/writer/live/recording_plan.h"
+#include "kmem/writer/live/target_facts.h"
+#include "kmem/writer/live/tracefs_backend.h"
+#include "kmem/writer/objects/running_kernel.h"
+
+namespace kmem {
+namespace {
+
+using CheckStatus = KernelCheck::Status;
+
+KernelCheck CheckPassed(std::string detail) { return {.detail = std::move(detail)}; }
+
+// `message` is "cause; remedy", as errors are written.
+KernelCheck CheckFailed(std::string_view message, CheckStatus status = CheckStatus::kMissing) {
+  const size_t split = message.find("; ");
+  KernelCheck check{.status = status, .detail = std::string(message.substr(0, split))};
+  if (split != std::string_view::npos) check.remedy = message.substr(split + 2);
+  return check;
+}
+
+KernelCheck CheckLockdown() {
+  const std::optional<std::string> modes = TryReadFile("/sys/kernel/security/lockdown");
+  if (!modes) return CheckPassed("not shown by /sys/kernel/security");
+  if (modes->find("[confidentiality]") != std::string::npos) {
+    return CheckFailed(
+        "confidentiality lockdown closes tracefs, kprobes and kcore; boot with lockdown=integrity");
+  }
+  return CheckPassed(modes->find("[none]") != std::string::npos ? "off" : "integrity, which allows tracing");
+}
+
+KernelCheck CheckKernelSymbols(const KernelSymbols& symbols) {
+  if (symbols.hidden()) {
+    return CheckFailed(
+        "/proc/kallsyms shows only zeros; run as root after `sysctl kernel.kptr_restrict=1`");
+  }
+  if (symbols.empty()) {
+    return CheckFailed(
+        "there is no /proc/kallsyms; build the kernel with CONFIG_KALLSYMS=y, or report with -k "
+        "VMLINUX");
+  }
+  return CheckPassed(fmt::format("{} in /proc/kallsyms", symbols.size()));
+}
+
+KernelCheck CheckKernelBuildId() {
+  if (const std::optional<std::string> id = RunningKernelBuildId()) return CheckPassed(*id);
+  return CheckFailed(
+      "/sys/kernel/notes has none, so no vmlinux can be matched; mount sysfs, and link the kernel "
+      "with --build-id");
+}
+
+KernelCheck CheckSlabinfo() {
+  if (TryReadFile("/proc/slabinfo")) return CheckPassed("caches are listed at the start and end");
+  return CheckFailed(
+      "/proc/slabinfo cannot be read; run as root, on a kernel with CONFIG_SLUB_DEBUG=y");
+}
+
+class KernelDoctor {
+ public:
+  Diagnosis Run() {
+    Add("lockdown", CheckLockdown);
+    Add("tracefs", [&] { return FindTracefs(); });
+    Add("tracepoints", [&] { return ListTracepoints(); });
+    Add("perf_backend", [&] { return TryBackend(MakePerfBackend); });
+    Add("perf_stacks", [&] { return TryPerfStacks(); });
+    Add("tracefs_backend", [&] { return TryBackend(MakeTracefsBackend); });
+    Add("tracefs_stacks", [&] { return CheckTracefsStacks(); });
+    Add("flag_names", [&] { return CheckFlagNames(); });
+    Add("symbols", [&] { return CheckKernelSymbols(symbols_); });
+    Add("build_id", CheckKernelBuildId);
+    Add("slabinfo", CheckSlabinfo);
+    Add("page_layout", [&] { return TryPageLayout(); });
+    Add("boot_events", [&] { return CheckBootEvents(); });
+    if (Passed("tracefs_backend")) diagnosis_.backend = "tracefs";
+    if (Passed("perf_backend") && (Passed("perf_stacks") || !diagnosis_.backend)) {
+      diagnosis_.backend = "perf";
+    }
+    return std::move(diagnosis_);
+  }
+
+ private:
+  void Add(std::string name, const std::function<KernelCheck()>& check) {
+    try {
+      diagnosis_.checks.push_back(check());
+    } catch (const Error& error) {
+      diagnosis_.checks.push_back(CheckFailed(error.what()));
+    }
+    diagnosis_.checks.back().name = std::move(name);
+  }
+
+  bool Passed(std::string_view name) const {
+    return std::any_of(diagnosis_.checks.begin(), diagnosis_.checks.end(), [&](const auto& check) {
+      return check.name == name && check.status == CheckStatus::kOk;
+    });
+  }
+
+  void Require(std::string_view name) const {
+    if (!Passed(name)) throw Error(fmt::format("not tried; see {} above", name));
+  }
+
+  const Tracefs& tracefs() const {
+    if (!tracefs_) throw Error("not tried; see tracefs above");
+    return *tracefs_;
+  }
+
+  KernelCheck FindTracefs() {
+    tracefs_ = Tracefs::Find();
+    return CheckPassed(tracefs().name().starts_with('/') ? tracefs().name()
+                                                         : "not mounted, so it is mounted privately");
+  }
+
+  // The plan of a plain `record`, but for this process alone and with small buffers.
+  KernelCheck ListTracepoints() {
+    const RecordOptions options{
+        .pids = {getpid()}, .own_only = true, .buffer_bytes = uint64_t{64} << 10};
+    plan_ = MakeRecordingPlan(tracefs(), options, std::nullopt, ReadOnlineCpus());
+    std::string names;
+    for (const PlannedEvent& event : plan_.events) names += (names.empty() ? "" : " ") + event.name;
+    return CheckPassed(names);
+  }
+
+  KernelCheck TryBackend(decltype(MakePerfBackend)& make) {
+    Require("tracepoints");
+    const KernelTypes types = ReadKernelTypes();
+    const std::unique_ptr<Backend> backend = make(tracefs(), plan_, types.Lookup());
+    notices_ = backend->notices();
+    return CheckPassed(fmt::format("with the {} clock", backend->clock()));
+  }
+
+  KernelCheck TryPerfStacks() const {
+    Require("perf_backend");
+    if (PerfKernelStacksWork(tracefs())) return CheckPassed("kernel frames reach the callers");
+    return CheckFailed(
+        "few or no kernel frames; use --backend tracefs, which `record` then takes by itself",
+        CheckStatus::kLimited);
+  }
+
+  KernelCheck CheckTracefsStacks() const {
+    Require("tracefs_backend");
+    if (tracefs().HasEvent("ftrace:kernel_stack") && tracefs().Exists("options/stacktrace")) {
+      return CheckPassed("the kernel has the stacktrace option");
+    }
+    return CheckFailed("no stacktrace option; build the kernel with CONFIG_STACKTRACE=y");
+  }
+
+  KernelCheck CheckFlagNames() const {
+    if (!Passed("perf_backend")) Require("tracefs_backend");
+    if (std::none_of(notices_.begin(), notices_.end(),
+                     [](const Notice& notice) { return notice.kind == "KIND"; })) {
+      return CheckPassed("the formats name every GFP flag");
+    }
+    return CheckFailed(
+        "the formats leave GFP bits unresolved, so flags show in hex; build the kernel with "
+        "CONFIG_DEBUG_INFO_BTF=y",
+        CheckStatus::kLimited);
+  }
+
+  KernelCheck TryPageLayout() const {
+    const PageLayoutFinding finding = ProbePageLayout(tracefs(), symbols_);
+    KernelCheck check = CheckPassed("unknown");
+    if (finding.layout) {
+      const size_t ranges = finding.layout->ranges.size();
+      check.detail = fmt::format("by {}: struct page has {} bytes, in {} range{}",
+                                 finding.layout->source, finding.layout->struct_page_size, ranges,
+                                 ranges == 1 ? "" : "s");
+    }
+    if (!finding.notice) return check;
+    check.status = finding.layout ? CheckStatus::kLimited : CheckStatus::kMissing;
+    if (finding.layout) check.detail += ", for only a part of the RAM";
+    for (const PageLayoutFinding::Failure& failure : finding.failures) {
+      const KernelCheck way = CheckFailed(failure.reason);
+      check.detail += fmt::format("; {}", way.detail);
+      if (way.remedy) check.remedy = check.remedy ? *check.remedy + "; or " + *way.remedy : way.remedy;
+    }
+    return check;
+  }
+
+  KernelCheck CheckBootEvents() const {
+    const std::string command_line = TryReadFile("/proc/cmdline").value_or("");
+    if (command_line.find("trace_event=") != std::string::npos &&
+        tracefs().Read("set_event").find("kmem:") != std::string::npos) {
+      return CheckPassed("`record --boot` has events to take");
+    }
+    return CheckFailed(
+        "none, which only `record --boot` needs; boot with `trace_event=kmem:* trace_buf_size=16M "
+        "trace_clock=local`");
+  }
+
+  KernelSymbols symbols_ = ReadKernelSymbols();
+  std::optional<Tracefs> tracefs_;
+  RecordingPlan plan_;
+  std::vector<Notice> notices_;  // Of the last backend that could be made.
+  Diagnosis diagnosis_;
+};
+
+}  // namespace
+
+Diagnosis DiagnoseKernel() { return KernelDoctor().Run(); }
+
+}  // namespace kmem
