@@ -38,11 +38,11 @@ std::string ProbedWords(std::initializer_list<uint32_t> words, ByteOrder order =
 
 std::string MadeUpBtf(ByteOrder order) {
   const std::string strings("\0page\0___GFP_DMA_BIT\0PG_lru\0__GFP_WIDE\0", 39);
-  const std::string types = ProbedWords({1, 7U << 24, 0,                     // struct page;
-                                         0, 1U << 24, 4, 32,                 // int
-                                         1, 4U << 24 | 1, 56, 21, 2, 0,      // struct page {...}
-                                         0, 6U << 24 | 2, 4, 6, 3, 21, 4,    // enum
-                                         0, 19U << 24 | 1, 8, 28, 0, 1},     // A 64-bit enum.
+  const std::string types = ProbedWords({1, 7U << 24,      0,                 // struct page;
+                                         0, 1U << 24,      4,  32,            // int
+                                         1, 4U << 24 | 1,  56, 21, 2, 0,      // struct page {...}
+                                         0, 6U << 24 | 2,  4,  6,  3, 21, 4,  // enum
+                                         0, 19U << 24 | 1, 8,  28, 0, 1},     // A 64-bit enum.
                                         order);
   const auto size = static_cast<uint32_t>(types.size());
   const std::string magic(order == ByteOrder::kBig ? "\xeb\x9f\x01" : "\x9f\xeb\x01", 4);
@@ -67,15 +67,17 @@ TEST(Btf, CutOrMissingFileGivesNothing) {
 }
 
 TEST(RamSpan, ReachesFromTheFirstZoneToTheLast) {
-  EXPECT_EQ(ParseRamSpan("Node 0, zone DMA\n spanned 196608\n present 196000\n start_pfn: 262144\n"
-                         "Node 0, zone Normal\n spanned 0\n present 0\n start_pfn: 0\n"
-                         "Node 0, zone HighMem\n spanned 65536\n present 600\n start_pfn: 458752\n"),
-            (RamSpan{262144, 524288, 196600}));
+  EXPECT_EQ(
+      ParseRamSpan("Node 0, zone DMA\n spanned 196608\n present 196000\n start_pfn: 262144\n"
+                   "Node 0, zone Normal\n spanned 0\n present 0\n start_pfn: 0\n"
+                   "Node 0, zone HighMem\n spanned 65536\n present 600\n start_pfn: 458752\n"),
+      (RamSpan{262144, 524288, 196600}));
   EXPECT_EQ(ParseRamSpan(""), std::nullopt);
 }
 
 TEST(RamSpan, CutsAndJoinsRanges) {
-  PageLayout layout{32, "", {{0, 16, 0x1000}, {16, 16, 0x1200}, {32, 16, 0x9000}, {64, 16, 0xa000}}};
+  PageLayout layout{
+      32, "", {{0, 16, 0x1000}, {16, 16, 0x1200}, {32, 16, 0x9000}, {64, 16, 0xa000}}};
   FitLayoutToRam(layout, {4, 40, 36});
   EXPECT_EQ(layout.ranges, (std::vector<PageRange>{{4, 28, 0x1080}, {32, 8, 0x9000}}));
 }
@@ -106,7 +108,8 @@ std::string MadeUpKcore(std::string vmcoreinfo, const std::string& memory) {
   constexpr uint32_t kNoteAt = sizeof header + 2 * sizeof(Elf32_Phdr);
   return std::string(reinterpret_cast<const char*>(&header), sizeof header) +
          ProbedWords({PT_NOTE, kNoteAt, 0, 0, note_size, 0, 0, 0}) +
-         ProbedWords({PT_LOAD, kNoteAt + note_size, 0xc0000000, 0, size, size, 0, 0}) + note + memory;
+         ProbedWords({PT_LOAD, kNoteAt + note_size, 0xc0000000, 0, size, size, 0, 0}) + note +
+         memory;
 }
 
 std::vector<PageLayout> CandidatesOfKcore(const std::string& core, const RamSpan& ram) {
@@ -119,8 +122,8 @@ constexpr const char* kMadeUpSectionNote =
 
 // Sections of 256 MiB, of which 1 and 3 are there. An entry holds its array less its first pfn.
 std::string MadeUpSections() {
-  return ProbedWords({0, 0, (0xc1000000 - 0x10000 * 32) | 7, 0, 0, 0,
-                      (0xc0800000 - 0x30000 * 32) | 7, 0});
+  return ProbedWords(
+      {0, 0, (0xc1000000 - 0x10000 * 32) | 7, 0, 0, 0, (0xc0800000 - 0x30000 * 32) | 7, 0});
 }
 
 TEST(Kcore, ReadsEverySectionAndInfersTheirSize) {

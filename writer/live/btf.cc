@@ -139,4 +139,14 @@ KernelTypes ReadKernelTypes(const std::string& path) {
   }
 }
 
+EnumLookup RunningKernelEnums() {
+  return [types = std::optional<KernelTypes>()](
+             std::string_view name) mutable -> std::optional<int64_t> {
+    if (!types) types = ReadKernelTypes();
+    const auto found = types->enumerators.find(name);
+    if (found == types->enumerators.end()) return std::nullopt;
+    return static_cast<int64_t>(found->second);
+  };
+}
+
 }  // namespace kmem

@@ -38,7 +38,8 @@ KernelCheck CheckLockdown() {
     return CheckFailed(
         "confidentiality lockdown closes tracefs, kprobes and kcore; boot with lockdown=integrity");
   }
-  return CheckPassed(modes->find("[none]") != std::string::npos ? "off" : "integrity, which allows tracing");
+  return CheckPassed(
+      modes->find("[none]") != std::string::npos ? "off" : "integrity, which allows tracing");
 }
 
 KernelCheck CheckKernelSymbols(const KernelSymbols& symbols) {
@@ -117,8 +118,9 @@ class KernelDoctor {
 
   KernelCheck FindTracefs() {
     tracefs_ = Tracefs::Find();
-    return CheckPassed(tracefs().name().starts_with('/') ? tracefs().name()
-                                                         : "not mounted, so it is mounted privately");
+    return CheckPassed(tracefs().name().starts_with('/')
+                           ? tracefs().name()
+                           : "not mounted, so it is mounted privately");
   }
 
   // The plan of a plain `record`, but for this process alone and with small buffers.
@@ -133,8 +135,7 @@ class KernelDoctor {
 
   KernelCheck TryBackend(decltype(MakePerfBackend)& make) {
     Require("tracepoints");
-    const KernelTypes types = ReadKernelTypes();
-    const std::unique_ptr<Backend> backend = make(tracefs(), plan_, types.Lookup());
+    const std::unique_ptr<Backend> backend = make(tracefs(), plan_, RunningKernelEnums());
     notices_ = backend->notices();
     return CheckPassed(fmt::format("with the {} clock", backend->clock()));
   }
@@ -158,7 +159,7 @@ class KernelDoctor {
   KernelCheck CheckFlagNames() const {
     if (!Passed("perf_backend")) Require("tracefs_backend");
     if (std::none_of(notices_.begin(), notices_.end(),
-                     [](const Notice& notice) { return notice.kind == "KIND"; })) {
+                     [](const Notice& notice) { return notice.kind == "unresolved_flag_names"; })) {
       return CheckPassed("the formats name every GFP flag");
     }
     return CheckFailed(
@@ -172,9 +173,9 @@ class KernelDoctor {
     KernelCheck check = CheckPassed("unknown");
     if (finding.layout) {
       const size_t ranges = finding.layout->ranges.size();
-      check.detail = fmt::format("by {}: struct page has {} bytes, in {} range{}",
-                                 finding.layout->source, finding.layout->struct_page_size, ranges,
-                                 ranges == 1 ? "" : "s");
+      check.detail =
+          fmt::format("by {}: struct page has {} bytes, in {} range{}", finding.layout->source,
+                      finding.layout->struct_page_size, ranges, ranges == 1 ? "" : "s");
     }
     if (!finding.notice) return check;
     check.status = finding.layout ? CheckStatus::kLimited : CheckStatus::kMissing;
@@ -182,7 +183,8 @@ class KernelDoctor {
     for (const PageLayoutFinding::Failure& failure : finding.failures) {
       const KernelCheck way = CheckFailed(failure.reason);
       check.detail += fmt::format("; {}", way.detail);
-      if (way.remedy) check.remedy = check.remedy ? *check.remedy + "; or " + *way.remedy : way.remedy;
+      if (way.remedy)
+        check.remedy = check.remedy ? *check.remedy + "; or " + *way.remedy : way.remedy;
     }
     return check;
   }

@@ -23,8 +23,8 @@ std::string SelectedTraceClock(const Tracefs& files) {
 
 // All buffers together take at most a sixteenth of the RAM.
 uint64_t DefaultTraceBufferBytes(size_t cpus) {
-  const uint64_t ram = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) *
-                       static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
+  const uint64_t ram =
+      static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
   return std::clamp<uint64_t>(ram / 16 / cpus, uint64_t{256} << 10, uint64_t{8} << 20);
 }
 
@@ -32,11 +32,12 @@ void SizeTraceBuffer(const TraceBuffer& buffer) {
   const std::string kilobytes = std::to_string(std::max<uint64_t>(buffer.bytes_per_cpu >> 10, 1));
   buffer.files.Write("buffer_size_kb", "1");
   for (const uint32_t cpu : buffer.cpus) {
-    if (buffer.files.TryWrite(fmt::format("per_cpu/cpu{}/buffer_size_kb", cpu), kilobytes)) continue;
+    if (buffer.files.TryWrite(fmt::format("per_cpu/cpu{}/buffer_size_kb", cpu), kilobytes))
+      continue;
     const int error_number = errno;
-    throw SystemError(fmt::format("a trace buffer of {} for CPU {}",
-                                  FormatSize(buffer.bytes_per_cpu), cpu),
-                      error_number, "ask for a smaller one with -m");
+    throw SystemError(
+        fmt::format("a trace buffer of {} for CPU {}", FormatSize(buffer.bytes_per_cpu), cpu),
+        error_number, "ask for a smaller one with -m");
   }
 }
 
@@ -68,9 +69,9 @@ void EnablePlannedEvent(TraceBuffer& buffer, const PlannedEvent& planned) {
   const std::string event = planned.system + ":" + planned.name;
   if (!planned.filter.empty() &&
       !buffer.files.TryWrite(EventPath(event, "filter"), planned.filter)) {
-    throw UsageError(fmt::format("the kernel refuses the filter `{}` for {}; see the fields in {}/{}",
-                                 planned.filter, event, buffer.files.name(),
-                                 EventPath(event, "format")));
+    throw UsageError(
+        fmt::format("the kernel refuses the filter `{}` for {}; see the fields in {}/{}",
+                    planned.filter, event, buffer.files.name(), EventPath(event, "format")));
   }
   buffer.files.Write(EventPath(event, "enable"), "1");
   buffer.events.push_back(event);
@@ -98,9 +99,11 @@ void RequireInitialPidNamespace() {
 }
 
 void NoteBootClock(TraceBuffers& boot) {
-  if (boot.clock == "counter" || boot.clock == "uptime" || boot.clock.find('-') != std::string::npos) {
-    throw Error(fmt::format(
-        "the trace clock `{}` does not count nanoseconds; boot with trace_clock=local", boot.clock));
+  if (boot.clock == "counter" || boot.clock == "uptime" ||
+      boot.clock.find('-') != std::string::npos) {
+    throw Error(
+        fmt::format("the trace clock `{}` does not count nanoseconds; boot with trace_clock=local",
+                    boot.clock));
   }
   const std::string command_line = TryReadFile("/proc/cmdline").value_or("");
   if (boot.clock != "local" && command_line.find("trace_clock=") == std::string::npos) {
@@ -132,7 +135,8 @@ TraceBuffers MakePrivateBuffers(const Tracefs& tracefs, const RecordingPlan& pla
   }
   EnableTaskEvents(made.buffers.front());
   for (const PlannedEvent& event : plan.events) {
-    EnablePlannedEvent(NeedsSecondBuffer(event) ? made.buffers.back() : made.buffers.front(), event);
+    EnablePlannedEvent(NeedsSecondBuffer(event) ? made.buffers.back() : made.buffers.front(),
+                       event);
   }
   made.clock = SelectedTraceClock(made.buffers.front().files);
   return made;

@@ -105,7 +105,8 @@ bool TraceTasks::Follow(const Schema& schema, const EventParts& parts) {
 void TraceTasks::OnNewTask(const Schema& schema, const EventParts& parts) {
   const int32_t tid = TaskEventSubject(schema, parts);
   const int32_t parent_pid = ThreadOf(parts.task.tid).pid;
-  const bool is_thread = (TaskEventField(schema, parts, "clone_flags").value_or(0) & CLONE_THREAD) != 0;
+  const bool is_thread =
+      (TaskEventField(schema, parts, "clone_flags").value_or(0) & CLONE_THREAD) != 0;
   const int32_t pid = is_thread ? parent_pid : tid;
   threads_[tid] = {.pid = pid, .comm = TaskEventText(schema, parts, "comm")};
   Send({parts.time_ns, TaskFork{pid, tid, parent_pid, parts.task.tid}});
@@ -154,17 +155,21 @@ void TraceTasks::SendNewMappings(const EventParts& parts) {
   const int32_t pid = parts.task.pid;
   Thread& process = ThreadOf(pid);
   const uint64_t address = parts.user_stack.front();
-  const auto holds_address = [&](const auto& range) { return address - range.first < range.second; };
+  const auto holds_address = [&](const auto& range) {
+    return address - range.first < range.second;
+  };
   if (process.maps_read_in_drain == drains_ ||
       std::any_of(process.code.begin(), process.code.end(), holds_address)) {
     return;
   }
   process.maps_read_in_drain = drains_;
 
-  std::vector<HistoryRecord> records = DescribeProcess(pid, MappingChoice::kExecutable, parts.time_ns);
+  std::vector<HistoryRecord> records =
+      DescribeProcess(pid, MappingChoice::kExecutable, parts.time_ns);
   const auto disagrees = [&](const HistoryRecord& record) {
     const auto* name = std::get_if<TaskName>(&record.what);
-    return name != nullptr && name->tid == pid && !process.comm.empty() && name->comm != process.comm;
+    return name != nullptr && name->tid == pid && !process.comm.empty() &&
+           name->comm != process.comm;
   };
   const auto maps_address = [&](const HistoryRecord& record) {
     const auto* mapping = std::get_if<Mapping>(&record.what);

@@ -50,7 +50,8 @@ class TracefsBackend final : public Backend {
     // Our CLOCK_MONOTONIC is not the kernel's inside a time namespace.
     const uint64_t before_ns = ClockNs();
     const uint64_t kernel_ns = sources_.front().stream.Now();
-    on_our_clock_ = monotonic() && kernel_ns + kNsPerMs >= before_ns && kernel_ns <= ClockNs() + kNsPerMs;
+    on_our_clock_ =
+        monotonic() && kernel_ns + kNsPerMs >= before_ns && kernel_ns <= ClockNs() + kNsPerMs;
   }
 
   std::string name() const override { return "tracefs"; }
@@ -141,8 +142,7 @@ class TracefsBackend final : public Backend {
 
   void OpenSources(const TraceBuffer& buffer, const std::vector<uint32_t>& recorded_cpus) {
     // From Linux 6.8, each buffer has a page size of its own.
-    const size_t page_bytes =
-        ParseHeaderPage(buffer.files.Read("events/header_page")).page_bytes;
+    const size_t page_bytes = ParseHeaderPage(buffer.files.Read("events/header_page")).page_bytes;
     for (const uint32_t cpu : buffer.cpus) {
       sources_.push_back(
           {.stream = TraceStream(buffer.files, cpu),
