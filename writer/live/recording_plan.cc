@@ -48,16 +48,6 @@ std::vector<int32_t> ProcessesOfTasks(std::vector<int32_t> tasks) {
   return tasks;
 }
 
-// Reads BTF, which is large, only if some format has a name to resolve.
-EnumLookup LazyKernelEnums(std::optional<KernelTypes>& types) {
-  return [&types](std::string_view name) -> std::optional<int64_t> {
-    if (!types) types = ReadKernelTypes();
-    const auto found = types->enumerators.find(name);
-    if (found == types->enumerators.end()) return std::nullopt;
-    return static_cast<int64_t>(found->second);
-  };
-}
-
 // Null if it cannot be had.
 std::unique_ptr<Backend> TryTracefsBackend(const Tracefs& tracefs, const RecordingPlan& plan,
                                            const EnumLookup& enums) {
@@ -114,8 +104,7 @@ RecordingPlan MakeRecordingPlan(const Tracefs& tracefs, const RecordOptions& opt
 
 std::unique_ptr<Backend> ChooseBackend(const Tracefs& tracefs, const RecordingPlan& plan,
                                        BackendChoice choice, std::vector<Notice>& notices) {
-  std::optional<KernelTypes> types;
-  const EnumLookup enums = LazyKernelEnums(types);
+  const EnumLookup enums = RunningKernelEnums();
   if (choice == BackendChoice::kTracefs) return MakeTracefsBackend(tracefs, plan, enums);
   const bool may_switch = choice == BackendChoice::kAutomatic;
 
