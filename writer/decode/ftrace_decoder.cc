@@ -126,12 +126,6 @@ struct FtraceDecoder::State {
     return true;
   }
 
-  static void TakeFrames(std::string_view& bytes, size_t count, std::vector<uint64_t>& frames) {
-    frames.resize(count);
-    bytes.remove_suffix(8 * count);
-    if (count != 0) std::memcpy(frames.data(), bytes.data() + bytes.size(), 8 * count);
-  }
-
   void Emit(const RecordSorter::Record& record) {
     const uint32_t cpu = record.tag & ~(kLossTag | kStacksTag);
     std::string_view bytes = record.bytes;
@@ -146,8 +140,8 @@ struct FtraceDecoder::State {
       bytes.remove_suffix(sizeof trailer);
       std::memcpy(&trailer, bytes.data() + bytes.size(), sizeof trailer);
     }
-    TakeFrames(bytes, trailer.user_frames, parts.user_stack);
-    TakeFrames(bytes, trailer.kernel_frames, parts.kernel_stack);
+    TakeTrailingFrames(bytes, trailer.user_frames, parts.user_stack);
+    TakeTrailingFrames(bytes, trailer.kernel_frames, parts.kernel_stack);
     const TracepointFormat& format = *types[Load<uint16_t>(bytes.data(), order)].event;
     if (!format.Decode(bytes, parts)) {
       ++counts.malformed_records;

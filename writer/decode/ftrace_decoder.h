@@ -17,8 +17,8 @@ namespace kmem {
 // with an interrupt's events between; here it joins its event.
 class FtraceDecoder {
  public:
-  // Sees each event in time order, with task.tid set and task.pid unknown. It may change the
-  // parts and add history to the collector. The event is kept if it returns true.
+  // Sees each event in time order, with task.pid unknown unless it has a user stack. It may change
+  // the parts and add history to the collector. The event is kept if it returns true.
   using Inspector = std::function<bool(const Schema&, EventParts&)>;
 
   struct Counts {

@@ -116,4 +116,10 @@ void RecordSorter::Release(uint64_t watermark_ns) {
   while (state_->heap.HasRecordBy(watermark_ns)) state_->ConsumeEarliest();
 }
 
+void TakeTrailingFrames(std::string_view& bytes, size_t count, std::vector<uint64_t>& frames) {
+  frames.resize(count);
+  bytes.remove_suffix(8 * count);
+  if (count != 0) std::memcpy(frames.data(), bytes.data() + bytes.size(), 8 * count);
+}
+
 }  // namespace kmem

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <string_view>
+#include <vector>
 
 namespace kmem {
 
@@ -35,5 +36,9 @@ class RecordSorter {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+// For stacks that pass through a sorter behind their event: moves the last `count` frames, which
+// must be there in the host's byte order, from `bytes` to `frames`.
+void TakeTrailingFrames(std::string_view& bytes, size_t count, std::vector<uint64_t>& frames);
 
 }  // namespace kmem

@@ -17,8 +17,10 @@ struct InputKind {
   void (*import)(const ImportJob& job);
 };
 
-constexpr std::array<InputKind, 1> kInputKinds = {{
+constexpr std::array<InputKind, 3> kInputKinds = {{
     {"perf.data", StartsAsPerfData, ImportPerfData},
+    {"trace.dat", StartsAsTraceDat, ImportTraceDat},
+    {"ftrace", StartsAsFtraceText, ImportFtraceText},
 }};
 
 const InputKind* FindInputKind(const InputFile& file) {

@@ -20,6 +20,14 @@ struct ImportJob {
     AddNotice(facts.recording.notices, {std::move(kind), std::move(message)});
   }
   void NoteDamage(std::string message) const { Note(kInputDamaged, std::move(message)); }
+  void NoteClockInTicks() const {
+    Note("clock_in_ticks",
+         "the trace's clock counts ticks, which are shown as nanoseconds; the order of events is "
+         "right, but durations are not");
+  }
+  void NoteStrayStacks(uint64_t count) const {
+    Note("stray_stacks", std::to_string(count) + " stack traces follow no event, and are left out");
+  }
   Error Failure(std::string_view cause) const {
     return Error{file.name() + ": " + std::string(cause)};
   }
