@@ -1,0 +1,12 @@
+#pragma once
+
+#include "kmem/cli/render/output.h"
+#include "kmem/reader/analysis/views/allocation_profile.h"
+
+namespace kmem {
+
+// The input of flamegraph.pl and speedscope: "outermost;...;innermost WEIGHT", in sorted lines.
+void WriteFolded(const AllocationProfile& profile, GraphWeight weight, const FrameTable& frames,
+                 Output& output);
+
+}  // namespace kmem

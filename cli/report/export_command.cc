@@ -1,0 +1,92 @@
+#include "kmem/cli/export/destination.h"
+#include "kmem/cli/export/folded.h"
+#include "kmem/cli/export/pprof.h"
+#include "kmem/cli/report/graph_options.h"
+#include "kmem/cli/report/script_writer.h"
+#include "kmem/cli/report/view.h"
+
+namespace kmem {
+namespace {
+
+class ExportCommand : public View {
+ public:
+  int Run(const std::vector<std::string>& operands) override {
+    if (kind_.empty() || format() != OutputFormat::kText) {
+      throw UsageError("export takes --format folded, pprof or jsonl, and not --json or --csv");
+    }
+    if (kind_ == "jsonl" && graph_.any_given()) {
+      throw UsageError("jsonl lists events and does not weigh stacks; choose them with --event");
+    }
+    if (kind_ != "jsonl" && !events_.choice.events.empty()) {
+      throw UsageError("--event is for --format jsonl; use --slab or --page");
+    }
+    return View::Run(operands);
+  }
+
+ protected:
+  void DeclareOwn(Options& options) override {
+    options.Choice("--format", {"folded", "pprof", "jsonl"},
+                   "Folded stacks, a pprof profile, or a line of JSON for each event", kind_);
+    options.Text("-o,--output", "FILE", "Write here (default: standard output)", path_);
+    graph_.Declare(options);
+    detail_.Declare(options);
+    options.List("-e,--event", "NAME", "For jsonl, only these events: kmalloc, kmem:mm_page_*",
+                 events_.choice.events);
+  }
+
+  int Show(Replay& replay) override {
+    Destination destination(path_);
+    if (kind_ == "pprof" && destination.is_terminal()) {
+      throw UsageError("a pprof profile is binary; give -o FILE");
+    }
+    const std::vector<Notice> notices =
+        kind_ == "jsonl" ? ExportEvents(replay, destination) : ExportStacks(replay, destination);
+    destination.Commit();
+    for (const Notice& notice : notices) PrintDiagnostic(notice.message);
+    return PrintNotices(replay);
+  }
+
+ private:
+  std::vector<Notice> ExportEvents(Replay& replay, Destination& destination) {
+    events_.lines = detail_.detail() == FrameDetail::kLine;
+    return WriteScript(replay, events_, OutputFormat::kJson, destination.stream());
+  }
+
+  std::vector<Notice> ExportStacks(Replay& replay, Destination& destination) const {
+    const std::vector<Allocator> allocators = graph_.Allocators(replay);
+    if (allocators.size() > 1) {
+      throw UsageError(
+          "slab pages are page allocations too, and would count twice; export --slab "
+          "and --page to separate files");
+    }
+    const FrameDetail detail = detail_.detail();
+    FrameTable frames(replay, kind_ == "pprof" ? FrameDetail::kOffset : detail);
+    const std::vector<AllocationProfile> profiles =
+        MakeAllocationProfiles(replay, allocators, graph_.weight(), graph_.full_stacks(), frames);
+    const AllocationProfile& profile = profiles.front();
+    std::vector<Notice> notices = profile.Notices(replay);
+    if (kind_ == "pprof") {
+      destination.output().text() = EncodePprof(
+          profile, frames, replay, {graph_.weight(), detail == FrameDetail::kLine, notices});
+    } else {
+      WriteFolded(profile, graph_.weight(), frames, destination.output());
+    }
+    return notices;
+  }
+
+  std::string kind_;
+  std::string path_ = "-";
+  GraphOptions graph_;
+  FrameDetailOptions detail_;
+  ScriptOptions events_;
+};
+
+const bool kExportRegistered = Register<ExportCommand>(
+    {"export", 160, "[FILE...]",
+     "Write folded stacks, a pprof profile or JSON lines for other tools",
+     "kmem-report export --format folded --page capture.kmem | flamegraph.pl >pages.svg\n"
+     "kmem-report export --format pprof -o slab.pb capture.kmem\n"
+     "kmem-report export --format jsonl -o events.jsonl capture.kmem"});
+
+}  // namespace
+}  // namespace kmem
