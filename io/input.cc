@@ -12,6 +12,7 @@
 #include "kmem/format/bytes.h"
 #include "kmem/format/limits.h"
 #include "kmem/format/text.h"
+#include "kmem/io/utf16.h"
 
 namespace kmem {
 namespace {
@@ -56,22 +57,6 @@ bool IsCompressed(const InputFile& file) {
   // pzstd starts with a skippable frame.
   return start.starts_with("\x1f\x8b\x08") || start.starts_with("\xfd\x37\x7a\x58\x5a") ||
          start.starts_with("\x28\xb5\x2f\xfd") || start.starts_with("\x50\x2a\x4d\x18");
-}
-
-std::string Utf16ToUtf8(std::string_view bytes, ByteOrder order) {
-  std::string text;
-  const auto put = [&](uint32_t byte) { text.push_back(static_cast<char>(byte)); };
-  for (ByteCursor in(bytes, "the text", order); in.remaining() >= 2;) {
-    uint32_t code = in.U16();
-    if (code >> 10 == 0x36 && in.remaining() >= 2) {
-      code = 0x10000 + ((code & 0x3ff) << 10) + (in.U16() & 0x3ffU);
-    }
-    const int more = static_cast<int>(code >= 0x80) + static_cast<int>(code >= 0x800) +
-                     static_cast<int>(code >= 0x10000);
-    put(more == 0 ? code : (0xff80U >> more) | code >> (6 * more));
-    for (int i = more - 1; i >= 0; --i) put(0x80 | ((code >> (6 * i)) & 0x3f));
-  }
-  return text;
 }
 
 }  // namespace
@@ -120,8 +105,7 @@ std::string ReadTextInput(const std::string& path) {
   const Input input = OpenInput(path);
   if (input.damage) throw Error(input.damage->message);
   std::string text = input.file.Read(0, input.file.size());
-  if (text.starts_with("\xff\xfe")) return Utf16ToUtf8(text, ByteOrder::kLittle);
-  if (text.starts_with("\xfe\xff")) return Utf16ToUtf8(text, ByteOrder::kBig);
+  if (const auto order = Utf16Order(text)) return Utf16ToUtf8(text, *order);
   return text;
 }
 

@@ -8,6 +8,7 @@
 
 #include "kmem/format/limits.h"
 #include "kmem/format/text.h"
+#include "kmem/io/utf16.h"
 #include "kmem/writer/decode/ftrace_line.h"
 #include "kmem/writer/decode/record_sorter.h"
 #include "kmem/writer/import/file_cursor.h"
@@ -278,6 +279,7 @@ class FtraceTextImporter {
 }  // namespace
 
 bool StartsAsFtraceText(std::string_view start) {
+  if (const auto order = Utf16Order(start)) return StartsAsFtraceText(Utf16ToUtf8(start, *order));
   // A tar may hold text too, but has NULs in its first block.
   if (start.substr(0, 512).find('\0') != std::string_view::npos) return false;
   LineReader lines(start);
@@ -287,6 +289,20 @@ bool StartsAsFtraceText(std::string_view start) {
   return false;
 }
 
-void ImportFtraceText(const ImportJob& job) { FtraceTextImporter(job).Run(); }
+void ImportFtraceText(const ImportJob& job) {
+  const std::optional<ByteOrder> order = Utf16Order(job.file.Read(0, 2));
+  if (!order) {
+    FtraceTextImporter(job).Run();
+    return;
+  }
+  constexpr uint64_t kPieceBytes = 1 << 20;
+  UniqueFd copy = MakeTemporaryFile();
+  for (uint64_t offset = 0; offset < job.file.size(); offset += kPieceBytes) {
+    WriteAll(copy.get(), Utf16ToUtf8(job.file.Read(offset, kPieceBytes), *order),
+             "the copy of " + job.file.name());
+  }
+  const InputFile utf8(std::move(copy), job.file.name());
+  FtraceTextImporter({utf8, job.options, job.sink, job.facts}).Run();
+}
 
 }  // namespace kmem
