@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "kmem/format/error.h"
 #include "kmem/format/kernel_symbols.h"
 #include "kmem/format/page_layout.h"
 #include "kmem/format/schema.h"
