@@ -1,0 +1,221 @@
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+
+#include "kmem/cli/archive/record_signals.h"
+#include "kmem/cli/common/command.h"
+#include "kmem/cli/render/json_writer.h"
+#include "kmem/cli/render/output.h"
+#include "kmem/cli/render/text_renderer.h"
+#include "kmem/format/text.h"
+#include "kmem/reader/analysis/live_usage.h"
+#include "kmem/writer/live/recorder.h"
+
+namespace kmem {
+namespace {
+
+constexpr uint64_t kTopShortestIntervalNs = 10'000'000;
+constexpr size_t kTopPlainRows = 15;
+
+// Prints frames: over one another on a terminal, and otherwise one after another.
+class TopScreen {
+ public:
+  TopScreen(bool json, bool plain, std::optional<uint64_t> rows) : json_(json), rows_(rows) {
+    const char* terminal = std::getenv("TERM");
+    const bool dumb = terminal != nullptr && std::string_view(terminal) == "dumb";
+    redraws_ = !json && !plain && !dumb && isatty(STDOUT_FILENO) != 0;
+  }
+
+  bool closed() const { return output_.closed(); }
+
+  void Show(Report frame, uint64_t elapsed_ns) {
+    if (json_) {
+      PrintJsonLine(frame);
+    } else {
+      PrintText(frame, elapsed_ns);
+    }
+    output_.Flush();
+  }
+
+ private:
+  void PrintJsonLine(const Report& frame) {
+    Value::Object document;
+    for (const Table& table : frame.tables) {
+      Value::List rows;
+      for (const std::vector<Value>& row : table.rows) {
+        if (table.form == Table::Form::kRows && rows_ && rows.size() >= *rows_) break;
+        rows.push_back(RowObject(table, row));
+      }
+      if (table.path == ".") {
+        document = std::get<Value::Object>(rows.front().data);
+      } else {
+        document.emplace_back(table.path, table.form == Table::Form::kRows ? Value(rows) : rows[0]);
+      }
+    }
+    document.emplace_back("notices", NoticeList(frame.notices));
+    AppendJson(output_.text(), document);
+    output_.text() += '\n';
+  }
+
+  void PrintText(Report& frame, uint64_t elapsed_ns) {
+    const size_t rows = RowsThatFit(frame);
+    for (Table& table : frame.tables) table.text_rows = rows;
+    // The last frame stays on the screen afterwards, and nothing needs restoring after a kill.
+    if (redraws_) output_.text() += "\x1b[H\x1b[J";
+    output_.text() += fmt::format("kmem-archive top, after {}\n", FormatDuration(elapsed_ns));
+    RenderText(frame, TerminalWidth(stdout), output_);
+    if (!redraws_) output_.text() += '\n';
+  }
+
+  size_t RowsThatFit(const Report& frame) const {
+    if (rows_) return static_cast<size_t>(std::min<uint64_t>(*rows_, SIZE_MAX));
+    if (!redraws_) return kTopPlainRows;
+    winsize size{};
+    const size_t height = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row != 0
+                              ? size.ws_row
+                              : 24;  // A serial console does not know its size.
+    const auto tables =
+        static_cast<size_t>(std::count_if(frame.tables.begin(), frame.tables.end(),
+                                          [](const Table& table) { return !table.title.empty(); }));
+    // A table has a title, headings, a count of the rest and a gap. A notice may wrap.
+    const size_t taken = 1 + 4 * tables + 3 * frame.notices.size();
+    return height > taken + tables ? (height - taken) / tables : 1;
+  }
+
+  bool json_;
+  bool redraws_ = false;
+  std::optional<uint64_t> rows_;
+  Output output_{stdout};
+};
+
+class TopCommand : public Command {
+ public:
+  void Declare(Options& options) override {
+    options.Group("View");
+    options.Flag("--slab", "Slab objects (the default)", record_.slab);
+    options.Flag("--page", "Pages; with --slab, both", record_.page);
+    options.Choice("--by", {"site", "cache"}, "What a row stands for (site)", by_);
+    options.Choice("-s,--sort", {"outstanding", "rate", "bytes", "waste"},
+                   "Order by outstanding bytes, allocations/s, bytes/s or waste", sort_);
+    options.List("--callsite", "NAME", "Only these functions; * and ? match", usage_.filter.sites);
+    options.List("--module", "NAME", "Only call sites in these modules", usage_.filter.modules);
+    options.Group("Output");
+    options.Seconds("--interval", "Time between frames (1)", interval_ns_);
+    options.Number("-n,--count", "N", "Stop after N frames", count_);
+    options.Number("-l,--line", "N", "Show N rows of each table", rows_);
+    options.Flag("-b,--plain", "Print frames one after another, even on a terminal", plain_);
+    options.Flag("--json", "Print each frame as one line of JSON", json_);
+    options.Group("Scope (the whole system, unless a command or a pid is given)");
+    options.Flag("-a,--all", "The whole system, even with a command", record_.system_wide);
+    options.List("-p,--pid", "PID", "A running process, its threads and later children", pids_);
+    options.Flag("--own-only", "Leave out other tasks' events, and so the frees that they do",
+                 record_.own_only);
+    options.Seconds("-d,--duration", "Stop after this long", record_.duration_ns);
+    options.Seconds("--grace", "Await frees this long after the tasks end (2; with -a, 0)", grace_);
+    options.Group("Kernel interface");
+    options.Size("-m,--buffer", "The kernel's buffer for each CPU", record_.buffer_bytes);
+    options.Choice("--backend", {"perf", "tracefs"}, "How to take events (perf, where it serves)",
+                   backend_);
+  }
+
+  int Run(const std::vector<std::string>& operands) override {
+    SettleView();
+    SettleRecording(operands);
+    try {
+      Recorder recorder(record_);
+      return Watch(recorder);
+    } catch (const CommandError& error) {
+      PrintDiagnostic(error.what());
+      return error.status();
+    }
+  }
+
+  int failure_code() const override {
+    return record_.command.empty() ? kExitFailed : kExitRecorderFailed;
+  }
+
+ private:
+  void SettleView() {
+    if (count_ == 0) throw UsageError("-n and --count must be above 0");
+    if (interval_ns_ && *interval_ns_ < kTopShortestIntervalNs) {
+      throw UsageError("--interval must be at least 0.01");
+    }
+    record_.slab = record_.slab || !record_.page;
+    usage_.slab = record_.slab;
+    usage_.page = record_.page;
+    usage_.by_cache = by_ == "cache";
+    if (sort_ == "rate") usage_.sort = LiveUsageOptions::Sort::kRate;
+    if (sort_ == "bytes") usage_.sort = LiveUsageOptions::Sort::kBytes;
+    if (sort_ == "waste") usage_.sort = LiveUsageOptions::Sort::kWaste;
+  }
+
+  void SettleRecording(const std::vector<std::string>& command) {
+    for (const std::string& text : pids_) {
+      const uint64_t pid = ParseDecimal(text).value_or(0);
+      if (pid == 0 || pid > INT32_MAX) throw UsageError(fmt::format("-p {}: not a pid", text));
+      record_.pids.push_back(static_cast<int32_t>(pid));
+    }
+    if (backend_ == "perf") record_.backend = RecordOptions::BackendChoice::kPerf;
+    if (backend_ == "tracefs") record_.backend = RecordOptions::BackendChoice::kTracefs;
+    record_.grace_ns = grace_.value_or(record_.system_wide ? 0 : record_.grace_ns);
+    record_.tick_ns = interval_ns_.value_or(record_.tick_ns);
+    record_.command = command;
+    record_.command_output_to_stderr = json_;
+    record_.command_line = ProgramArguments();
+  }
+
+  int Watch(Recorder& recorder) {
+    const RecordSignals signals(recorder);
+    for (const Notice& notice : recorder.notices()) PrintDiagnostic("warning: " + notice.message);
+    LiveUsage usage(usage_);
+    TopScreen screen(json_, plain_, rows_);
+    uint64_t frames = 0;
+    bool started = false;
+    bool enough = false;
+    const auto show = [&](const RecordProgress& progress) {
+      screen.Show(usage.NextFrame(progress.elapsed_ns, progress.lost_events), progress.elapsed_ns);
+      enough = ++frames == count_ || screen.closed();
+    };
+    const RecordResult result = recorder.Run(usage, [&](const RecordProgress& progress) {
+      if (!std::exchange(started, true) || enough) return;  // The first tick precedes all events.
+      show(progress);
+      if (enough) recorder.RequestStop(SIGTERM);
+    });
+    if (result.command_error) PrintDiagnostic(*result.command_error);
+    if (enough) return kExitDone;
+    show(result.progress);
+    return result.command_status.value_or(kExitDone);
+  }
+
+  RecordOptions record_;
+  LiveUsageOptions usage_;
+  std::string by_;
+  std::string sort_;
+  std::string backend_;
+  std::vector<std::string> pids_;
+  std::optional<uint64_t> interval_ns_;
+  std::optional<uint64_t> count_;
+  std::optional<uint64_t> rows_;
+  std::optional<uint64_t> grace_;
+  bool plain_ = false;
+  bool json_ = false;
+};
+
+const bool kTopRegistered = Register<TopCommand>({
+    .name = "top",
+    .rank = 40,
+    .operands = "[-- COMMAND...]",
+    .summary = "Show live who allocates, wastes and holds kernel memory",
+    .examples = "kmem-archive top\n"
+                "kmem-archive top --by cache --sort rate\n"
+                "kmem-archive top --json --interval 5 -n 12 -p 1234\n"
+                "kmem-archive top --slab --page -- make -j4",
+    .takes_command_line = true,
+});
+
+}  // namespace
+}  // namespace kmem
