@@ -1,11 +1,14 @@
 kmem_library(render SOURCES render/*.cc PUBLIC kmem::analysis)
 kmem_library(cli SOURCES common/*.cc PUBLIC kmem::render kmem::import kmem::objects)
 
-# Commands register themselves, so their files belong to the program and not to a library.
+# Commands register themselves, so their files are objects and not a library.
 function(kmem_program name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
-  add_executable(${name} ${sources})
-  target_link_libraries(${name} PRIVATE kmem::cli fmt::fmt ${ARGN})
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+  add_library(${name}-commands OBJECT ${sources})
+  target_link_libraries(${name}-commands PUBLIC kmem::cli fmt::fmt ${ARGN})
+  add_executable(${name} ${folder}/main.cc)
+  target_link_libraries(${name} PRIVATE ${name}-commands)
   install(TARGETS ${name})
 endfunction()
 

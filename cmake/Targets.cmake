@@ -43,6 +43,9 @@ function(kmem_library name)
   file(MAKE_DIRECTORY ${include}/kmem)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${top} ${include}/kmem/${top} SYMBOLIC)
 
+  # Users of the installed libraries do not need these.
+  list(TRANSFORM arg_PRIVATE REPLACE "^(Boost|nlohmann_json)::.*" "$<BUILD_INTERFACE:\\0>")
+
   if(sources)
     add_library(kmem_${name} STATIC ${sources})
     target_include_directories(kmem_${name} PUBLIC $<BUILD_INTERFACE:${include}>)

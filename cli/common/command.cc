@@ -7,6 +7,7 @@
 #include <new>
 
 #include "kmem/cli/common/help.h"
+#include "kmem/cli/common/manual.h"
 #include "kmem/cli/render/escape.h"
 #include "kmem/format/error.h"
 #include "kmem/format/text.h"
@@ -83,6 +84,10 @@ class Invocation {
     if (named == nullptr && (has("--help") || has("-h")))
       return PrintAndSucceed(ProgramHelp(program_));
     if (named == nullptr && has("--version")) return PrintVersion(program_);
+    if (named == nullptr && has("--help-man")) return PrintAndSucceed(ManPage(program_));
+    if (named == nullptr && has("--help-completion")) {
+      return PrintAndSucceed(BashCompletion(program_));
+    }
     if (named != nullptr) return RunCommand(*named, words, true);
     if (program_.default_command != nullptr) {
       return RunCommand(*FindCommand(program_.default_command), words, false);
