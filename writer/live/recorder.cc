@@ -8,6 +8,7 @@
 
 #include "kmem/format/text.h"
 #include "kmem/format/version.h"
+#include "kmem/symbolizer/elf/kallsyms_fit.h"
 #include "kmem/writer/decode/ring_page.h"
 #include "kmem/writer/decode/tracepoint_format.h"
 #include "kmem/writer/live/backlog.h"
@@ -28,13 +29,9 @@ std::string NewRecordingId(const Target& target) {
 }
 
 std::optional<Notice> NoticeOfSymbols(const KernelSymbols& symbols) {
-  if (symbols.hidden()) {
-    return Notice{"kallsyms_hidden",
-                  "/proc/kallsyms shows only zeros, so kernel addresses have no names; record as "
-                  "root after `sysctl kernel.kptr_restrict=1`"};
-  }
+  if (symbols.hidden()) return HiddenSymbolsNotice("/proc/kallsyms");
   if (!symbols.empty()) return std::nullopt;
-  return Notice{"kallsyms_missing",
+  return Notice{"symbols_missing",
                 "there is no /proc/kallsyms, so kernel addresses have no names; report with -k "
                 "VMLINUX, or build the kernel with CONFIG_KALLSYMS=y"};
 }
