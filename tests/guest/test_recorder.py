@@ -1,0 +1,119 @@
+"""What `record` may be asked only in a guest: the whole system, modules, hotplug and a panic."""
+
+import collections
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from guest_lab import LAB, WORKLOADS, Machine
+
+RECORD = "kmem-archive record --objects none"
+IOVEC_BYTES = 187 * 16  # The allocation of workloads/counted.c, in a 64-bit kernel.
+
+
+def counted_events(lab, capture, status=0):
+    return [event for event in lab.events(capture, "-e", "kmalloc", status=status)
+            if event["fields"]["bytes_req"] == IOVEC_BYTES]
+
+
+def counted_program(lab, arch):
+    return lab.compile(arch, WORKLOADS / "counted.c", flags=["-pthread"])
+
+
+def stock_modules(arch, *names):
+    kernel = Path(subprocess.check_output([LAB / "guest", "kernel", arch], text=True).strip())
+    return [next(kernel.rglob(f"{name}.ko")) for name in names]
+
+
+@pytest.fixture(scope="module", params=["amd64", "s390x"])
+def boot(lab, request):
+    arch = request.param
+    files = [counted_program(lab, arch), *stock_modules(arch, "brd", "loop")]
+    return lab.run(Machine(arch), {
+        "earlier": f"""
+            sleep 1000 | counted 100 wait >/tmp/ready &
+            until [ -s /tmp/ready ]; do sleep 0.1; done
+            {RECORD} -a -o earlier.kmem -- sh -c 'kill $(pidof sleep); while pidof counted; do :; done'""",
+        "modules": f"""{RECORD} -a --slab -o modules.kmem -- sh -c '
+            insmod /in/brd.ko rd_nr=5; rmmod brd; insmod /in/loop.ko max_loop=3; sleep 1'""",
+        "oom": f"{RECORD} -q -o /dev/null --own-only -- sh -c "
+               "'cat /proc/$PPID/oom_score_adj /proc/self/oom_score_adj'",
+        "hidden": f"""
+            echo 2 >/proc/sys/kernel/kptr_restrict
+            {RECORD} --own-only --slab -o hidden.kmem -- counted 10
+            echo 0 >/proc/sys/kernel/kptr_restrict""",
+        "offline": f"""
+            cd /sys/devices/system/cpu
+            echo 0 >cpu0/online || echo 0 >cpu1/online
+            cat online >/out/online
+            umount /sys/kernel/tracing /sys/kernel/debug/tracing /sys/kernel/debug || true
+            {RECORD} -a --slab -o /out/offline.kmem -- counted 100
+            ! grep tracefs /proc/mounts""",
+    }, put=files)
+
+
+def capture(boot, step):
+    boot.output(step)
+    return boot.out / f"{step}.kmem"
+
+
+def test_the_whole_system_includes_tasks_that_ran_before(lab, boot):
+    events = counted_events(lab, capture(boot, "earlier"))
+    assert list(collections.Counter(event["tid"] for event in events).values()) == [100] * 4
+    assert {event["comm"] for event in events} == {"counted"}
+
+
+def test_modules_that_come_and_go_get_their_allocations(lab, boot):
+    callers = lab.report_json("stat", capture(boot, "modules"), "--slab", "--caller")["slab"]
+    hits = {(row["module"], row["callsite"].split("+")[0].split(".")[0]): row["hits"]
+            for row in callers["callers"] if row["module"]}
+    assert hits == {("brd", "brd_alloc"): 5, ("loop", "loop_add"): 3}
+    modules = {row["name"]: row for row in lab.report_json("info", capture(boot, "modules"))["modules"]}
+    assert modules["brd"]["until_ns"] is not None and modules["loop"]["until_ns"] is None
+
+
+def test_only_the_recorder_is_spared_by_the_oom_killer(boot):
+    assert boot.output("oom").split() == ["-1000", "0"]
+
+
+def test_hidden_symbols_are_called_out_and_name_nothing(lab, boot):
+    assert boot.output("hidden").count("kptr_restrict") >= 1
+    report = lab.report_json("stat", capture(boot, "hidden"), "--slab", "--caller")
+    assert any("kptr_restrict" in notice["message"] for notice in report["notices"])
+    assert all(row["callsite"].startswith("0x") for row in report["slab"]["callers"])
+
+
+def test_copes_with_an_offline_cpu_and_an_unmounted_tracefs(lab, boot):
+    online = int((boot.out / "online").read_text())
+    events = counted_events(lab, capture(boot, "offline"))
+    assert [event["cpu"] for event in events] == [online] * 400
+
+
+def test_a_32_bit_recorder_describes_the_64_bit_kernel(lab):
+    step = f"linux32 {RECORD} --grace 0 -g -o compat.kmem -- counted 100"
+    boot = lab.run(Machine("amd64", userland="i386"), {"compat": step},
+                   put=[counted_program(lab, "i386")])
+    target = lab.report_json("info", capture(boot, "compat"))["target"]
+    assert (target["arch"], target["word_bits"]) == ("x86_64", 64)
+    events = counted_events(lab, capture(boot, "compat"))
+    assert len(events) == 400 and all("iov" in event["callsite"] for event in events)
+
+
+def test_a_panic_costs_at_most_two_seconds(lab, tmp_path):
+    program, counted = lab.program("amd64"), counted_program(lab, "amd64")
+    disk, saved = tmp_path / "disk", tmp_path / "panic.kmem"
+    subprocess.run(["/sbin/mkfs.ext4", "-q", disk, "64M"], check=True)
+    commands = (f"mkdir /mnt; mount -t ext4 /dev/vdb /mnt; {RECORD} -a -o /mnt/panic.kmem -- "
+                "sh -c 'counted 100; sleep 2; echo c >/proc/sysrq-trigger'")
+    guest = subprocess.run([LAB / "guest", "amd64", "--disk", disk, "--module",
+                            "crc32c_generic,ext4", "--put", program, "--put", counted, "--",
+                            commands], capture_output=True, text=True, check=False)
+    assert "Kernel panic" in guest.stdout + guest.stderr
+    subprocess.run(["/sbin/e2fsck", "-y", disk], check=False)  # Replays the journal.
+    subprocess.run(["/sbin/debugfs", "-R", f"dump panic.kmem {saved}", disk], check=True)
+
+    info = lab.report_json("info", saved, status=3)
+    assert not info["complete"] and info["page_layout"]["struct_page_size"] == 64
+    events = counted_events(lab, saved, status=3)
+    assert len(events) == 400 and all("iov" in event["callsite"] for event in events)
