@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -29,6 +30,14 @@ void ProtectRecorderFromLoad() {
   std::ignore = write(score.get(), kNeverKill.data(), kNeverKill.size());
   constexpr int kWriterNiceness = -10;
   setpriority(PRIO_PROCESS, 0, kWriterNiceness);
+}
+
+// Once glibc has freed a block as large as the kernel's symbols, it keeps all smaller ones on a
+// heap that seldom shrinks. Naming the threshold turns that off.
+void KeepRecorderHeapSmall() {
+#ifdef M_MMAP_THRESHOLD
+  mallopt(M_MMAP_THRESHOLD, 1 << 20);
+#endif
 }
 
 // A line that rewrites itself, on a terminal only.
@@ -79,6 +88,7 @@ class RecordCommand : public Command {
 
   int Run(const std::vector<std::string>& operands) override {
     Settle(operands);
+    KeepRecorderHeapSmall();
     try {
       Recorder recorder(record_);
       return Record(recorder);

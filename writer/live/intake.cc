@@ -5,8 +5,9 @@
 namespace kmem {
 namespace {
 
-// Larger batches compress better, and a recorder holds three of them at times.
-constexpr size_t kIntakeBatchEvents = size_t{1} << 17;
+// Larger batches compress a little better, but the collector, the backlog and the encoder each
+// hold one: at twice this the recorder needs 26 MB or more.
+constexpr size_t kIntakeBatchEvents = size_t{1} << 16;
 
 MappingChoice MappingsOfPlan(const RecordingPlan& plan) {
   if (plan.faults) return MappingChoice::kAll;

@@ -20,7 +20,7 @@
 namespace kmem {
 namespace {
 
-constexpr size_t kRecorderBacklogBytes = size_t{9} << 20;  // Two full batches.
+constexpr size_t kRecorderBacklogBytes = size_t{7} << 20;  // Three full batches.
 
 // Unique without the kernel's entropy, which a board may still lack early in its boot.
 std::string NewRecordingId(const Target& target) {
