@@ -32,6 +32,13 @@ Compressor::Compressor() : context_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
 std::string Compressor::Compress(std::span<const std::string_view> pieces, int level) {
   size_t total = 0;
   for (const std::string_view piece : pieces) total += piece.size();
+  auto next = pieces.begin();
+  return Compress(
+      total, [&next] { return *next++; }, level);
+}
+
+std::string Compressor::Compress(size_t total, const std::function<std::string_view()>& next_piece,
+                                 int level) {
   ZSTD_CCtx* context = context_.get();
   CheckCompression(ZSTD_CCtx_reset(context, ZSTD_reset_session_and_parameters));
   CheckCompression(ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, level));
@@ -49,7 +56,11 @@ std::string Compressor::Compress(std::span<const std::string_view> pieces, int l
       used = out.pos;
     }
   };
-  for (const std::string_view piece : pieces) feed(piece, ZSTD_e_flush);
+  for (size_t fed = 0; fed < total;) {
+    const std::string_view piece = next_piece();
+    feed(piece, ZSTD_e_flush);
+    fed += piece.size();
+  }
   feed({}, ZSTD_e_end);
   frame.resize(used);
   return frame;

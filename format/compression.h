@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -17,6 +18,9 @@ class Compressor {
 
   // One frame of all the pieces. Each starts a new block, and so gets statistics of its own.
   std::string Compress(std::span<const std::string_view> pieces, int level);
+  // The same for pieces that are made one at a time, and come to `total` bytes.
+  std::string Compress(size_t total, const std::function<std::string_view()>& next_piece,
+                       int level);
 
  private:
   std::unique_ptr<ZSTD_CCtx_s, size_t (*)(ZSTD_CCtx_s*)> context_;

@@ -31,6 +31,24 @@ int CompressionLevel(CaptureWriter::Effort effort) {
   return 9;
 }
 
+// A second copy of the whole text would be the peak of a recorder's memory.
+std::string CompressSymbols(const KernelSymbols& symbols, Compressor& compressor, int level) {
+  constexpr size_t kPieceBytes = 120 << 10;  // Within one of zstd's blocks.
+  std::string piece;
+  size_t next = 0;
+  const auto next_piece = [&]() -> std::string_view {
+    piece.clear();
+    while (next < symbols.size() && piece.size() < kPieceBytes) {
+      AppendSymbolLine(piece, symbols[next++]);
+    }
+    return piece;
+  };
+  size_t total = 0;
+  while (next < symbols.size()) total += next_piece().size();
+  next = 0;
+  return compressor.Compress(total, next_piece, level);
+}
+
 }  // namespace
 
 struct CaptureWriter::State {
@@ -54,12 +72,15 @@ struct CaptureWriter::State {
 
   uint64_t Write(MemberKind kind, std::vector<uint64_t> arguments,
                  std::span<const std::string_view> pieces) {
+    return Store(kind, std::move(arguments), compressor.Compress(pieces, level));
+  }
+
+  uint64_t Store(MemberKind kind, std::vector<uint64_t> arguments, std::string_view frame) {
     if (next_number >= limits::kMembers) {
       throw Error(fmt::format("{}: has reached the limit of {} members; record with --rotate",
                               tar.name(), limits::kMembers));
     }
-    tar.Add(MemberName{next_number, kind, std::move(arguments)}.ToString(),
-            compressor.Compress(pieces, level));
+    tar.Add(MemberName{next_number, kind, std::move(arguments)}.ToString(), frame);
     return next_number++;
   }
 
@@ -115,7 +136,8 @@ void CaptureWriter::AddSchemas(std::span<const Schema> schemas) {
 
 void CaptureWriter::AddSymbols(const SymbolListing& listing) {
   if (listing.symbols.empty()) return;
-  state_->Write(MemberKind::kSymbols, {listing.time_ns}, listing.symbols.ToText());
+  state_->Store(MemberKind::kSymbols, {listing.time_ns},
+                CompressSymbols(listing.symbols, state_->compressor, state_->level));
 }
 
 void CaptureWriter::AddSnapshot(const Snapshot& snapshot) {
