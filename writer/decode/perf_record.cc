@@ -113,6 +113,24 @@ uint64_t KnownSampleBits(const PerfAttr& attr) {
   return attr.sample_type | (attr.sample_period != 0 ? uint64_t{PERF_SAMPLE_PERIOD} : 0);
 }
 
+// Adds to `stack`, unless it is null, the frames before the next marker or zero, and returns where
+// that is. A deep stack is most of a sample, so the copy is kept out of the loop.
+const char* AppendPlainFrames(const char* at, const char* end, ByteOrder order,
+                              std::vector<uint64_t>* stack) {
+  std::array<uint64_t, 128> frames;  // NOLINT(*-member-init)
+  size_t count = frames.size();
+  while (count == frames.size()) {
+    const size_t most = std::min(frames.size(), static_cast<size_t>(end - at) / 8);
+    for (count = 0; count < most; ++count, at += 8) {
+      frames[count] = Load<uint64_t>(at, order);
+      if (frames[count] - 1 >= PERF_CONTEXT_MAX - 1) break;
+    }
+    if (stack != nullptr && count != 0)
+      stack->insert(stack->end(), frames.begin(), frames.begin() + count);
+  }
+  return at;
+}
+
 int32_t TakePid(ByteCursor& cursor) { return static_cast<int32_t>(cursor.U32()); }
 
 Mapping ParseMappingRecord(const PerfRecordHeader& header, ByteCursor& cursor) {
@@ -198,25 +216,6 @@ PerfRecordParser::PerfRecordParser(const PerfAttr& attr, ByteOrder order)
                   PERF_SAMPLE_IDENTIFIER);
 }
 
-const char* PerfRecordParser::Find(std::string_view record, Position position) const {
-  if (Load<uint32_t>(record.data(), order_) == PERF_RECORD_SAMPLE) {
-    const bool there = position.in_sample != 0 && position.in_sample + 8 <= record.size();
-    return there ? record.data() + position.in_sample : nullptr;
-  }
-  const bool there = position.from_end != 0 && position.from_end + 8 <= record.size();
-  return there ? record.data() + record.size() - position.from_end : nullptr;
-}
-
-std::optional<uint64_t> PerfRecordParser::Time(std::string_view record) const {
-  const char* at = Find(record, time_);
-  return at != nullptr ? std::optional(Load<uint64_t>(at, order_)) : std::nullopt;
-}
-
-std::optional<uint64_t> PerfRecordParser::Id(std::string_view record) const {
-  const char* at = Find(record, id_);
-  return at != nullptr ? std::optional(Load<uint64_t>(at, order_)) : std::nullopt;
-}
-
 bool PerfRecordParser::ParseSample(std::string_view record, PerfSample& sample) const {
   const uint64_t type = attr_.sample_type;
   const auto has = [type](uint64_t bit) { return (type & bit) != 0; };
@@ -256,17 +255,16 @@ void PerfRecordParser::FillContext(const PerfSample& sample, EventParts& parts) 
 
   std::vector<uint64_t>* stack =
       sample.cpumode == PERF_RECORD_MISC_USER ? &parts.user_stack : &parts.kernel_stack;
-  const ByteOrder order = order_;
-  const char* end = sample.callchain.data() + sample.callchain.size();
+  const char* const end = sample.callchain.data() + sample.callchain.size();
   for (const char* at = sample.callchain.data(); at != end; at += 8) {
-    const auto frame = Load<uint64_t>(at, order);
-    if (frame < PERF_CONTEXT_MAX) {
-      if (frame != 0 && stack != nullptr) stack->push_back(frame);
-    } else if (frame == PERF_CONTEXT_KERNEL) {
+    at = AppendPlainFrames(at, end, order_, stack);
+    if (at == end) break;
+    const auto marker = Load<uint64_t>(at, order_);
+    if (marker == PERF_CONTEXT_KERNEL) {
       stack = &parts.kernel_stack;
-    } else if (frame == PERF_CONTEXT_USER) {
+    } else if (marker == PERF_CONTEXT_USER) {
       stack = &parts.user_stack;
-    } else {
+    } else if (marker != 0) {
       stack = nullptr;  // A guest's or a hypervisor's frames, or the cookie of a deferred stack.
     }
   }

@@ -72,8 +72,10 @@ class PerfRecordParser {
 
   // Each works on a SAMPLE and, with sample_id_all, on any other record of the kernel's. Empty if
   // the record does not hold it.
-  std::optional<uint64_t> Time(std::string_view record) const;
-  std::optional<uint64_t> Id(std::string_view record) const;
+  std::optional<uint64_t> Time(std::string_view record) const {
+    return WordAt(Find(record, time_));
+  }
+  std::optional<uint64_t> Id(std::string_view record) const { return WordAt(Find(record, id_)); }
 
   // False if the record is too short for what the attr promises.
   bool ParseSample(std::string_view record, PerfSample& sample) const;
@@ -96,7 +98,17 @@ class PerfRecordParser {
     uint32_t from_end = 0;
   };
 
-  const char* Find(std::string_view record, Position position) const;
+  const char* Find(std::string_view record, Position position) const {
+    constexpr uint32_t kSampleType = 9;
+    const bool is_sample = Load<uint32_t>(record.data(), order_) == kSampleType;
+    const size_t distance = is_sample ? position.in_sample : position.from_end;
+    if (distance == 0 || distance + 8 > record.size()) return nullptr;
+    return record.data() + (is_sample ? distance : record.size() - distance);
+  }
+  std::optional<uint64_t> WordAt(const char* at) const {
+    if (at == nullptr) return std::nullopt;
+    return Load<uint64_t>(at, order_);
+  }
 
   PerfAttr attr_;
   ByteOrder order_;

@@ -53,12 +53,9 @@ void PerfEventTable::Add(std::string_view attr, std::string_view ids, ByteOrder 
   }
 }
 
-PerfEvent* PerfEventTable::Find(const PerfRecordHeader& header, std::string_view record) {
-  if (events_.size() <= 1) return events_.empty() ? nullptr : events_.data();
-  // perf sees to it that the id is in the same place for all events.
-  const std::optional<uint64_t> id = events_.front().parser.Id(record);
-  PerfEvent* event = id ? ById(*id) : nullptr;
-  return event != nullptr || header.type == PERF_RECORD_SAMPLE ? event : events_.data();
+PerfEvent* PerfEventTable::ByFarId(uint64_t id) {
+  const auto found = far_ids_.find(id);
+  return found != far_ids_.end() ? &events_[found->second] : nullptr;
 }
 
 }  // namespace kmem

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <linux/perf_event.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -35,15 +37,22 @@ class PerfEventTable {
     if (slot < near_ids_.size() && near_ids_[static_cast<size_t>(slot)] != 0) {
       return &events_[near_ids_[static_cast<size_t>(slot)] - 1];
     }
-    const auto found = far_ids_.find(id);
-    return found != far_ids_.end() ? &events_[found->second] : nullptr;
+    return ByFarId(id);
   }
 
   // Null for a sample of no known event. What else has an unknown id, as the records that perf
   // makes up itself do, is laid out like the first event's.
-  PerfEvent* Find(const PerfRecordHeader& header, std::string_view record);
+  PerfEvent* Find(const PerfRecordHeader& header, std::string_view record) {
+    if (events_.size() <= 1) return events_.empty() ? nullptr : events_.data();
+    // perf sees to it that the id is in the same place for all events.
+    const std::optional<uint64_t> id = events_.front().parser.Id(record);
+    PerfEvent* event = id ? ById(*id) : nullptr;
+    return event != nullptr || header.type == PERF_RECORD_SAMPLE ? event : events_.data();
+  }
 
  private:
+  PerfEvent* ByFarId(uint64_t id);
+
   std::vector<PerfEvent> events_;
   // The kernel numbers events in a row, so nearly all ids index this: one more than the event's
   // index, or 0.

@@ -40,7 +40,7 @@ inline std::string_view PeekPerfRecord(FileCursor& cursor, ByteOrder order) {
 
 }  // namespace
 
-bool PerfRecords::Identify(std::string_view bytes, Record& record) {
+inline bool PerfRecords::Identify(std::string_view bytes, Record& record) {
   record.header = PerfRecordHeader::At(bytes.data(), description_.order());
   record.bytes = bytes;
   record.event = description_.events().Find(record.header, bytes);
@@ -203,7 +203,7 @@ void PerfRecords::ScanUnpacked(const Visitor& preview) {
   }
 }
 
-bool PerfRecords::NextInRun(FileCursor& cursor, Record& record) {
+inline bool PerfRecords::NextInRun(FileCursor& cursor, Record& record) {
   const std::string_view bytes = PeekPerfRecord(cursor, description_.order());
   cursor.Skip(bytes.size());
   return !bytes.empty() && Identify(bytes, record);
