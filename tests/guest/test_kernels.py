@@ -1,0 +1,156 @@
+"""On every kernel of the lab, what we record is what that kernel's own text says.
+
+SUPPORT is the table of docs/targets.md.
+"""
+
+import collections
+import json
+import subprocess
+
+import pytest
+
+import oracle
+from guest_lab import ROOT, WORKLOADS, Machine
+
+BACKENDS = ("perf", "tracefs")
+WAYS = ("trace_text", "kprobe", "kcore")
+
+# `backend` is what `record` takes by itself, and `ways` those that find the page layout.
+Support = collections.namedtuple("Support", "word_bits page_size struct_page backend ways")
+NO_KCORE = ("trace_text", "kprobe")
+SUPPORT = {
+    Machine("s390x"): Support(64, 4096, 64, "perf", WAYS),
+    Machine("armhf"): Support(32, 4096, 36, "tracefs", NO_KCORE),
+    Machine("arm64"): Support(64, 4096, 64, "perf", WAYS),
+    Machine("amd64"): Support(64, 4096, 64, "perf", WAYS),
+    Machine("i386"): Support(32, 4096, 40, "perf", WAYS),
+    Machine("ppc64el"): Support(64, 65536, 64, "perf", WAYS),
+    Machine("mipsel"): Support(32, 4096, 36, "tracefs", WAYS),
+    Machine("mips64el"): Support(64, 16384, 64, "tracefs", WAYS),
+    Machine("amd64", "bullseye"): Support(64, 4096, 64, "perf", WAYS),
+    Machine("armhf", "bullseye"): Support(32, 4096, 36, "tracefs", NO_KCORE),
+    Machine("amd64", "sid"): Support(64, 4096, 64, "perf", WAYS),
+    Machine("amd64", "legacy"): Support(64, 4096, 64, "perf", ("trace_text",)),
+    Machine("amd64", userland="i386"): Support(64, 4096, 64, "perf", WAYS),
+    Machine("arm64", userland="armhf"): Support(64, 4096, 64, "perf", WAYS),
+}
+SECTIONED = Machine("mips64el")
+
+
+def kernel_steps(workload):
+    steps = {"doctor": "kmem-archive doctor --json"}
+    for backend in BACKENDS:
+        steps[backend] = (f"with-oracle {backend}.txt kmem-archive record --backend {backend} -g "
+                          f"-m 32M --grace 0.5 -o {backend}.kmem -- {workload}\n"
+                          "umount /mnt || true")
+    for way in ("auto", *WAYS):
+        backend = "" if way == "auto" else "--backend perf"
+        steps[way] = (f"kmem-archive record {backend} --page --page-layout-way {way} --grace 0 "
+                      f"--objects none -o {way}.kmem -- true")
+    steps["kallsyms"] = "cat /proc/kallsyms"
+    steps["left"] = "cd /sys/kernel/tracing; ls instances; cat kprobe_events 2>/dev/null || true"
+    return steps
+
+
+@pytest.fixture(scope="module", params=SUPPORT, ids=str)
+def boot(request, lab):
+    machine = request.param
+    put = [ROOT / "tests/guest/with-oracle"]
+    if machine.suite == "legacy":  # It has no modules, and so no FAT.
+        put.append(lab.compile(machine.program_arch, WORKLOADS / "churn.c", "kmw"))
+        return lab.run(machine, kernel_steps("kmw 400 /tmp"), put=put)
+    put.append(lab.compile(machine.program_arch, WORKLOADS / "mixed.c", "kmw"))
+    steps = {"setup": (WORKLOADS / "mixed.setup").read_text(), **kernel_steps("/in/kmw")}
+    return lab.run(machine, steps, put=put, options=[
+        "--append", "no_hash_pointers", "--module", "loop,vfat,nls_cp437,nls_ascii"])
+
+
+def kernel_text(boot, backend):
+    boot.output(backend)
+    events = oracle.parse_trace((boot.out / f"{backend}.txt").read_text())
+    assert len(events) > 2000
+    return events
+
+
+def page_of(layout, pfn):
+    for run in layout["ranges"]:
+        if 0 <= pfn - run["first_pfn"] < run["count"]:
+            return int(run["address"], 16) + (pfn - run["first_pfn"]) * layout["struct_page_size"]
+    return None
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_every_event_agrees_with_the_kernels_text(boot, backend):
+    events = kernel_text(boot, backend)
+    aliases = oracle.Aliases(boot.output("kallsyms"))
+    capture = boot.out / f"{backend}.kmem"
+    oracle.assert_events_agree(events, capture, aliases=aliases)
+    oracle.assert_totals_agree(events, capture, aliases=aliases,
+                               page_size=SUPPORT[boot.machine].page_size)
+
+
+def test_the_backend_that_is_chosen_has_stacks_that_hold_the_call_site(lab, boot):
+    backend = SUPPORT[boot.machine].backend
+    boot.output("auto")
+    assert lab.report_json("info", boot.out / "auto.kmem")["recording"]["source"] == backend
+    events = lab.events(boot.out / f"{backend}.kmem")
+    assert not any(event["stack"] for event in events if "free" in event["event"])
+    assert all(event["comm"].startswith("kmw") for event in events)
+    slab = [event for event in events if event["event"] == "kmem:kmem_cache_alloc"]
+    held = sum(any((frame["symbol"] or "").split("+")[0] == event["callsite"].split("+")[0]
+                   for frame in event["stack"]) for event in slab)
+    assert held > 0.8 * len(slab)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_each_way_gives_the_kernels_page_for_each_pfn_or_says_unknown(lab, boot, way):
+    boot.output(way)
+    support = SUPPORT[boot.machine]
+    info = lab.report_json("info", boot.out / f"{way}.kmem")
+    layout, notices = info["page_layout"], [notice["kind"] for notice in info["notices"]]
+    if way not in support.ways:
+        assert layout is None and "page_layout_unknown" in notices
+        assert info["events"]["total"] > 0
+        return
+    assert (layout["source"], layout["struct_page_size"]) == (way, support.struct_page)
+    pairs = {oracle.page_and_pfn(event) for event in kernel_text(boot, "perf")} - {(None, None)}
+    partial = boot.machine == SECTIONED and way != "kcore"
+    assert ("page_layout_partial" in notices) == partial
+    for page, pfn in pairs:
+        assert page_of(layout, pfn) in ((page, None) if partial else (page,))
+
+
+def test_the_capture_describes_the_kernel_and_not_the_program(lab, boot):
+    target = lab.report_json("info", boot.out / "tracefs.kmem")["target"]
+    support = SUPPORT[boot.machine]
+    assert (target["word_bits"], target["page_size"], target["byte_order"]) == (
+        support.word_bits, support.page_size, "big" if boot.machine.arch == "s390x" else "little")
+
+
+def test_doctor_foretells_what_record_does(boot):
+    doctor = json.loads(boot.output("doctor"))
+    backend = SUPPORT[boot.machine].backend
+    assert (doctor["can_record"], doctor["backend"]) == (True, backend)
+    gaps = {check["name"]: check["remedy"] for check in doctor["checks"] if check["status"] != "ok"}
+    expected = {"boot_events"} | ({"perf_stacks"} if backend == "tracefs" else set())
+    assert expected <= set(gaps) <= expected | {"slabinfo", "build_id"}
+    assert all(gaps.values())
+
+
+def test_nothing_is_left_in_tracefs(boot):
+    assert boot.output("left") == ""
+
+
+@pytest.mark.parametrize("reader,emulator", [("s390x", "qemu-s390x"), ("armhf", "qemu-arm")])
+def test_a_reader_of_another_architecture_prints_the_same_bytes(lab, boot, reader, emulator):
+    program = lab.program(reader, "kmem-report")
+    capture = boot.out / f"{SUPPORT[boot.machine].backend}.kmem"
+    for view in (["info"], ["overview"], ["stat", "--json"], ["script"], ["leaks"], ["callgraph"]):
+        foreign = subprocess.check_output([emulator, program, *view, capture], text=True)
+        assert foreign == lab.report(*view, capture), view
+
+
+def test_the_recorder_is_static_and_at_most_4_mb(lab, boot):
+    program = lab.program(boot.machine.program_arch)
+    assert program.stat().st_size <= 4_000_000
+    assert "INTERP" not in subprocess.check_output(["readelf", "-lW", program], text=True)

@@ -1,0 +1,170 @@
+"""The recorder shares tracing with others, cleans up after itself, and says what stops it."""
+
+import collections
+import json
+
+import pytest
+
+import oracle
+from guest_lab import ROOT, WORKLOADS, Machine
+
+BACKENDS = ("perf", "tracefs")
+TOP = "/sys/kernel/tracing"
+SETTINGS = (f"cd {TOP}; cat tracing_on trace_clock trace_options set_event set_event_pid "
+            "buffer_size_kb kprobe_events events/kmem/*/filter events/kmem/*/trigger; ls instances")
+
+STEPS = {
+    # Another user has the top level, with odd options, a kprobe and an idle instance.
+    "other": f"""cd {TOP}; mkdir instances/theirs; echo 'p:theirs/free kfree' >kprobe_events
+        echo 'comm == "sync"' >events/kmem/kfree/filter; echo 1 >events/kmem/kfree/enable
+        echo raw >trace_options; echo stacktrace >trace_options; echo before >trace_marker""",
+    "before": SETTINGS,
+    "beside": """for backend in perf tracefs; do
+        kmem-archive record --backend $backend -g --grace 0 --objects none \\
+            -o beside-$backend.kmem -- sync; done""",
+    "after": SETTINGS,
+    "theirs": f"""cd {TOP}; echo noraw >trace_options; echo nostacktrace >trace_options; cat trace
+        echo 0 >events/enable; rmdir instances/theirs; echo >kprobe_events""",
+
+    "killed": f"""kmem-archive record -a --backend tracefs -o killed.kmem & recorder=$!
+        until cat {TOP}/instances/*/tracing_on 2>/dev/null | tr -d '\\n' | grep -q 11; do
+            sleep 0.2; done
+        kmem-archive record -a --backend tracefs -d 0.1 -q --objects none -o /tmp/second.kmem
+        sleep 2; cat {TOP}/instances/*/tracing_on >on-before
+        kill -KILL $recorder; wait $recorder || true
+        cat {TOP}/instances/*/tracing_on >on-after
+        cat {TOP}/instances/*/buffer_total_size_kb >size-after
+        group=$(ls {TOP}/instances | head -n 1)
+        echo "p:$group/probe0 kfree" >>{TOP}/kprobe_events
+        echo 1 >{TOP}/instances/$group/events/$group/enable""",
+    "swept": f"""kmem-archive record -a -d 0.1 -q --backend perf --objects none -o /tmp/next.kmem
+        ls {TOP}/instances; cat {TOP}/kprobe_events""",
+
+    "lossy": """with-oracle lossy.txt kmem-archive record --backend tracefs --own-only \\
+        --no-stacks -m 16K -o lossy.kmem -- kmw 1500 /tmp""",
+    "own": """with-oracle own.txt kmem-archive record --backend tracefs --own-only \\
+        --objects none -o own.kmem -- kmw 200 /tmp""",
+    "chosen": """with-oracle chosen.txt kmem-archive record --backend tracefs --slab -C 1 \\
+        --filter 'bytes_req > 200' -e task:task_newtask --grace 0 -o chosen.kmem -- kmw 600 /tmp""",
+    "faults": """kmem-archive record --backend tracefs --grace 0 -o user.kmem \\
+        -- sh -c 'kmw 3000 /tmp; true'""",
+    "hashed": "kmem-archive record --page --grace 0 --objects none -o hashed.kmem -- true",
+
+    "nobody": """echo nobody:x:65534:65534::/:/bin/sh >/etc/passwd; chmod 755 /
+        su nobody -c '/in/kmem-archive doctor --json'""",
+    "no_boot": "kmem-archive record --boot -o /tmp/boot.kmem",
+    "unmounted": f"""umount {TOP}; umount /sys/kernel/debug/tracing 2>/dev/null || true
+        umount /sys/kernel/debug; cat /proc/mounts >mounts-before
+        kmem-archive record --backend tracefs --grace 0 --objects none -o unmounted.kmem \\
+            -- cp /proc/mounts mounts-during
+        cat /proc/mounts >mounts-after; mount -t tracefs trace {TOP}; ls {TOP}/instances >left""",
+    "lockdown": """mount -t securityfs security /sys/kernel/security
+        echo confidentiality >/sys/kernel/security/lockdown; kmem-archive doctor --json""",
+}
+
+
+@pytest.fixture(scope="module", params=[Machine("s390x"), Machine("amd64")], ids=str)
+def boot(request, lab):
+    workload = lab.compile(request.param.arch, WORKLOADS / "churn.c", "kmw")
+    return lab.run(request.param, STEPS, put=[workload, ROOT / "tests/guest/with-oracle"])
+
+
+def kernel_text(boot, step):
+    boot.output(step)
+    return oracle.parse_trace((boot.out / f"{step}.txt").read_text())
+
+
+def doctor_checks(boot, step):
+    doctor = json.loads(boot.output(step, status=1))
+    assert (doctor["can_record"], doctor["backend"]) == (False, None)
+    return {check["name"]: check for check in doctor["checks"]}
+
+
+def test_another_tracer_keeps_its_settings_and_its_events(lab, boot):
+    boot.output("other")
+    boot.output("beside")
+    assert boot.output("after") == boot.output("before")
+    theirs = boot.output("theirs")
+    assert "tracing_mark_write: before" in theirs
+    frees = 0
+    for backend in BACKENDS:
+        info = lab.report_json("info", boot.out / f"beside-{backend}.kmem")
+        assert info["page_layout"]["source"] == "trace_text"
+        frees += info["events"]["by_name"]["kmem:kfree"]
+    assert theirs.count(" kfree: ") == frees > 0
+
+
+def test_sigkill_stops_tracing_and_frees_the_buffers(lab, boot):
+    boot.output("killed")
+    assert (boot.out / "on-before").read_text().split() == ["1", "1"]  # Despite a second recorder.
+    assert (boot.out / "on-after").read_text().split() == ["0", "0"]
+    assert all(int(size) < 64 for size in (boot.out / "size-after").read_text().split())
+    info = lab.report_json("info", boot.out / "killed.kmem", status=3)
+    assert info["events"]["total"] > 0 and info["page_layout"]
+
+
+def test_the_next_run_removes_what_a_killed_one_left(boot):
+    assert boot.output("swept") == ""
+
+
+def test_kept_and_lost_events_add_up_to_the_kernels_count(lab, boot):
+    fired = len(kernel_text(boot, "lossy"))
+    events = lab.report_json("info", boot.out / "lossy.kmem")["events"]
+    assert events["lost"] > 0
+    assert all(loss["cpu"] in (0, 1) and loss["time_ns"] for loss in events["losses"])
+    # The count also holds lost task events: two for each of the workload's few processes.
+    assert 0 <= events["total"] + events["lost"] - fired <= 40
+
+
+def test_own_only_follows_children(lab, boot):
+    fired = collections.Counter((event.name, event.tid) for event in kernel_text(boot, "own"))
+    kept = collections.Counter((event["event"].removeprefix("kmem:"), event["tid"])
+                               for event in lab.events(boot.out / "own.kmem"))
+    assert len({tid for _, tid in fired}) >= 2
+    assert kept == fired
+
+
+def test_filter_and_cpu_choose_the_events(lab, boot):
+    fired = [event for event in kernel_text(boot, "chosen") if event.cpu == 1
+             and int(event.fields.get("bytes_req", 0)) > 200]
+    kept = lab.events(boot.out / "chosen.kmem")
+    assert {event["cpu"] for event in kept} == {1}
+    assert sum("bytes_req" in event["fields"] for event in kept) == len(fired) > 0
+
+
+def test_user_frames_of_a_tracefs_recording_have_names(lab, boot):
+    if boot.machine.arch != "amd64":
+        pytest.skip("this kernel's ftrace takes no user stacks")
+    boot.output("faults")
+    symbols = {(frame["symbol"] or "").split("+")[0]
+               for event in lab.events(boot.out / "user.kmem") for frame in event["stack"]}
+    assert "main" in symbols
+
+
+def test_the_layout_is_learned_although_pointers_are_hashed(lab, boot):
+    boot.output("hashed")
+    layout = lab.report_json("info", boot.out / "hashed.kmem")["page_layout"]
+    assert (layout["source"], layout["struct_page_size"]) == ("trace_text", 64)
+
+
+def test_an_unmounted_tracefs_is_mounted_where_nobody_sees_it(lab, boot):
+    boot.output("unmounted")
+    before, during, after = ((boot.out / f"mounts-{when}").read_text()
+                             for when in ("before", "during", "after"))
+    assert before == during == after and "tracefs" not in before
+    assert (boot.out / "left").read_text() == ""
+    assert lab.report_json("info", boot.out / "unmounted.kmem")["events"]["total"] > 0
+
+
+def test_boot_without_its_kernel_option_names_it(boot):
+    assert "trace_event=kmem:*" in boot.output("no_boot", status=1)
+
+
+def test_doctor_tells_an_ordinary_user_to_use_sudo(boot):
+    assert "sudo" in doctor_checks(boot, "nobody")["tracefs"]["remedy"]
+
+
+def test_doctor_names_lockdown(boot):
+    checks = doctor_checks(boot, "lockdown")
+    assert checks["lockdown"]["status"] == "missing"
+    assert "lockdown=integrity" in checks["lockdown"]["remedy"]
