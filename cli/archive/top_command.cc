@@ -174,10 +174,12 @@ class TopCommand : public Command {
     LiveUsage usage(usage_);
     TopScreen screen(json_, plain_, rows_);
     uint64_t frames = 0;
+    uint64_t shown_ns = 0;
     bool started = false;
     bool enough = false;
     const auto show = [&](const RecordProgress& progress) {
       screen.Show(usage.NextFrame(progress.elapsed_ns, progress.lost_events), progress.elapsed_ns);
+      shown_ns = progress.elapsed_ns;
       enough = ++frames == count_ || screen.closed();
     };
     const RecordResult result = recorder.Run(usage, [&](const RecordProgress& progress) {
@@ -187,7 +189,7 @@ class TopCommand : public Command {
     });
     if (result.command_error) PrintDiagnostic(*result.command_error);
     if (enough) return kExitDone;
-    show(result.progress);
+    if (frames == 0 || result.progress.elapsed_ns != shown_ns) show(result.progress);
     return result.command_status.value_or(kExitDone);
   }
 
