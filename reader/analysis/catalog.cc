@@ -13,6 +13,8 @@
 namespace kmem {
 namespace {
 
+constexpr size_t kUsesOfAddress = static_cast<size_t>(Names::Use::kSample) + 1;
+
 // An answer, and the times between which it is known to hold.
 template <typename Id>
 struct TimedId {
@@ -25,7 +27,7 @@ struct TimedId {
 
 bool SameLocation(const Location& a, const Location& b) {
   return a.symbol == b.symbol && a.offset == b.offset && a.object == b.object &&
-         a.object_id == b.object_id;
+         a.object_id == b.object_id && a.is_sample == b.is_sample;
 }
 
 auto OriginIdentity(const Origin& o) {
@@ -57,7 +59,7 @@ struct Catalog::State {
 
   std::deque<Site> sites = std::deque<Site>(1);
   InternTable site_table;
-  std::array<boost::unordered_flat_map<uint64_t, TimedId<SiteId>>, 2> kernel_sites;  // By Use.
+  std::array<boost::unordered_flat_map<uint64_t, TimedId<SiteId>>, kUsesOfAddress> kernel_sites;
   boost::unordered_flat_map<std::pair<uint64_t, uint64_t>, SiteId> user_sites;
 
   std::deque<std::vector<SiteId>> stacks = std::deque<std::vector<SiteId>>(1);
@@ -123,7 +125,7 @@ SiteId Catalog::UserSite(int32_t pid, uint64_t address, uint64_t time_ns, Names:
   constexpr size_t kMostCachedUserSites = size_t{1} << 16;
   if (state_->user_sites.size() == kMostCachedUserSites) state_->user_sites.clear();
   const uint64_t version = state_->history.MappingVersion(pid, time_ns);
-  SiteId& id = state_->user_sites[{2 * version + static_cast<uint64_t>(use), address}];
+  SiteId& id = state_->user_sites[{kUsesOfAddress * version + static_cast<uint64_t>(use), address}];
   if (id == 0)
     id = state_->InternSite(address, state_->names.User(pid, address, time_ns, use), true);
   return id;
