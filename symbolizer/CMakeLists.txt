@@ -1,5 +1,5 @@
 kmem_library(elf SOURCES elf/*.cc PUBLIC kmem::format kmem::io PRIVATE PkgConfig::elf)
 if(NOT KMEM_RECORDER_ONLY)
   kmem_library(dwarf SOURCES dwarf/*.cc PUBLIC kmem::elf PRIVATE PkgConfig::dw PkgConfig::elf)
-  kmem_library(disasm SOURCES disasm/*.cc PUBLIC kmem::format PRIVATE PkgConfig::capstone)
+  kmem_library(disasm SOURCES disasm/*.cc PUBLIC kmem::elf PRIVATE PkgConfig::capstone)
 endif()

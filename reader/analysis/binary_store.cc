@@ -42,6 +42,21 @@ BinaryStore::Binary& BinaryStore::Get(WantedBinary wanted) {
   return entry->second;
 }
 
+std::vector<BinaryStore::Binary*> BinaryStore::All() {
+  Get(WantedKernel(capture_.facts().target));
+  for (const History::LoadedModule* loaded : capture_.history().modules()) {
+    Get(WantedModule(loaded->module));
+  }
+  for (const ObjectInfo& object : capture_.objects()) {
+    if (object.kind == ObjectKind::kUser || object.kind == ObjectKind::kVdso) {
+      Get({object.kind, object.id, object.path});
+    }
+  }
+  std::vector<Binary*> all;
+  for (auto& [key, binary] : binaries_) all.push_back(&binary);
+  return all;
+}
+
 // `add` cannot amend the mappings of an import that had no ids, so its objects go by their paths.
 // A recorder gives an id to every file that it could open, and another file of that path is not it.
 const ObjectInfo* BinaryStore::FindListed(const WantedBinary& wanted) const {

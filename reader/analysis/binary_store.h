@@ -40,6 +40,9 @@ class BinaryStore {
   // The reference stays valid. A missing id is taken from the capture's list of objects.
   Binary& Get(WantedBinary wanted);
 
+  // The kernel, its modules, the stored binaries, and any that were asked for.
+  std::vector<Binary*> All();
+
   // Notes it if -k names another kernel's file.
   void CheckVmlinux(const Binary& kernel);
 
@@ -48,6 +51,7 @@ class BinaryStore {
   const ElfFile* Code(Binary& binary);
   const ElfFile* Lines(Binary& binary);
 
+  void Refuse(std::string message);
   std::vector<Notice> notices() const;
 
  private:
@@ -58,7 +62,6 @@ class BinaryStore {
   std::unique_ptr<ElfFile> LoadStored(const WantedBinary& wanted, ObjectContent content);
   std::unique_ptr<ElfFile> Download(const WantedBinary& wanted, bool debug);
   std::unique_ptr<ElfFile> KeepSymbols(std::unique_ptr<ElfFile> file);
-  void Refuse(std::string message);
 
   Capture& capture_;
   BinaryFinder finder_;

@@ -10,7 +10,6 @@
 namespace kmem {
 namespace {
 
-constexpr std::string_view kKernelObject = "[kernel]";
 constexpr uint64_t kFunctionPaddingBytes = 64;  // kallsyms counts it as part of a function.
 
 }  // namespace
@@ -184,7 +183,11 @@ std::optional<uint64_t> KernelNames::AddressInBinary(const Location& location) {
   const ElfSymbols* symbols = binaries_->Symbols(binary);
   if (symbols == nullptr || !location.offset) return std::nullopt;
   // By name where that is enough: it needs no address, and holds for any layout of a module.
-  const std::vector<const ElfSymbol*> named = symbols->Named(location.linker_symbol);
+  std::vector<const ElfSymbol*> named = symbols->Named(location.linker_symbol);
+  // In the first ppc64 ABI kallsyms calls a function's code ".name".
+  if (named.empty() && location.linker_symbol.starts_with('.')) {
+    named = symbols->Named(location.linker_symbol.substr(1));
+  }
   if (named.size() == 1) {
     if (*location.offset > named.front()->size + kFunctionPaddingBytes) return std::nullopt;
     return named.front()->address + *location.offset;

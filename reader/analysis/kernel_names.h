@@ -11,6 +11,8 @@
 
 namespace kmem {
 
+inline constexpr std::string_view kKernelObject = "[kernel]";
+
 // The kernel's half of Names: the capture's listings, then vmlinux and module files, then the
 // user's kallsyms. Names that it gives are as the linker knows them.
 class KernelNames {

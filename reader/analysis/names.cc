@@ -11,6 +11,26 @@
 #include "kmem/symbolizer/elf/demangle.h"
 
 namespace kmem {
+namespace {
+
+Location StartOf(const ElfSymbol& symbol, const WantedBinary& binary) {
+  Location location{.symbol = symbol.name,
+                    .offset = 0,
+                    .object = binary.path,
+                    .in_module = binary.kind == ObjectKind::kModule,
+                    .object_id = binary.id,
+                    .object_address = symbol.address,
+                    .is_placed = true};
+  location.in_kernel = location.in_module || binary.kind == ObjectKind::kKernel;
+  if (location.in_module) location.object = binary.module;
+  if (binary.kind == ObjectKind::kKernel) {
+    location.object = kKernelObject;
+    location.object_id = {};
+  }
+  return location;
+}
+
+}  // namespace
 
 struct Names::State {
   State(Capture& capture, const SymbolSources& sources)
@@ -104,7 +124,7 @@ std::optional<BinaryPlace> Names::FindInBinary(const Location& location, Need ne
     return std::nullopt;
   }
   std::optional<uint64_t> address = location.is_placed ? location.object_address : std::nullopt;
-  if (location.in_kernel) address = state_->kernel.AddressInBinary(location);
+  if (location.in_kernel && !address) address = state_->kernel.AddressInBinary(location);
   if (address) return BinaryPlace{file, *address, binaries.Symbols(*binary)};
   state_->CountLacking(need, location, "not found in its file");
   return std::nullopt;
@@ -112,6 +132,27 @@ std::optional<BinaryPlace> Names::FindInBinary(const Location& location, Need ne
 
 void Names::CountWithoutLine(const Location& location) {
   state_->CountLacking(Need::kLines, location, "its debug information does not cover them");
+}
+
+void Names::NoteUnusable(std::string message) {
+  if (state_->binaries) state_->binaries->Refuse(std::move(message));
+}
+
+std::vector<Location> Names::FindFunctions(std::string_view name) {
+  if (!state_->binaries) return {};
+  // A mangled name has the last part of the name in it, which spares demangling all the others.
+  std::string_view last_part = name.substr(0, name.find_first_of("(<"));
+  last_part = last_part.substr(last_part.find_last_of(": ~") + 1);
+  std::vector<Location> found;
+  for (BinaryStore::Binary* binary : state_->binaries->All()) {
+    const ElfSymbols* symbols = state_->binaries->Symbols(*binary);
+    for (const ElfSymbol& symbol : symbols != nullptr ? symbols->all() : std::span<ElfSymbol>()) {
+      if (!symbol.is_code || symbol.name.find(last_part) == std::string_view::npos) continue;
+      if (symbol.name != name && !NamesFunction(name, Demangle(symbol.name))) continue;
+      found.push_back(state_->Finish(StartOf(symbol, binary->wanted())));
+    }
+  }
+  return found;
 }
 
 void Names::set_downloader(Downloader downloader) {
@@ -137,6 +178,11 @@ std::string FormatLocation(const Location& location, uint64_t address) {
   std::string text(location.symbol);
   if (location.offset) text += "+" + Hex(*location.offset);
   return text;
+}
+
+bool NamesFunction(std::string_view name, std::string_view symbol) {
+  return !name.empty() && symbol.starts_with(name) &&
+         (symbol.size() == name.size() || symbol[name.size()] == '.' || symbol[name.size()] == '(');
 }
 
 }  // namespace kmem

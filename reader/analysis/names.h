@@ -76,8 +76,12 @@ class Names {
   enum class Need { kCode, kLines };
   std::optional<BinaryPlace> FindInBinary(const Location& location, Need need);
 
-  // Says that such a file had nothing for the place after all.
+  // These say that such a file had nothing for the place after all, or could not be read.
   void CountWithoutLine(const Location& location);
+  void NoteUnusable(std::string message);
+
+  // The start of each function of that name in the binaries that can be had, touched or not.
+  std::vector<Location> FindFunctions(std::string_view name);
 
   // The last resort for a binary or its debug file: gives the path of a copy, or nothing.
   using Downloader = std::function<std::string(const std::string& build_id, bool debug)>;
@@ -94,5 +98,8 @@ class Names {
 
 // "name+0x1a"; the name alone if the offset is unknown; the address if there is no name.
 std::string FormatLocation(const Location& location, uint64_t address);
+
+// Whether `symbol` is the function `name`, one of its overloads, or a clone such as "name.isra.0".
+bool NamesFunction(std::string_view name, std::string_view symbol);
 
 }  // namespace kmem

@@ -25,7 +25,7 @@ class SourceLines {
   // A call site or a return address gets the line of its call.
   const std::vector<SourceFrame>& Frames(const Location& location);
 
-  // "slab.h:553 < fs/pipe.c:790", innermost first.
+  // "linux/slab.h:553 < fs/pipe.c:790", innermost first.
   std::optional<std::string> Text(const Location& location);
   // [{function, file, line}], or null.
   Value Json(const Location& location);
