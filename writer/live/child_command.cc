@@ -62,6 +62,13 @@ std::pair<UniqueFd, UniqueFd> MakeCommandPipe(int flags) {
 
 [[noreturn]] void AwaitReleaseAndExec(int gate, int errors, const char* program,
                                       char* const* arguments) {
+  // A program may hold these back while it makes its recorder.
+  sigset_t stops{};
+  sigemptyset(&stops);
+  sigaddset(&stops, SIGINT);
+  sigaddset(&stops, SIGTERM);
+  pthread_sigmask(SIG_UNBLOCK, &stops, nullptr);
+
   char released = 0;
   ssize_t count = 0;
   do {

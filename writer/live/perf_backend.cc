@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <utility>
 
 #include "kmem/writer/decode/run_heap.h"
 #include "kmem/writer/live/clock.h"
@@ -88,8 +89,9 @@ class PerfBackend : public Backend {
     std::string_view record;  // The next one, with its source and time.
     const PerfSource* source = nullptr;
     uint64_t time_ns = 0;
-    uint64_t accounted = 0;  // Samples that were read or reported lost.
-    bool weighted = false;   // The kernel counted some sample as many.
+    uint64_t accounted = 0;    // Samples that were read or reported lost.
+    bool weighted = false;     // The kernel counted some sample as many.
+    bool gap_is_last = false;  // Nothing has come since we sent a Gap.
   };
 
   struct Turn {
@@ -145,6 +147,7 @@ class PerfBackend : public Backend {
     // The kernel reports a loss only with the next record that fits, which is too late for names.
     if (!stream.buffer->holds_events && !more && ring.TakeCrowded()) {
       receiver.OnRecord({stream.time_ns, Gap{}});
+      stream.gap_is_last = true;
     }
   }
 
@@ -178,9 +181,11 @@ class PerfBackend : public Backend {
   }
 
   static void DeliverRecord(Stream& stream, EventReceiver& receiver) {
+    const bool after_gap = std::exchange(stream.gap_is_last, false);
     std::optional<HistoryRecord> record = stream.source->parser.ParseHistory(stream.record);
     if (!record) return;
     if (auto* loss = std::get_if<Loss>(&record->what)) {
+      if (after_gap) return;  // Known already, and perhaps mended.
       loss->cpu = stream.buffer->cpu;
       stream.accounted += loss->count.value_or(0);
       if (!stream.buffer->holds_events) record->what = Gap{};
