@@ -9,6 +9,7 @@ declare -A packages=(
 	[test]="binutils chromium golang-go jq libarchive-tools libgtest-dev python3-jsonschema
 		python3-pytest python3-pytest-xdist python3-zstandard strace xz-utils zstd"
 	[sanitize]="clang-14 libclang-rt-14-dev llvm-14"
+	[fuzz]="trace-cmd"
 	[lint]="clang-format-14 clang-tidy-14 flake8 git jq mypy python3-zstandard shellcheck"
 	[cross]="qemu-user"
 	[guests]="binutils cpio kmod qemu-system-arm qemu-system-mips qemu-system-misc qemu-system-ppc

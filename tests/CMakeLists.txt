@@ -29,3 +29,12 @@ kmem_test(symbolizer kmem::dwarf kmem::disasm kmem::io)
 kmem_test(writer kmem::import kmem::live kmem::reader)
 kmem_test(reader kmem::views kmem::writer)
 kmem_test(cli kmem::cli kmem::export)
+
+if(KMEM_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  add_subdirectory(fuzz)
+endif()
+
+# Only so that clang-tidy knows how to compile them. tests/package builds them as a user would.
+add_library(examples OBJECT EXCLUDE_FROM_ALL ../examples/read_capture.cc ../examples/write_capture.cc)
+set_target_properties(examples PROPERTIES UNITY_BUILD OFF)
+target_link_libraries(examples PRIVATE kmem::reader kmem::writer)

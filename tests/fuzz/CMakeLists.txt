@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(kmem-fuzz ${sources})
+target_include_directories(kmem-fuzz PRIVATE ..)
+target_link_libraries(kmem-fuzz PRIVATE kmem-report-commands kmem::live kmem::dwarf kmem::disasm)
+target_link_options(kmem-fuzz PRIVATE -fsanitize=fuzzer)
