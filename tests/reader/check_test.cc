@@ -103,6 +103,14 @@ TEST(Check, AFreeThatIsReportedAfterTheReuseIsNoError) {
   EXPECT_EQ(FindingsOf(b), CheckLines{"info repeated_free 1"});
 }
 
+TEST(Check, AnAllocationThatCameLateMakesNoError) {
+  CaptureBuilder b;
+  b.batch_events = 1;
+  b.Kmalloc("a", 0x1000, 8, 8).Kfree(0x1000).At(9000).Kfree(0x1000);
+  b.At(5000).Kmalloc("a", 0x1000, 8, 8);
+  EXPECT_EQ(FindingsOf(b), CheckLines{"warning repeated_free 1"});
+}
+
 TEST(Check, WrongOrdersAndFailuresAreNoErrors) {
   CaptureBuilder b;
   b.PageAlloc("p", 8, 0).PageFree(8, 2).Kmalloc("a", 0, 64, 0);

@@ -187,7 +187,7 @@ TEST(Leaks, BytesOfPagesAreUnknownWithoutAPageSize) {
 
 TEST(Leaks, SnapshotsShowWhatEventsDoNot) {
   CaptureBuilder b;
-  b.Kmalloc("keep", 0x1000, 1000, 1024);
+  b.Kmalloc("keep", 0x1000, 1000, 1024).CacheAlloc("unnamed", 0x2000, 64, 64);
   const std::string header = "slabinfo - version: 2.1\n# name <active_objs> <num_objs> <objsize>\n";
   const std::string stack = "0x1-0x2 20480 copy_process+0x359/0x1570 pages=4 vmalloc N0=4\n";
   b.snapshots = {
@@ -208,7 +208,7 @@ TEST(Leaks, SnapshotsShowWhatEventsDoNot) {
   const Report report = LeaksOf(b);
   EXPECT_EQ(CellText(TableAt(report, "slab"), 0, "slabinfo_objects_change"), "3");
   EXPECT_EQ(RowsText(TableAt(report, "slabinfo"), {"cache", "bytes_change", "bytes_outstanding"}),
-            (LeakLines{"kmalloc-1k 3072 1024", "dentry -1920 0"}));
+            (LeakLines{"kmalloc-1k 3072 1024", "dentry -1920 0", "null null 64"}));
   EXPECT_EQ(
       RowsText(TableAt(report, "untraced.vmalloc"), {"caller", "areas_change", "bytes_change"}),
       (LeakLines{"table [drv] 1 8192", "copy_process -1 -16384"}));

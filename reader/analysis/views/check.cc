@@ -97,6 +97,7 @@ class Checker : public LifetimeObserver {
         kfree_takes_all_(KfreeTakesCacheObjects(replay.capture().facts().target)) {}
 
   void OnAllocate(const Allocation& allocation, const Origin& origin) override {
+    late_.OnAllocate(allocation.time_ns);
     if (origin.bytes_allocated < origin.bytes_requested) {
       Note({Finding::kShortAllocation, allocation.origin}, allocation.time_ns, allocation.address);
     }
@@ -108,6 +109,7 @@ class Checker : public LifetimeObserver {
 
   void OnFree(const Allocation& allocation, const Origin& origin, const Free& free,
               Portion /*portion*/) override {
+    late_.OnFree(free.time_ns);
     if (origin.allocator() == Allocator::kPage) {
       if (!free.inferred() && free.address == allocation.address && free.order > origin.order) {
         NoteFree(Finding::kWrongOrder, allocation.origin, free);
@@ -133,6 +135,7 @@ class Checker : public LifetimeObserver {
 
   // Pages are left out: those that were taken in bulk are freed like any other, all the time.
   void OnUnmatchedFree(const Free& free) override {
+    late_.OnFree(free.time_ns);
     if (free.role == EventRole::kPageFree) return;
     const RecentFrees::Entry* earlier = frees_.Find(free.address);
     if (earlier == nullptr) return;
@@ -147,7 +150,7 @@ class Checker : public LifetimeObserver {
     std::map<RowKey, Sightings> rows;
     std::array<uint64_t, kSeverityNames.size()> counts{};
     for (const auto& [found, sightings] : cases_) {
-      Verdict verdict = Judge(found);
+      Verdict verdict = Judge(found, sightings.count);
       counts[static_cast<size_t>(verdict.severity)] += sightings.count;
       const Origin& origin = catalog_.origin(found.origin);
       rows[{verdict.severity, found.finding, GroupOf(catalog_, GroupBy::kSite, found.origin, 0, 0),
@@ -231,11 +234,11 @@ class Checker : public LifetimeObserver {
     if (!replay_.Recorded(EventRole::kKmalloc) || !replay_.Recorded(EventRole::kCacheAlloc)) {
       return "a kind of allocation was not recorded";
     }
-    
+
     return std::nullopt;
   }
 
-  Verdict Judge(const Case& found) const {
+  Verdict Judge(const Case& found, uint64_t count) const {
     const Origin& origin = catalog_.origin(found.origin);
     Verdict verdict;
     switch (found.finding) {
@@ -269,6 +272,9 @@ class Checker : public LifetimeObserver {
       verdict.severity =
           found.finding == Finding::kRepeatedFree ? Severity::kInfo : Severity::kWarning;
       verdict.detail += ", but " + *excuse;
+    } else if (count <= late_.count()) {
+      verdict.severity = Severity::kWarning;
+      verdict.detail += ", but as many allocations were recorded out of order";
     }
     return verdict;
   }
@@ -315,6 +321,7 @@ class Checker : public LifetimeObserver {
   const CheckOptions& options_;
   std::optional<bool> kfree_takes_all_;
   RecentFrees frees_;
+  LateAllocations late_;
   std::map<Case, Sightings> cases_;
 };
 

@@ -43,8 +43,7 @@ struct LeakSide {
   void Count(const Origin& origin, const Survivors& survivors) {
     all.Add(survivors);
     if (origin.for_slab) for_slab.Add(survivors);
-    if (!origin.cache) return;
-    ProcUsage& usage = by_cache[ComparableCacheName(*origin.cache)];
+    ProcUsage& usage = by_cache[ComparableCacheName(origin.cache.value_or(""))];
     usage.count += survivors.objects;
     usage.bytes += survivors.bytes;
   }
@@ -157,6 +156,7 @@ class LeaksAnalysis : public SurvivorCensus {
         if (origin.cache && untraced_caches.contains(*origin.cache)) in_untraced_cache = true;
       }
       row.doubts = side.doubts;
+      if (row.sum.objects <= late_allocations()) row.doubts.Add(Doubt::kLateEvents);
       if (row.inferred_frees * kSurvivorsPerInferredFree >= row.sum.objects) {
         row.doubts.Add(Doubt::kUntracedFrees);
       } else if (row.inferred_frees != 0 || in_untraced_cache) {
@@ -230,7 +230,10 @@ class LeaksAnalysis : public SurvivorCensus {
     if (slab) columns.push_back({"cache_inferred", ""});
     AddGroupColumns(columns, options_.by, side.allocator);
     if (ShowsCaches(side)) columns.insert(columns.end(), {{"cache", ""}, {"", "Cache"}});
-    columns.push_back({"", "Doubts"});
+    const bool own_doubts = std::any_of(
+        side.rows.begin(), side.rows.end(),
+        [&](const LeakRow& row) { return !row.doubts.Without(side.doubts).Text().empty(); });
+    columns.push_back({"", own_doubts ? "Doubts" : ""});
     if (ShowsLines()) columns.insert(columns.end(), {{"source", ""}, {"", "Source"}});
     return columns;
   }
@@ -295,7 +298,8 @@ class LeaksAnalysis : public SurvivorCensus {
   Table Stacks(const LeakSide& side) const {
     std::vector<StackId> stacks;
     for (const LeakRow& row : side.rows) {
-      if (stacks.size() < kLeakStacksShown) stacks.push_back(row.group.stack);
+      if (stacks.size() == std::min(kLeakStacksShown, options_.text_rows)) break;
+      stacks.push_back(row.group.stack);
     }
     return StacksTable(catalog_, stacks, "The stacks of the first rows");
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "kmem/format/text.h"
 #include "kmem/reader/analysis/views/grouping.h"
 
 namespace kmem {
@@ -105,11 +106,21 @@ Table SnapshotGrowth::SlabinfoTable(const ProcUsageByName& outstanding, size_t t
     if (change.count == 0 && traced.count == 0) continue;
     table.rows.push_back({change.bytes, change.count, traced.bytes, traced.count, change.name});
   }
-  if (table.rows.empty()) return table;
+  if (slab_start_.empty() && slab_end_.empty()) return table;
+  // What slabinfo does not name, so that the rows add up.
+  for (const auto& [name, traced] : outstanding) {
+    if (slab_start_.contains(name) || slab_end_.contains(name)) continue;
+    table.rows.push_back(
+        {Value(), Value(), traced.bytes, traced.count, name.empty() ? Value() : Value(name)});
+  }
   table.title = "The change in slabinfo, beside what is outstanding";
   table.note =
       "slabinfo covers the whole machine and recording, counts older objects that were freed, and "
       "is exact only to a few slabs a CPU.";
+  if (const ProcUsage unnamed = UsageNamed(outstanding, ""); unnamed.count != 0) {
+    table.note += "\nAnother " + FormatSize(unnamed.bytes) +
+                  " is outstanding in caches that the events do not name.";
+  }
   return table;
 }
 

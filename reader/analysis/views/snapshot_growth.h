@@ -19,7 +19,8 @@ class SnapshotGrowth {
   // The change in a cache's active objects; empty if slabinfo does not tell.
   std::optional<int64_t> ObjectsChange(const std::string& cache) const;
 
-  // Sets the change in slabinfo beside `outstanding`, which is by ComparableCacheName.
+  // Sets the change in slabinfo beside `outstanding`, which is by ComparableCacheName and
+  // has unknown caches under "".
   Table SlabinfoTable(const ProcUsageByName& outstanding, size_t text_rows) const;
   // Adds the tables under "untraced", or a notice that the capture lacks the snapshots.
   void AddUntraced(Report& report, size_t text_rows) const;

@@ -49,6 +49,7 @@ SurvivorCensus::SurvivorCensus(Replay& replay, LifetimeOptions wanted, uint64_t 
 
 void SurvivorCensus::OnAllocate(const Allocation& allocation, const Origin& /*origin*/) {
   WidenToInclude(active_, allocation.time_ns);
+  late_.OnAllocate(allocation.time_ns);
 }
 
 void SurvivorCensus::OnEvent(const Batch& batch, const Event& event) {
@@ -57,6 +58,7 @@ void SurvivorCensus::OnEvent(const Batch& batch, const Event& event) {
 
 void SurvivorCensus::OnFree(const Allocation& allocation, const Origin& /*origin*/,
                             const Free& free, Portion /*portion*/) {
+  late_.OnFree(free.time_ns);
   if (!free.inferred()) return;
   if (inferred_frees_.size() <= allocation.origin) inferred_frees_.resize(allocation.origin + 1);
   ++inferred_frees_[allocation.origin];

@@ -10,6 +10,7 @@
 #include "kmem/reader/analysis/lifetime.h"
 #include "kmem/reader/analysis/replay.h"
 #include "kmem/reader/analysis/views/analysis.h"
+#include "kmem/reader/analysis/views/trust.h"
 
 namespace kmem {
 
@@ -56,6 +57,7 @@ class SurvivorCensus : public Analysis {
   void OnFree(const Allocation& allocation, const Origin& origin, const Free& free,
               Portion portion) final;
   void OnOutstanding(const Allocation& allocation, const Origin& origin, Portion portion) final;
+  void OnUnmatchedFree(const Free& free) final { late_.OnFree(free.time_ns); }
   void OnEvent(const Batch& batch, const Event& event) final;
 
  protected:
@@ -64,6 +66,7 @@ class SurvivorCensus : public Analysis {
   }
   // By OriginId; it may be shorter than the catalog's list.
   const std::vector<uint64_t>& inferred_frees() const { return inferred_frees_; }
+  uint64_t late_allocations() const { return late_.count(); }
 
  private:
   size_t QuarterOf(uint64_t time_ns) const;
@@ -74,6 +77,7 @@ class SurvivorCensus : public Analysis {
   bool has_grace_;
   TimeRange active_{UINT64_MAX, 0};  // When the tasks in scope ran.
   std::vector<uint64_t> inferred_frees_;
+  LateAllocations late_;
   std::array<OfAllocator, 2> census_;
 };
 

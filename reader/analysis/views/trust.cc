@@ -12,7 +12,7 @@ struct DoubtText {
   const char* meaning;
 };
 
-constexpr std::array<DoubtText, 11> kDoubtTexts = {{
+constexpr std::array<DoubtText, 12> kDoubtTexts = {{
     {Doubt::kLostEvents, "lost_events",
      "Events were lost, and a lost free looks like a leak; record with a larger -m"},
     {Doubt::kDamaged, "damaged", "Part of the file is damaged, and frees went with it"},
@@ -28,6 +28,8 @@ constexpr std::array<DoubtText, 11> kDoubtTexts = {{
      "The file does not say whether all tasks were recorded"},
     {Doubt::kSomeUntracedFrees, "some_untraced_frees",
      "A little of this memory, or of its cache, was freed with no event"},
+    {Doubt::kLateEvents, "late_events",
+     "Enough allocations came out of order to explain the whole row"},
     {Doubt::kYoung, "young", "Most of it is under a second old, and may yet be freed; try --older"},
 }};
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
@@ -22,6 +23,7 @@ enum class Doubt : uint8_t {
   kCut,
   kScopeUnknown,
   kSomeUntracedFrees,
+  kLateEvents,
   kYoung,
 };
 
@@ -44,6 +46,21 @@ class Doubts {
   static uint32_t Bit(Doubt doubt) { return uint32_t{1} << static_cast<uint32_t>(doubt); }
 
   uint32_t bits_ = 0;
+};
+
+// Counts allocations that the replay met out of time order, and so perhaps after their frees.
+class LateAllocations {
+ public:
+  void OnAllocate(uint64_t time_ns) {
+    count_ += time_ns < latest_ns_ ? 1 : 0;
+    OnFree(time_ns);
+  }
+  void OnFree(uint64_t time_ns) { latest_ns_ = std::max(latest_ns_, time_ns); }
+  uint64_t count() const { return count_; }
+
+ private:
+  uint64_t latest_ns_ = 0;
+  uint64_t count_ = 0;
 };
 
 // Those that come from how the capture was made. Ask after the replay, which finds the damage.
