@@ -1,0 +1,86 @@
+"""Names, lines and instructions from one file, after the machine that made it is off."""
+
+import re
+import subprocess
+
+import pytest
+
+from guest_lab import TRIPLETS, WORKLOADS, Machine
+
+SOURCE = WORKLOADS / "toucher.c"
+PAGES = 37
+
+
+def line_of(marker):
+    return next(number for number, line in enumerate(SOURCE.read_text().splitlines(), 1)
+                if marker in line)
+
+
+FAULT = [("touch_page", line_of("the fault")), ("fill_pages", line_of("the inlined call"))]
+
+
+def frames_of(source):
+    return [(frame["function"], frame["line"]) for frame in source or []]
+
+
+def boot_and_record(lab, arch, options):
+    program = lab.compile(arch, SOURCE, flags=["-g"])
+    boot = lab.run(Machine(arch), {
+        "user": f"kmem-archive record -o user.kmem --own-only {options} -- toucher",
+    }, put=[program])
+    boot.output("user")
+    return program, boot.out / "user.kmem"
+
+
+def assert_annotated_as_objdump_has_it(lab, arch, program, capture, column):
+    rows = lab.report_json("annotate", capture, "fill_pages")["instructions"]
+    listing = subprocess.check_output(
+        [f"{TRIPLETS[arch]}-objdump", "--disassemble=fill_pages", "--no-show-raw-insn", program],
+        text=True)
+    expected = dict(re.findall(r"^ *([0-9a-f]+):\t(\S+)", listing, re.M))
+    assert [row["address"][2:] for row in rows] == list(expected)
+    store = max(rows, key=lambda row: row[column])
+    assert store["mnemonic"] == expected[store["address"][2:]]
+    assert frames_of(store["source"]) == FAULT
+    return store[column]
+
+
+def test_arm64_stacks_have_user_functions_and_lines(lab):
+    program, capture = boot_and_record(lab, "arm64", "--page")
+    stacks = [[frames_of(frame["source"]) for frame in event["stack"]
+               if frame["symbol"] in ("fill_pages", "main")]
+              for event in lab.events(capture, "--lines") if event.get("stack")]
+    # Page tables are allocated in the same faults.
+    allocations = stacks.count([FAULT, [("main", line_of("the real call"))]])
+    assert PAGES <= allocations <= PAGES + 4
+    assert assert_annotated_as_objdump_has_it(
+        lab, "arm64", program, capture, "page_hits") == allocations
+
+
+def test_s390x_faults_have_user_functions_and_lines(lab):
+    program, capture = boot_and_record(lab, "s390x", "--faults")
+    rows = lab.report_json("mem", capture, "--sort", "sym,dso_daddr")["rows"]
+    assert [row["samples"] for row in rows
+            if (row["sym"], row["dso_daddr"]) == ("fill_pages", "[anon]")] == [PAGES]
+    assert assert_annotated_as_objdump_has_it(lab, "s390x", program, capture, "samples") == PAGES
+
+
+@pytest.mark.parametrize("arch", ["arm64", "s390x"])
+def test_module_that_comes_and_goes_is_stored_and_annotated(lab, arch):
+    boot = lab.run(Machine(arch), {"module": """
+        mkdir -p /mnt; dd if=/dev/zero of=/tmp/disk bs=1k count=512; mkdosfs /tmp/disk
+        file=$(find / -xdev -name 'fat.ko*' | head -1); rmmod vfat fat
+        cd $(dirname $file)
+        kmem-archive record -o /out/module.kmem --slab --own-only -- sh -ec '
+            insmod fat.ko; insmod vfat.ko; mount -t vfat -o loop /tmp/disk /mnt
+            sleep 1; umount /mnt; rmmod vfat fat'"""},
+        options=["--module", "loop,vfat,nls_cp437,nls_ascii"])
+    boot.output("module")
+    capture = boot.out / "module.kmem"
+    sites = [row for row in lab.report_json("stat", capture)["slab"]["callers"]
+             if row["callsite"].startswith("fat_fill_super+")]
+    assert sites and {row["module"] for row in sites} == {"fat"}
+    rows = lab.report_json("annotate", capture, "fat_fill_super")["instructions"]
+    allocating = [row for row in rows if row["slab_hits"]]
+    assert sum(row["slab_hits"] for row in allocating) == sum(row["hits"] for row in sites)
+    assert all("alloc" in row["target"] for row in allocating)
