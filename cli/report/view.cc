@@ -6,6 +6,7 @@
 
 #include "kmem/cli/common/filter_options.h"
 #include "kmem/cli/common/open_capture.h"
+#include "kmem/cli/report/debuginfod.h"
 
 namespace kmem {
 
@@ -32,6 +33,8 @@ void View::Declare(Options& options) {
                allocators_);
   DeclareFilterOptions(options, filter_);
   sources_.Declare(options);
+  options.Flag("--debuginfod", "Download missing binaries from $DEBUGINFOD_URLS",
+               sources_.symbols.debuginfod);
 }
 
 int View::Run(const std::vector<std::string>& operands) {
@@ -43,6 +46,7 @@ int View::Run(const std::vector<std::string>& operands) {
   }
   Capture capture = Open(InputPaths(operands));
   Replay replay = MakeReplay(capture);
+  if (sources_.symbols.debuginfod) replay.names().set_downloader(MakeDebuginfodDownloader());
   return Show(replay);
 }
 
