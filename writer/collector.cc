@@ -35,6 +35,7 @@ struct Collector::State {
   InternTable tasks;
   InternTable strings;
   size_t string_bytes = 0;
+  uint64_t batch_number = 1;
   std::vector<uint64_t> values;  // Of the event being added.
 
   uint32_t InternStack(std::span<const uint64_t> frames) {
@@ -121,7 +122,7 @@ Collector::Collector(Sink& sink, size_t batch_events)
 
 Collector::~Collector() = default;
 
-void Collector::Add(const Schema& schema, const NewEvent& event) {
+Collector::Likeness Collector::Add(const Schema& schema, const NewEvent& event) {
   State& state = *state_;
   if (event.values.size() != schema.fields.size()) {
     throw Error("an event of " + schema.name + " does not have one value for each field");
@@ -135,6 +136,23 @@ void Collector::Add(const Schema& schema, const NewEvent& event) {
       .task = state.InternTask(event.task),
       .user_stack = state.InternStack(event.user_stack),
   });
+  return {state.batch_number, state.batch.events.back().shape,
+          state.batch.events.back().user_stack};
+}
+
+bool Collector::AddLike(const Likeness& likeness, uint64_t time_ns, uint32_t cpu, const Task& task,
+                        uint64_t address) {
+  State& state = *state_;
+  if (likeness.batch != state.batch_number || state.MustEndBefore(time_ns)) return false;
+  const uint32_t task_index = state.InternTask(task);
+  Event& event = state.batch.events.emplace_back();
+  event.time_ns = time_ns;
+  event.address = address;
+  event.shape = likeness.shape;
+  event.cpu = cpu < limits::kCpus ? cpu : kUnknownCpu;
+  event.task = task_index;
+  event.user_stack = likeness.user_stack;
+  return true;
 }
 
 void Collector::Add(HistoryRecord record) {
@@ -149,6 +167,7 @@ void Collector::Flush() {
   SortByTime(state.batch.events);
   state.sink.AddEvents(state.batch);
   state.batch.Clear();
+  ++state.batch_number;
   for (InternTable* table : {&state.shapes, &state.stacks, &state.tasks, &state.strings}) {
     table->Clear();
   }

@@ -32,8 +32,21 @@ class Collector {
   explicit Collector(Sink& sink, size_t batch_events = kDefaultBatchEvents);
   ~Collector();
 
-  void Add(const Schema& schema, const NewEvent& event);
+  // What an event has in common with those of the same schema, stacks and values, its address
+  // aside.
+  struct Likeness {
+    uint64_t batch = 0;  // Counted from 1.
+    uint32_t shape = 0;
+    uint32_t user_stack = 0;
+  };
+
+  Likeness Add(const Schema& schema, const NewEvent& event);
   void Add(HistoryRecord record);
+
+  // Adds an event like an earlier one, which spares the source its decoding. False, with nothing
+  // added, if that one's batch has gone.
+  bool AddLike(const Likeness& likeness, uint64_t time_ns, uint32_t cpu, const Task& task,
+               uint64_t address);
 
   // Sends what has gathered, history first. Call it at the end; a full batch goes by itself.
   void Flush();

@@ -16,8 +16,9 @@ pytestmark = needs_shared
 LEGACY = [name for name in CORPUS_NAMES if name.endswith("-legacy")]
 EXPECTED = json.loads((PUBLIC / "expected.json").read_text())["files"] if PUBLIC.is_dir() else {}
 ALLOCATOR = re.compile(r"_*(alloc_(frozen_)?pages|(vma_alloc_)?folio(_alloc)?|get_free_pages"
-                       r"|get_zeroed_page|allocate_slab|new_slab|slab_alloc|kmalloc|kmem_cache_alloc"
-                       r"|(perf_)?trace_\w+)(_(noprof|mpol|node|large|trace|lru))*([.+].*)?")
+                       r"|get_zeroed_page|allocate_slab|new_slab|slab_alloc|kmalloc"
+                       r"|kmem_cache_alloc|(perf_)?trace_\w+)"
+                       r"(_(noprof|mpol|node|large|trace|lru))*([.+].*)?")
 
 
 @functools.lru_cache(maxsize=None)

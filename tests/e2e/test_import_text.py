@@ -47,13 +47,15 @@ def test_each_style_of_line_is_read(tmp_path, text, expected):
 
 @pytest.mark.parametrize("change", [
     lambda text: text.replace("\n", "\r\n"),
+    lambda text: text.replace("\n", "\r"),
     lambda text: "\ufeff" + text.replace("\n", "  \n\n"),
     lambda text: text.rstrip(),
     lambda text: text.replace("ffff", "FFFF"),
     lambda text: "".join(reversed(text.splitlines(keepends=True))),
     lambda text: "$ cat trace\n" + text,
     lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-], ids=["crlf", "bom and blanks", "no last newline", "upper case", "reversed", "prompt", "utf-16"])
+], ids=["crlf", "cr", "bom and blanks", "no last newline", "upper case", "reversed", "prompt",
+        "utf-16"])
 def test_ordinary_handling_changes_nothing(tmp_path, change):
     slab = report_json("stat", saved(tmp_path, change(PLAIN)))["slab"]
     assert (slab["summary"]["bytes_freed"], slab["summary"]["bytes_outstanding"]) == (128, 128)

@@ -137,6 +137,9 @@ TracepointFormat::TracepointFormat(std::string_view system, std::string_view tex
     if (order && *order < 32) pageblock_order_ = static_cast<uint32_t>(*order);
   }
   schema_.address_field = ChooseAddressField(schema_.fields);
+  for (const IntegerSlot& slot : integers_) {
+    if (slot.field == schema_.address_field) address_ = slot;
+  }
 }
 
 void TracepointFormat::AddField(const FormatField& declared) {
@@ -173,10 +176,7 @@ bool TracepointFormat::Decode(std::string_view payload, EventParts& parts) const
   parts.values.resize(schema_.fields.size());
   uint64_t* values = parts.values.data();
   const ByteOrder order = abi_.byte_order;
-  for (const IntegerSlot& slot : integers_) {
-    const uint64_t value = LoadUnsigned(payload.data() + slot.offset, slot.size, order);
-    values[slot.field] = (value ^ slot.sign_bit) - slot.sign_bit;
-  }
+  for (const IntegerSlot& slot : integers_) values[slot.field] = slot.Read(payload, order);
   parts.strings.clear();
   return sequences_.empty() || DecodeSequences(payload, parts);
 }
@@ -217,6 +217,19 @@ bool TracepointFormat::DecodeSequences(std::string_view payload, EventParts& par
     parts.strings[i] = std::string_view(parts.widened).substr(start);
   }
   return true;
+}
+
+void TracepointFormat::MaskVaryingBytes(std::span<char> mask) const {
+  const auto fill = [&](size_t offset, size_t size, char value) {
+    for (size_t at = offset; at < std::min(offset + size, mask.size()); ++at) mask[at] = value;
+  };
+  fill(0, fixed_bytes_, '\0');  // Padding holds whatever an earlier event left.
+  for (const IntegerSlot& slot : integers_) {
+    if (slot.field != schema_.address_field) fill(slot.offset, slot.size, '\xff');
+  }
+  for (const SequenceSlot& slot : sequences_) {
+    fill(slot.offset, slot.place == Place::kRest ? mask.size() : slot.size, '\xff');
+  }
 }
 
 int32_t TracepointFormat::CommonPid(std::string_view payload) const {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -48,6 +49,16 @@ class TracepointFormat {
   // The thread of a payload that Decode accepted.
   int32_t CommonPid(std::string_view payload) const;
 
+  // Of the fields that have a fixed place. No payload is shorter.
+  size_t fixed_bytes() const { return fixed_bytes_; }
+  // Clears the bytes of `mask`, which lies over a payload, that Decode ignores or that hold the
+  // address field. Payloads that agree in the others decode alike.
+  void MaskVaryingBytes(std::span<char> mask) const;
+  // The address field, or 0, of a payload that has fixed_bytes.
+  uint64_t Address(std::string_view payload) const {
+    return address_.size != 0 ? address_.Read(payload, abi_.byte_order) : 0;
+  }
+
  private:
   enum class Place : uint8_t { kFixed, kDataLoc, kRelLoc, kRest };
   struct IntegerSlot {
@@ -55,6 +66,10 @@ class TracepointFormat {
     uint32_t offset;
     uint32_t size;
     uint64_t sign_bit;  // 0 if unsigned.
+
+    uint64_t Read(std::string_view payload, ByteOrder order) const {
+      return (LoadUnsigned(payload.data() + offset, size, order) ^ sign_bit) - sign_bit;
+    }
   };
   struct SequenceSlot {
     uint32_t field;
@@ -74,6 +89,7 @@ class TracepointFormat {
   std::optional<uint32_t> pageblock_order_;
   std::vector<IntegerSlot> integers_;
   std::vector<SequenceSlot> sequences_;
+  IntegerSlot address_{};
   std::optional<uint32_t> pid_offset_;
   size_t fixed_bytes_ = 0;
 };

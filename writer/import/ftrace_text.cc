@@ -42,7 +42,7 @@ class FtraceTextImporter {
  public:
   explicit FtraceTextImporter(const ImportJob& job)
       : job_(job),
-        collector_(job.sink),
+        collector_(job.sink, job.options.batch_events),
         fields_(job, symbols_),
         sorter_([this](const RecordSorter::Record& record) { Emit(record); }, size_t{16} << 20) {}
 
@@ -81,6 +81,10 @@ class FtraceTextImporter {
         ahead = cursor.Peek(kLongestFtraceLine);
         end = ahead.find('\n');
       }
+      // Some serial terminals log a carriage return alone.
+      if (const size_t cr = ahead.substr(0, end).find('\r');
+          cr != std::string_view::npos && cr + 1 != end)
+        end = cr;
       ++line_number_;
       const std::optional<std::string_view> line = LineReader(ahead.substr(0, end)).Next();
       if (end == std::string_view::npos && line && IsCutWithin(*line)) {

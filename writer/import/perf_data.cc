@@ -7,6 +7,7 @@
 
 #include "kmem/format/text.h"
 #include "kmem/writer/collector.h"
+#include "kmem/writer/decode/sample_memo.h"
 #include "kmem/writer/import/importers.h"
 #include "kmem/writer/import/inferred_facts.h"
 #include "kmem/writer/import/perf_header.h"
@@ -20,6 +21,7 @@ namespace {
 struct SampleDecoder {
   Schema schema;
   const TracepointFormat* format = nullptr;
+  std::optional<SampleMemo::Kind> memo_kind;
   bool keeps_raw = false;  // A tracepoint whose format is missing.
 };
 
@@ -50,7 +52,7 @@ class PerfDataImporter {
     job_.sink.SetFacts(job_.facts);
     job_.sink.AddSchemas(schemas_);
 
-    Collector collector(job_.sink);
+    Collector collector(job_.sink, job_.options.batch_events);
     uint64_t last_ns = 0;
     records_.ForEachInTimeOrder([&](const PerfRecords::Record& record) {
       last_ns = record.time_ns;
@@ -165,6 +167,7 @@ class PerfDataImporter {
       decoder.format = &format->second;
       decoder.schema = format->second.schema();
       decoder.schema.id = id;
+      decoder.memo_kind.emplace(id, format->second);
       if (const auto& notice = format->second.notice()) job_.Note(notice->kind, notice->message);
     } else {
       decoder.keeps_raw = true;
@@ -189,6 +192,14 @@ class PerfDataImporter {
     const SampleDecoder& decoder =
         decoders_[static_cast<size_t>(record.event - description_.events().all().data())];
     if (!parser.ParseSample(record.bytes, sample_)) return false;
+    sample_.time_ns = record.time_ns;
+    Collector::Likeness* likeness =
+        decoder.memo_kind ? memo_.Find(*decoder.memo_kind, sample_) : nullptr;
+    if (likeness != nullptr &&
+        collector.AddLike(*likeness, sample_.time_ns, sample_.cpu, {sample_.pid, sample_.tid},
+                          decoder.format->Address(sample_.raw))) {
+      return true;
+    }
     if (decoder.format != nullptr) {
       if (!decoder.format->Decode(sample_.raw, parts_)) return false;
     } else if (decoder.keeps_raw) {
@@ -198,8 +209,8 @@ class PerfDataImporter {
       parser.FillSampleValues(sample_, parts_);
     }
     parser.FillContext(sample_, parts_);
-    parts_.time_ns = record.time_ns;
-    collector.Add(decoder.schema, parts_.View());
+    const Collector::Likeness added = collector.Add(decoder.schema, parts_.View());
+    if (likeness != nullptr) *likeness = added;
     return true;
   }
 
@@ -211,6 +222,7 @@ class PerfDataImporter {
   std::map<uint64_t, TracepointFormat> formats_;  // By the kernel's id.
   std::vector<SampleDecoder> decoders_;           // One for each event.
   std::vector<Schema> schemas_;
+  SampleMemo memo_;
   PerfSample sample_;
   EventParts parts_;
   uint64_t undecoded_samples_ = 0;

@@ -40,7 +40,7 @@ inline std::string_view PeekPerfRecord(FileCursor& cursor, ByteOrder order) {
 
 }  // namespace
 
-inline bool PerfRecords::Identify(std::string_view bytes, Record& record) {
+[[gnu::always_inline]] inline bool PerfRecords::Identify(std::string_view bytes, Record& record) {
   record.header = PerfRecordHeader::At(bytes.data(), description_.order());
   record.bytes = bytes;
   record.event = description_.events().Find(record.header, bytes);
