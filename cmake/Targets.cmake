@@ -18,6 +18,8 @@ if(CMAKE_UNITY_BUILD)
   set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)  # One file for each target.
   # Unity files include by absolute path, which __FILE__ would carry into the compiler cache's key.
   add_compile_options(-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+  # GCC takes a source file that is included for a header, where anonymous namespaces are a fault.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endif()
 
 if(KMEM_SANITIZE)

@@ -13,14 +13,14 @@ namespace {
 // Blank-separated patterns for mnemonics. Capstone's own groups miss calls on several machines.
 struct MachineTraits {
   cs_arch arch;
-  unsigned mode;
+  int mode;
   std::string_view calls;
   std::string_view system_calls;
   std::string_view jumps;
 };
 
 MachineTraits TraitsOf(const CodeKind& kind) {
-  const unsigned order = kind.byte_order == ByteOrder::kBig ? CS_MODE_BIG_ENDIAN : 0U;
+  const int order = kind.byte_order == ByteOrder::kBig ? CS_MODE_BIG_ENDIAN : CS_MODE_LITTLE_ENDIAN;
   switch (kind.machine) {
     case EM_386:
     case EM_X86_64:
@@ -31,7 +31,7 @@ MachineTraits TraitsOf(const CodeKind& kind) {
     case EM_ARM:
       return {CS_ARCH_ARM,
               (kind.is_thumb ? CS_MODE_THUMB : CS_MODE_ARM) |
-                  ((kind.flags & EF_ARM_BE8) != 0 ? 0U : order),
+                  ((kind.flags & EF_ARM_BE8) != 0 ? 0 : order),
               "bl blx bl?? blx??", "svc*", "b b.w b?? b??.w cb*z"};
     case EM_PPC:
     case EM_PPC64:
