@@ -6,8 +6,8 @@ libraries=(libarchive-dev libboost1.81-dev libcapstone-dev libdw-dev libelf-dev
 
 declare -A packages=(
 	[build]="ccache cmake g++ ninja-build pkgconf ${libraries[*]}"
-	[test]="binutils chromium golang-go jq libarchive-tools libgtest-dev python3-jsonschema
-		python3-pytest python3-pytest-xdist python3-zstandard strace xz-utils zstd"
+	[test]="binutils binutils-powerpc-linux-gnu chromium golang-go jq libarchive-tools libgtest-dev
+		python3-jsonschema python3-pytest python3-pytest-xdist python3-zstandard strace xz-utils zstd"
 	[sanitize]="clang-14 libclang-rt-14-dev llvm-14"
 	[fuzz]="trace-cmd"
 	[lint]="clang-format-14 clang-tidy-14 flake8 git jq mypy python3-zstandard shellcheck"

@@ -20,9 +20,7 @@ class RecordSignals {
     sigaction(SIGINT, &action, nullptr);
     sigaction(SIGTERM, &action, nullptr);
     if (signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaction(SIGHUP, &action, nullptr);  // Heed nohup.
-    // A closed pipe and a size limit are errors to report, with what was saved.
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);  // A closed pipe is an error to report, with what was saved.
   }
   RecordSignals(const RecordSignals&) = delete;
   RecordSignals& operator=(const RecordSignals&) = delete;

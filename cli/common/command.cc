@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <new>
 
@@ -99,16 +100,15 @@ class Invocation {
   std::string HelpCommand() const {
     return fmt::format("{}{} --help", program_.name, command_word_);
   }
-  int failure_code() const { return failure_code_; }
+  int failure_code() const { return command_ ? command_->failure_code() : kExitFailed; }
 
  private:
   int RunCommand(const RegisteredCommand& registered, const std::vector<std::string>& words,
                  bool named) {
     if (named) command_word_ = std::string(" ") + registered.info.name;
-    const std::unique_ptr<Command> command = registered.make();
-    failure_code_ = command->failure_code();
+    command_ = registered.make();
     Options options;
-    command->Declare(options);
+    command_->Declare(options);
     bool help = false;
     bool version = false;
     options.Group("Help");
@@ -117,12 +117,12 @@ class Invocation {
     const std::vector<std::string> operands =
         ParseOptions(options, words, registered.info.takes_command_line);
     if (help) return PrintAndSucceed(CommandHelp(program_, registered.info, options));
-    return version ? PrintVersion(program_) : command->Run(operands);
+    return version ? PrintVersion(program_) : command_->Run(operands);
   }
 
   const ProgramInfo& program_;
   std::string command_word_;
-  int failure_code_ = kExitFailed;
+  std::unique_ptr<Command> command_;
 };
 
 }  // namespace
@@ -144,6 +144,8 @@ bool AddCommand(const RegisteredCommand& command) noexcept {
 int RunProgram(const ProgramInfo& program, int argc, char** argv) {
   ThisProgram().name = program.name;
   ThisProgram().arguments.assign(argv, argv + argc);
+  // A file size limit is a write error to report. Unlike SIG_IGN, a handler does not outlive exec.
+  std::signal(SIGXFSZ, [](int /*number*/) {});
   Invocation invocation(program);
   try {
     return invocation.Run({argv + std::min(argc, 1), argv + argc});

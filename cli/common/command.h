@@ -29,10 +29,10 @@ class Command {
 
 struct CommandInfo {
   const char* name;
-  int rank;              // Its place in --help.
-  const char* operands;  // "FILE..."
-  const char* summary;   // One line.
-  const char* examples;  // Whole command lines, one a line.
+  int rank;                         // Its place in --help.
+  const char* operands;             // "FILE..."
+  const char* summary;              // One line.
+  const char* examples;             // Whole command lines, one a line.
   bool takes_command_line = false;  // Options end at the first operand.
 };
 

@@ -66,7 +66,7 @@ struct Catalog::State {
   InternTable stack_table;
   std::vector<SiteId> frames;  // Of the stack being built.
 
-  std::deque<NamedTask> tasks = std::deque<NamedTask>(1);
+  std::deque<NamedTask> tasks = {{}, {.task = {.other = true}}};  // Unknown, and out of scope.
   InternTable task_table;
   boost::unordered_flat_map<uint64_t, TimedId<TaskId>> current_tasks;
 
@@ -161,7 +161,8 @@ StackId Catalog::StackOf(const Batch& batch, const Event& event) {
 }
 
 TaskId Catalog::TaskAt(const Task& task, uint64_t time_ns) {
-  if (task.other || task == Task{}) return 0;
+  if (task.other) return 1;
+  if (task == Task{}) return 0;
   const uint64_t key =
       uint64_t{static_cast<uint32_t>(task.pid)} << 32 | static_cast<uint32_t>(task.tid);
   TimedId<TaskId>& current = state_->current_tasks[key];

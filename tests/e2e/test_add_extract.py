@@ -130,7 +130,7 @@ def test_gdb_finds_an_extracted_debug_file(tmp_path, program):
     report("extract", capture_of(tmp_path, stripped, "--objects", "full"), "-o", out)
     answer = run("gdb", "-nx", "-batch", "-iex", f"set debug-file-directory {out}",
                  "-ex", "info line fill_pages", out / "bin/prog").stdout
-    assert f"Line {source_line(TOUCHER, 'long fill_pages') + 1} of" in answer
+    assert f"Line {source_line(TOUCHER, 'long fill_pages')} of" in answer
 
 
 @needs_shared

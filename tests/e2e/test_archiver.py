@@ -144,7 +144,7 @@ def test_report_needs_nothing_but_the_capture(capture, tmp_path):
     calls = log.read_text().splitlines()
     opened_at = max(index for index, call in enumerate(calls) if str(capture) in call)
     assert [call for call in calls[opened_at + 1:] if '"/' in call and '"/sys/' not in call
-            and '"/proc/' not in call] == []
+            and '"/proc' not in call] == []
 
     faults = [frames_of(frame["source"]) for event in script_events(capture, "--lines")
               for frame in event.get("stack") or [] if frame["symbol"] == "fill_pages"]

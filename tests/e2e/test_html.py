@@ -72,6 +72,7 @@ def test_a_click_zooms_and_the_button_zooms_out(page):
 def test_search_marks_functions_and_gives_the_kernels_share(page):
     page.click("#flames input")
     page.type("VM_AREA_DUP")
+    page.click(".flames .match")  # Zooms in: a narrow box has no label.
     assert set(page.each(".flames .match")) - {""} == {"vm_area_dup"}
     share = 100 * sum(kernel_slab_bytes(r"vm_area_dup\S+")) / sum(kernel_slab_bytes())
     assert page.each("#flames output")[0].endswith(f", {share:.1f}%")
@@ -116,7 +117,7 @@ def test_pointing_explains(page, part, words):
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_text_is_readable(show, corpus_capture, scheme):
     def luminance(colour):
-        levels = [((int(level) / 255 + 0.055) / 1.055) ** 2.4 for level in re.findall(r"\d+", colour)]
+        levels = [((int(part) / 255 + 0.055) / 1.055) ** 2.4 for part in re.findall(r"\d+", colour)]
         return 0.2126 * levels[0] + 0.7152 * levels[1] + 0.0722 * levels[2]
 
     page = show(corpus_capture("amd64-6.1"), scheme=scheme)

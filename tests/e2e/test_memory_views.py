@@ -97,8 +97,9 @@ def test_the_views_add_up_and_agree_with_stat(capture):
     assert total(pagemap["failures"], "count") == stat["page"]["summary"]["failures"]
     if "no_pfns" not in notice_kinds(pagemap):
         kinds = ["unmovable_pages", "reclaimable_pages", "movable_pages", "other_pages"]
-        assert sum(total(pagemap["blocks"], kind) for kind in kinds) == total(leaks["page"], "pages")
-        assert sum(total(pagemap["pinners"], kind) for kind in kinds[:2]) == summary["pinning_pages"]
+        blocks, pinners = pagemap["blocks"], pagemap["pinners"]
+        assert sum(total(blocks, kind) for kind in kinds) == total(leaks["page"], "pages")
+        assert sum(total(pinners, kind) for kind in kinds[:2]) == summary["pinning_pages"]
 
 
 def test_pagemap_has_the_fallbacks_and_the_failure_that_the_kernel_printed(corpus_capture):
@@ -122,7 +123,8 @@ def test_check_exits_with_1_on_an_error(tmp_path):
     trace.write_text("  cat-10 [000] ..... 1.000001: kmalloc: call_site=make+0x1/0x20 "
                      "ptr=ffff888000001000 bytes_req=100 bytes_alloc=64 gfp_flags=GFP_KERNEL\n")
     findings = report_json("check", trace, status=1)["findings"]
-    assert [(row["kind"], row["callsite"]) for row in findings] == [("short_allocation", "make+0x1")]
+    assert [(row["kind"], row["callsite"]) for row in findings] == [
+        ("short_allocation", "make+0x1")]
 
 
 def test_diff_pairs_functions_across_architectures(corpus_capture):

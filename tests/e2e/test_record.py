@@ -174,7 +174,7 @@ class TestCommand:
         assert not (tmp_path / "ran").exists()
 
     def test_inherits_nothing_from_the_recorder(self, capture):
-        script = "cat /proc/$$/oom_score_adj; ls /proc/$$/fd; nice; ulimit -n; grep SigIgn /proc/$$/status"
+        script = "cd /proc/$$; cat oom_score_adj; ls fd; nice; ulimit -n; grep SigIgn status"
         assert record(capture, *self.QUICK, "sh", "-c", script).stdout == run(
             "sh", "-c", script).stdout
 

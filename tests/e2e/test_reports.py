@@ -182,7 +182,8 @@ def test_script_csv_has_a_row_for_each_event(corpus_capture):
 def test_pointer_only_events_get_their_pfn_from_the_layout(corpus_capture, name):
     facts = corpus_facts(name)
     mapping = facts["page_to_pfn"]
-    layout = f"--page-layout={facts['sizeof_struct_page']},{mapping['pfn_offset']},{mapping['base']}"
+    size = facts["sizeof_struct_page"]
+    layout = f"--page-layout={size},{mapping['pfn_offset']},{mapping['base']}"
     pairs = collections.Counter((hex(int(event["page"], 16)), int(event["pfn"]))
                                 for event in oracle(name, "mm_page_alloc"))
     events = script_events("-e", "mm_page_alloc", "--no-stacks", layout, corpus_capture(name))
@@ -198,7 +199,8 @@ def test_without_a_layout_views_show_pointers_and_say_why(corpus_capture):
     assert {(row["page"], row["pfn"]) for row in stat["page"]["pages"]} == {
         (pointer, None) for pointer in pointers}
     page = report_json("pfn", capture, pointers[0])
-    assert column(page["history"], "event").count("kmem:mm_page_alloc") == pointers.count(pointers[0])
+    events = column(page["history"], "event")
+    assert events.count("kmem:mm_page_alloc") == pointers.count(pointers[0])
     assert "no_page_layout" in notice_kinds(stat) and "no_page_layout" in notice_kinds(page)
     assert "--page-layout" in report("script", "--json", "-G", capture).stderr
 

@@ -77,7 +77,7 @@ def test_call_sites_have_addr2lines_functions_and_lines(vmlinux):
     trace = read_shared(PPC32 / "trace.txt").decode()
     printed = set(re.findall(r"(?:kmalloc|_alloc): call_site=\S+?\+(0x\w+)", trace))
     assert {site.split("+")[1] for site in sites} == printed
-    addresses = [int(row["address"], 16) - 1 for row in sites.values()]
+    addresses = [int(row["callsite_address"], 16) - 1 for row in sites.values()]
     assert [frames_of(row["source"]) for row in sites.values()] == POWERPC.addr2line(
         vmlinux, addresses)
 
@@ -259,8 +259,8 @@ def test_variables_are_named_by_address_and_not_by_file_offset(tmp_path, flags):
                ("second", 8200)]
     addresses = NATIVE.symbols(program)
     expected = {hex(bias + addresses[name] + offset): (name, "/vars") for name, offset in touched}
-    expected |= {"0x70000010": (None, "[heap]"), "0x71000000": (None, "[anon]"),
-                 "0x7fff0008": (None, "[stack]"), "0x7ffe0000": (None, "[stack]")}
+    expected |= {"0x70000010": ("[heap]",) * 2, "0x71000000": ("[anon]",) * 2,
+                 "0x7fff0008": ("[stack]",) * 2, "0x7ffe0000": ("[stack]",) * 2}
     for address in expected:
         made.touch(int(address, 16))
     capture = tmp_path / "v.kmem"

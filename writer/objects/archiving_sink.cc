@@ -75,6 +75,7 @@ void ArchivingSink::StartSegment(Sink& next) {
 
 void ArchivingSink::SetFacts(const Facts& facts) {
   state_->facts = facts;
+  if (state_->live) state_->held.GuessRoots(facts.recording.scope.command);
   state_->queue.set_release(facts.target.release.value_or(""));
   next().SetFacts(facts);
 }

@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "kmem/format/error.h"
+#include "kmem/format/text.h"
 #include "kmem/symbolizer/elf/binary_finder.h"
 #include "kmem/symbolizer/elf/object_id.h"
 
@@ -51,6 +52,20 @@ void HeldFiles::Hold(const Mapping& mapping) {
   // Mappings that never reach Identify must not pile up.
   if (awaiting_.size() >= 4 * kMaxRememberedFiles) awaiting_.clear();
   if (entry) awaiting_[{mapping.pid, mapping.start, mapping.inode}] = std::move(entry);
+}
+
+void HeldFiles::GuessRoots(const std::vector<std::string>& command) {
+  const std::lock_guard lock(mutex_);
+  for (std::string_view words : command) {
+    for (std::string word; !(word = TakeWord(words)).empty();) {
+      struct stat status {};
+      if (known_roots_.size() < kMaxKnownRoots && stat(word.c_str(), &status) == 0 &&
+          S_ISDIR(status.st_mode) &&
+          std::count(known_roots_.begin(), known_roots_.end(), word) == 0) {
+        known_roots_.push_back(word);
+      }
+    }
+  }
 }
 
 std::string HeldFiles::Identify(const Mapping& mapping, std::optional<uint64_t> mapped_unix_ns) {

@@ -9,6 +9,7 @@
 #include <set>
 #include <string>
 #include <tuple>
+#include <vector>
 
 #include "kmem/symbolizer/elf/elf_file.h"
 #include "kmem/writer/objects/process_files.h"
@@ -23,6 +24,10 @@ namespace kmem {
 class HeldFiles {
  public:
   void Hold(const Mapping& mapping);
+
+  // A process in a chroot can be gone before its mapping is reported. Its root may still be among
+  // the directories that the recorded command names; device and inode tell whether it is.
+  void GuessRoots(const std::vector<std::string>& command);
 
   // The ObjectInfo::id of the mapped file; empty if it is gone, or is no ELF file.
   // `mapped_unix_ns` exposes a file that was written anew after the process had mapped it.
