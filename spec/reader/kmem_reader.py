@@ -1,0 +1,457 @@
+#!/usr/bin/env python3
+"""A reader of kmem captures, written from ../FORMAT.md and sharing nothing with the C++ one.
+
+usage: kmem_reader.py FILE
+
+It prints the events and their summaries as the JSON document that ../conformance/README.md
+defines. It exits with 3 if the capture is cut short or damaged, and with 1 if it is refused.
+
+It reads one file, which it holds in memory. It parses no ELF, so user addresses have no names and
+kernel addresses have only those of the symbol listings. It needs Python 3.11 and zstandard.
+
+This file gives events their meaning: history (section 5), pages (7), symbols (8) and counting (9).
+"""
+
+import bisect
+import json
+import re
+import sys
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Generic, Iterator, NamedTuple, TypeVar
+
+from kmem_capture import Capture, Refused
+from kmem_members import INTEGER_KINDS, MASK, Event, Json, Record, Schema, Symbol, text, value_text
+
+T = TypeVar("T")
+
+
+class Timeline(Generic[T]):
+    """A value that changes with time. Late events need to look back, so all of it is kept."""
+
+    def __init__(self) -> None:
+        self.times: list[int] = []
+        self.values: list[T | None] = [None]
+
+    def set(self, time: int, value: T | None) -> None:
+        self.times.append(time)
+        self.values.append(value)
+
+    def at(self, time: int) -> T | None:
+        return self.values[bisect.bisect_right(self.times, time)]
+
+
+class History:
+    """Thread names, modules and losses."""
+
+    def __init__(self, records: list[Record]) -> None:
+        self.names: dict[int, Timeline[str]] = defaultdict(Timeline)
+        self.modules: Timeline[dict[str, range]] = Timeline()
+        self.ever_loaded: set[str] = set()
+        self.losses: list[int | None] = []
+        named: set[int] = set()
+        now = 0
+        for record in records:
+            now = max(now, record.time)
+            loaded = self.modules.at(now) or {}
+            match record.type, record.fields:
+                case "name", (_, tid, comm, _):
+                    self.names[tid].set(now, text(comm))
+                    named.add(tid)
+                case "fork", (_, tid, _, parent):
+                    self.names[tid].set(now, self.names[parent].at(now))
+                    named.add(tid)
+                case "module load", (name, start, size, _, _):
+                    self.ever_loaded.add(text(name))
+                    kept = {other: span for other, span in loaded.items()
+                            if span.stop <= start or start + size <= span.start}
+                    self.modules.set(now, kept | {text(name): range(start, start + size)})
+                case "module unload", (name,):
+                    self.modules.set(now, {other: span for other, span in loaded.items()
+                                           if other != text(name)})
+                case "loss", (_, count):
+                    self.losses.append(count - 1 if count else None)
+                case "checkpoint" | "gap", _:
+                    self.modules.set(now, None)
+                    while named:
+                        self.names[named.pop()].set(now, None)
+
+
+def hex_or_none(address: int | None) -> str | None:
+    return None if address is None else hex(address)
+
+
+def is_stand_in(address: int) -> bool:
+    return address >> 48 == 0x7ffe
+
+
+class Place(NamedTuple):
+    address: int | None  # None for a stand-in.
+    symbol: Symbol | None = None
+    offset: int | None = None
+
+    def text(self) -> str | None:
+        if self.symbol is None:
+            return hex_or_none(self.address)
+        return self.symbol.name + ("" if self.offset is None else f"+{self.offset:#x}")
+
+
+class KernelSymbols:
+    ASSEMBLER_MARK = re.compile(r"\$[adtx](\.|$)|\.L")
+    END_MARK = re.compile(r"_etext|_einittext|_edata|_end|__init_end|__bss_stop|__\w+_text_end")
+    MAX_CODE_OFFSET = 256 * 1024
+
+    def __init__(self, symbols: list[Symbol], history: History) -> None:
+        self.history = history
+        # Among aliases, a walk downwards meets the preferred one first and an end mark last.
+        self.symbols = sorted((symbol for symbol in reversed(symbols)
+                               if not self.ASSEMBLER_MARK.match(symbol.name)),
+                              key=lambda symbol: (symbol.address,
+                                                  not self.END_MARK.fullmatch(symbol.name)))
+        self.addresses = [symbol.address for symbol in self.symbols]
+        self.cache: dict[tuple[int, bool, int], Place] = {}
+
+    def place(self, address: int, time: int, is_return: bool = False) -> Place:
+        key = address, is_return, bisect.bisect_right(self.history.modules.times, time)
+        if key not in self.cache:
+            self.cache[key] = self._place(address, time, is_return)
+        return self.cache[key]
+
+    def _place(self, address: int, time: int, is_return: bool) -> Place:
+        if is_stand_in(address):
+            offset = address & 0xffffff
+            symbol = self._holder(address - offset, time)
+            exact = symbol is not None and symbol.address == address - offset
+            return Place(None, symbol if exact else None, None if offset == 0xffffff else offset)
+        symbol = self._holder(address - is_return, time)
+        if symbol is None or self.END_MARK.fullmatch(symbol.name) or (
+                symbol.type in "tTwW" and address - symbol.address > self.MAX_CODE_OFFSET):
+            return Place(address)
+        return Place(address, symbol, address - symbol.address)
+
+    def _holder(self, address: int, time: int) -> Symbol | None:
+        loaded = self.history.modules.at(time) or {}
+        above = bisect.bisect_right(self.addresses, address)
+        # Outside a module, a lower symbol must not inherit the place of one that was unloaded.
+        floor = next((span.start for span in loaded.values() if address in span),
+                     self.addresses[above - 1] if above else 0)
+        for index in reversed(range(bisect.bisect_left(self.addresses, floor), above)):
+            symbol = self.symbols[index]
+            if symbol.module is None or symbol.module not in self.history.ever_loaded:
+                return symbol
+            then = (self.history.modules.at(symbol.time) or {}).get(symbol.module)
+            if then and (span := loaded.get(symbol.module)) and span.start == then.start:
+                return symbol
+        return None
+
+
+def page_to_pfn(layout: Json | None, page: int) -> int | None:
+    if layout:
+        for span in layout["ranges"]:
+            index, rest = divmod(page - int(span["address"], 16), layout["struct_page_size"])
+            if rest == 0 and 0 <= index < span["count"]:
+                return int(span["first_pfn"] + index)
+    return None
+
+
+def pfn_to_page(layout: Json | None, pfn: int) -> int | None:
+    if layout:
+        for span in layout["ranges"]:
+            if 0 <= (index := pfn - span["first_pfn"]) < span["count"]:
+                return int(int(span["address"], 16) + index * layout["struct_page_size"])
+    return None
+
+
+MEANINGS = {f"kmem:{name}": meaning for meaning, names in {
+    "slab allocation": "kmalloc kmalloc_node kmem_cache_alloc kmem_cache_alloc_node",
+    "slab free": "kfree kmem_cache_free",
+    "page allocation": "mm_page_alloc",
+    "page free": "mm_page_free mm_page_free_direct",
+    "page repeat": "mm_page_free_batched mm_pagevec_free",
+    "page fallback": "mm_page_alloc_extfrag",
+}.items() for name in names.split()}
+NEEDED = {"slab allocation": {"ptr", "bytes_req", "bytes_alloc"}, "slab free": {"ptr"},
+          "page allocation": {"order"}, "page free": {"order"}}
+PAGE_ALLOCATOR = re.compile(
+    r"_*(alloc_pages|alloc_frozen_pages|folio_alloc|vma_alloc_folio|get_free_pages"
+    r"|get_zeroed_page)([_.].*)?")
+SLAB_INSIDES = re.compile(
+    r"_*(alloc_slab_page|allocate_slab|new_slab|slab_alloc|refill_objects|pcs_replace_empty_main"
+    r"|prefill_sheaf|kmem_cache_prefill_sheaf|kmem_cache_alloc|kmalloc|kvmalloc|krealloc)([_.].*)?")
+LOOK_ALIKES = re.compile(r"(kmalloc_reserve|folio_alloc_buffers|folio_alloc_swap)(\..*)?")
+# The tracepoint's own frames, which most kernels leave at the inner end of a stack.
+TRACING = re.compile(r"__traceiter_|perf_trace_|trace_event_|ftrace_raw_event_")
+
+
+def meaning_of(schema: Schema) -> str:
+    meaning = MEANINGS.get(schema.name, "")
+    integers = {name for name, kind in schema.kinds if kind in INTEGER_KINDS}
+    if meaning.startswith("page") and not integers & {"pfn", "page"}:
+        return ""
+    return meaning if NEEDED.get(meaning, set()) <= integers else ""
+
+
+def integer(event: Event, name: str) -> int | None:
+    value = event.fields.get(name)
+    return value if isinstance(value, int) else None
+
+
+def gfp_text(event: Event) -> str | None:
+    value = event.fields.get("gfp_flags")
+    if isinstance(value, int):
+        names = event.schema.fields["gfp_flags"].get("names")
+        return hex(value) if names is None else value_text(value, names)
+    return value if isinstance(value, str) and value else None
+
+
+def has_no_page(event: Event) -> bool:
+    """Rule 1, for page events."""
+    pfn = integer(event, "pfn")
+    if pfn is not None and ~pfn % 256 ** event.schema.fields["pfn"]["size"] == 0:
+        return True
+    return integer(event, "page") == 0
+
+
+class Explained(NamedTuple):
+    """An event with all that the capture says about it."""
+    event: Event
+    meaning: str
+    comm: str | None
+    stack: list[Place]  # Kernel frames, then user frames.
+    callsite: Place | None
+    gfp: str | None
+    pfn: int | None
+    page: int | None
+
+
+def page_caller(stack: list[Place]) -> Place | None:
+    """Rule 7."""
+    for depth, place in enumerate(stack):
+        name = place.symbol.name if place.symbol else ""
+        inside = PAGE_ALLOCATOR.fullmatch(name) or SLAB_INSIDES.fullmatch(name)
+        if not inside or LOOK_ALIKES.fullmatch(name):
+            return place if depth else None
+    return None
+
+
+def replay(capture: Capture, history: History) -> Iterator[Explained]:
+    symbols = KernelSymbols(capture.symbols, history)
+    meanings = {id(schema): meaning_of(schema) for schema in capture.schemas.values()}
+    for event in capture.events():
+        meaning = meanings[id(event.schema)]
+        stack = [symbols.place(address, event.time, depth > 0)
+                 for depth, address in enumerate(event.kernel_stack)]
+        while stack and (symbol := stack[0].symbol) and TRACING.match(symbol.name):
+            del stack[0]
+        callsite = pfn = page = None
+        if address := integer(event, "call_site"):
+            callsite = symbols.place(address, event.time)
+        elif meaning == "page allocation":
+            callsite = page_caller(stack)
+        elif not event.schema.tracepoint and (address := integer(event, "ip")):
+            in_user = integer(event, "cpumode") == 2
+            callsite = Place(address) if in_user else symbols.place(address, event.time)
+        stack += map(Place, event.user_stack)
+        if not has_no_page(event):
+            pfn, page = integer(event, "pfn"), integer(event, "page")
+            if pfn is not None:
+                page = pfn_to_page(capture.layout, pfn) or page
+            elif page is not None:
+                pfn = page_to_pfn(capture.layout, page)
+        yield Explained(event, meaning, history.names[event.task.tid].at(event.time), stack,
+                        callsite, gfp_text(event), pfn, page)
+
+
+class SlabCounter:
+    """Rules 1 to 3, 6 and 9."""
+
+    def __init__(self, nodes: list[Json], page_size: int | None) -> None:
+        self.large = 2 * (page_size or 4096)
+        self.node_of = {cpu: node["id"] for node in nodes for cpu in node.get("cpus", [])}
+        self.totals: Counter[str] = Counter()
+        self.live: dict[int, Event] = {}  # The allocation, by pointer.
+        self.unpaired: dict[int, Event] = {}  # The kmalloc that may fire again, by pointer.
+
+    def allocate(self, event: Event) -> None:
+        ptr, counts = integer(event, "ptr"), not event.task.other
+        if not ptr or ptr == 0x10:
+            self.totals["failures"] += counts and not ptr
+            return
+        first = self.unpaired.pop(ptr, None)
+        is_large = (counts and event.schema.name.startswith("kmem:kmalloc")
+                    and (integer(event, "bytes_alloc") or 0) > self.large)
+        if (is_large and first and first.task.tid == event.task.tid
+                and first.fields["bytes_alloc"] == event.fields["bytes_alloc"]
+                and first.fields.get("call_site") != event.fields.get("call_site")):
+            self.totals.subtract(self._counts(first))
+        else:
+            if is_large:
+                self.unpaired[ptr] = event
+            self.totals["inferred_frees"] += self._end(ptr) is not None
+        if counts:
+            self.totals.update(self._counts(event))
+            self.live[ptr] = event
+
+    def free(self, event: Event) -> None:
+        ptr = integer(event, "ptr")
+        if not ptr or ptr == 0x10:
+            return
+        self.unpaired.pop(ptr, None)
+        allocation = self._end(ptr)
+        if event.task.other:
+            return
+        if allocation is None:
+            self.totals["unmatched_frees"] += 1
+        elif event.cpu is not None and allocation.cpu not in (None, event.cpu):
+            self.totals["pingpong"] += 1
+
+    def _end(self, ptr: int) -> Event | None:
+        if allocation := self.live.pop(ptr, None):
+            self.totals["bytes_freed"] += integer(allocation, "bytes_alloc") or 0
+        return allocation
+
+    def _counts(self, event: Event) -> dict[str, int]:
+        node, home = integer(event, "node"), self.node_of.get(event.cpu)
+        return {"allocations": 1, "bytes_requested": integer(event, "bytes_req") or 0,
+                "bytes_allocated": integer(event, "bytes_alloc") or 0,
+                "cross_node": home is not None and node not in (None, -1, home)}
+
+    def summary(self) -> Json:
+        totals = self.totals
+        keys = ("allocations bytes_requested bytes_allocated bytes_freed failures inferred_frees "
+                "unmatched_frees pingpong")
+        return {key: int(totals[key]) for key in keys.split()} | {
+            "bytes_wasted": totals["bytes_allocated"] - totals["bytes_requested"],
+            "bytes_outstanding": sum(integer(event, "bytes_alloc") or 0
+                                     for event in self.live.values()),
+            "cross_node": int(totals["cross_node"]) if self.node_of else None}
+
+
+class PageCounter:
+    """Rules 1, 4 and 6, in frames."""
+
+    def __init__(self, page_size: int | None) -> None:
+        self.page_size = page_size
+        self.totals: Counter[str] = Counter()
+        self.spans: list[tuple[int, int]] = []  # Outstanding pfns: sorted, apart, ends excluded.
+        self.blocks: dict[int, int] = {}  # Frames by `page`, where the pfn is unknown.
+
+    def add(self, explained: Explained) -> None:
+        event, pfn, page = explained.event, explained.pfn, explained.page
+        allocates, counts = explained.meaning == "page allocation", not event.task.other
+        order = integer(event, "order") or 0
+        if not 0 <= order < 64:
+            return
+        frames = 2**order
+        if pfn is not None:
+            freed = self._cut(pfn, pfn + frames)
+            if allocates and counts:
+                bisect.insort(self.spans, (pfn, pfn + frames))
+        elif page is not None:
+            freed = self.blocks.pop(page, 0)
+            if allocates and counts:
+                self.blocks[page] = frames
+        else:
+            self.totals["failures"] += allocates and counts
+            return
+        self.totals["freed"] += freed
+        if counts and allocates:
+            self.totals["allocations"] += 1
+            self.totals["allocated"] += frames
+        elif counts:
+            self.totals["frees"] += 1
+            self.totals["unmatched_frees"] += not freed
+
+    def _cut(self, start: int, end: int) -> int:
+        """Ends the lifetime of these frames, and returns how many were outstanding."""
+        first = bisect.bisect_right(self.spans, start, key=lambda span: span[1])
+        last = bisect.bisect_left(self.spans, end, key=lambda span: span[0])
+        hit = self.spans[first:last]
+        if hit:
+            rests = (hit[0][0], start), (end, hit[-1][1])
+            self.spans[first:last] = [(low, high) for low, high in rests if low < high]
+        return sum(min(high, end) - max(low, start) for low, high in hit)
+
+    def summary(self) -> Json:
+        outstanding = sum(high - low for low, high in self.spans) + sum(self.blocks.values())
+        frames = {"allocated": self.totals["allocated"], "freed": self.totals["freed"],
+                  "outstanding": outstanding}
+        keys = "allocations failures frees unmatched_frees"
+        return {key: self.totals[key] for key in keys.split()} | {
+            f"bytes_{key}": self.page_size and count * self.page_size
+            for key, count in frames.items()}
+
+
+def fields_json(event: Event) -> Json:
+    fields: Json = {}
+    for name, value in event.fields.items():
+        if isinstance(value, bytes):
+            fields[name] = value.hex()
+        elif isinstance(value, int) and (event.schema.fields[name].get("pointer")
+                                         or name == "call_site"):
+            fields[name] = None if is_stand_in(value) else hex(value & MASK)
+        else:
+            fields[name] = value
+    return fields
+
+
+def event_json(explained: Explained) -> Json:
+    event, task = explained.event, explained.event.task
+    return {
+        "time_ns": event.time, "cpu": event.cpu,
+        "pid": None if task.pid == -1 else task.pid, "tid": None if task.tid == -1 else task.tid,
+        "comm": explained.comm, "other_task": task.other, "event": event.schema.name,
+        "fields": fields_json(event), "callsite": explained.callsite and explained.callsite.text(),
+        "gfp": explained.gfp, "pfn": explained.pfn, "page": hex_or_none(explained.page),
+        "stack": [{"address": hex_or_none(address), "symbol": symbol and symbol.name,
+                   "offset": offset} for address, symbol, offset in explained.stack]}
+
+
+def document(capture: Capture) -> Json:
+    """Reads all of a capture."""
+    target = capture.facts.get("target", {})
+    history = History(capture.history)
+    slab = SlabCounter(target.get("nodes", []), target.get("page_size"))
+    pages = PageCounter(target.get("page_size"))
+    events = []
+    for explained in replay(capture, history):
+        events.append(event_json(explained))
+        match explained.meaning:
+            case "slab allocation":
+                slab.allocate(explained.event)
+            case "slab free":
+                slab.free(explained.event)
+            case "page allocation" | "page free":
+                pages.add(explained)
+    notices = [notice["message"]
+               for notice in capture.facts.get("recording", {}).get("notices", [])]
+    notices += capture.faults()
+    if history.losses or capture.faults():
+        notices.append("events may be missing, so what is outstanding is unreliable")
+    return {"events": events, "lost": sum(count or 0 for count in history.losses),
+            "slab": {"summary": slab.summary()}, "page": {"summary": pages.summary()},
+            "notices": notices}
+
+
+def main(arguments: list[str]) -> int:
+    if len(arguments) != 1 or arguments[0].startswith("-"):
+        print(__doc__, file=sys.stderr)
+        return 2
+    path = Path(arguments[0])
+    try:
+        capture = Capture(path.read_bytes())
+    except OSError as error:
+        print(f"{path}: {error.strerror}; give a file that can be read", file=sys.stderr)
+        return 1
+    except Refused as refusal:
+        print(f"{path}: {refusal}", file=sys.stderr)
+        return 1
+    result = document(capture)
+    print(json.dumps(result))
+    for notice in result["notices"]:
+        print(f"{path}: {notice}", file=sys.stderr)
+    return 3 if capture.faults() else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
