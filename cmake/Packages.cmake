@@ -10,7 +10,7 @@ else()
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION devel)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libarchive-dev, libfmt-dev, libzstd-dev")
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libarchive-dev, libfmt-dev, libzstd-dev, zlib1g-dev")
   set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
       "kmem-archive records slab and page allocations with the symbols, flag names and page
 layout that explain them. kmem-report reads that file on any other machine.")

@@ -1,7 +1,7 @@
 # Programs that need nothing on the target.
 add_link_options(-static -s)
 
-# Only what tar and the gzip, xz and zstd filters need. `pkg-config --static` would add libxml2,
+# Only what tar and the xz and zstd filters need. `pkg-config --static` would add libxml2,
 # ICU and more, so a call that drags them in fails to link instead of adding 30 MB.
 target_link_libraries(PkgConfig::archive INTERFACE PkgConfig::zstd lzma z)
 target_link_libraries(PkgConfig::elf INTERFACE z)

@@ -1,1 +1,1 @@
-kmem_library(io PUBLIC kmem::format PRIVATE PkgConfig::archive)
+kmem_library(io PUBLIC kmem::format PRIVATE PkgConfig::archive PkgConfig::zlib)

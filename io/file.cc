@@ -104,4 +104,8 @@ UniqueFd MakeTemporaryFile() {
   return fd;
 }
 
+std::string TemporaryCopyName(const std::string& name) {
+  return "the copy of " + name + " in $TMPDIR";
+}
+
 }  // namespace kmem

@@ -41,5 +41,7 @@ void WriteAll(int fd, std::string_view bytes, const std::string& name);
 
 // A file with no name in $TMPDIR or /tmp, or in memory where neither can be written.
 UniqueFd MakeTemporaryFile();
+// What messages call such a file when it holds a copy of `name`.
+std::string TemporaryCopyName(const std::string& name);
 
 }  // namespace kmem

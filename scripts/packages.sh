@@ -2,7 +2,7 @@
 # The Debian 12 packages for each purpose, and how they are installed.
 
 libraries=(libarchive-dev libboost1.81-dev libcapstone-dev libdw-dev libelf-dev
-	libfmt-dev libprotozero-dev libzstd-dev nlohmann-json3-dev)
+	libfmt-dev libprotozero-dev libzstd-dev nlohmann-json3-dev zlib1g-dev)
 
 declare -A packages=(
 	[build]="ccache cmake g++ ninja-build pkgconf ${libraries[*]}"
@@ -45,5 +45,5 @@ need() {
 
 # fetch_sysroot ARCH: unpack the libraries for that architecture, and print where they are.
 fetch_sysroot() {
-	tests/lab/guest sysroot "$1" "${libraries[@]}" libbz2-dev liblzma-dev zlib1g-dev
+	tests/lab/guest sysroot "$1" "${libraries[@]}" libbz2-dev liblzma-dev
 }
