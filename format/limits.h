@@ -20,6 +20,7 @@ inline constexpr uint32_t kCpus = 1 << 16;
 inline constexpr size_t kSymbols = size_t{1} << 22;  // Of one ELF table.
 inline constexpr size_t kMemberRecords = size_t{1} << 16;
 inline constexpr size_t kHistoryRecords = size_t{1} << 24;
+inline constexpr uint64_t kHistoryBytes = uint64_t{2} << 30;
 inline constexpr size_t kDescriptionBytes = size_t{256} << 20;  // All but events and objects.
 inline constexpr uint64_t kPageFrames = uint64_t{1} << 30;      // That one replay follows.
 inline constexpr uint64_t kObjectBytes = uint64_t{2} << 30;

@@ -6,6 +6,7 @@
 #include <set>
 #include <thread>
 
+#include "kmem/format/history_codec.h"
 #include "kmem/format/limits.h"
 #include "kmem/format/text.h"
 #include "kmem/reader/capture_notices.h"
@@ -44,6 +45,38 @@ void SortSegments(Segments& segments) {
   }
 }
 
+// Calls `measure` on each history member, and returns false as soon as the sum passes `limit`.
+template <typename Measure>
+bool HistoryStaysWithin(const Segments& segments, uint64_t limit, Measure measure) {
+  uint64_t sum = 0;
+  for (const auto& segment : segments) {
+    for (Member& member : segment->store().members()) {
+      if (member.name.kind != MemberKind::kHistory) continue;
+      segment->Read(member, [&](const std::string& content) { sum += measure(content); });
+      if (sum > limit) return false;
+    }
+  }
+  return true;
+}
+
+// A record takes hundreds of bytes once it is applied, so this must come before any is.
+void CheckHistoryLimits(const Segments& segments, const std::string& name) {
+  constexpr uint64_t kSmallestRecordBytes = 3;
+  const auto bytes = [](const std::string& content) { return content.size(); };
+  const auto records = [](const std::string& content) {
+    return DecodeHistory(content).records.size();
+  };
+  if (HistoryStaysWithin(segments, kSmallestRecordBytes * limits::kHistoryRecords, bytes)) return;
+  if (HistoryStaysWithin(segments, limits::kHistoryBytes, bytes) &&
+      HistoryStaysWithin(segments, limits::kHistoryRecords, records)) {
+    return;
+  }
+  throw Error(fmt::format(
+      "{}: its task and mapping records pass the limit of {}, or of {}; record with --rotate, and "
+      "read fewer segments at a time",
+      name, limits::kHistoryRecords, FormatSize(limits::kHistoryBytes)));
+}
+
 }  // namespace
 
 struct Capture::State {
@@ -63,6 +96,26 @@ struct Capture::State {
   std::optional<EventTotals> totals;
   size_t damage_when_counted = 0;
   std::vector<Damage> damage;
+
+  // A crash just after a rotation leaves a last segment that does not yet say what it is. That
+  // must not keep NAME.*.kmem from being read.
+  void OpenSegments(std::vector<Input> inputs) {
+    for (Input& input : inputs) {
+      const std::string file = input.file.name();
+      std::unique_ptr<Segment> segment;
+      if (inputs.size() == 1 || input.file.size() != 0) {
+        segment = std::make_unique<Segment>(std::move(input));
+      }
+      if (inputs.size() == 1 || (segment && segment->has_facts())) {
+        segments.push_back(std::move(segment));
+      } else {
+        gaps.push_back({"cut", file +
+                                   ": is left out, because it is cut or damaged before it says "
+                                   "which segment it is; if its recorder finished, copy it again"});
+      }
+    }
+    if (segments.empty()) throw Error(gaps.front().message);
+  }
 
   void AddDescription(const Segment& segment) {
     const Recording& later = segment.facts().recording;
@@ -93,18 +146,6 @@ struct Capture::State {
     gaps.push_back(
         {"segment_gap", fmt::format("the segments between {} and {} are missing",
                                     earlier.store().file().name(), later.store().file().name())});
-  }
-
-  void AddHistory(Segment& segment) {
-    segment.ReadHistory([this](const HistoryRecord& record) {
-      if (history.records_since_compaction() == limits::kHistoryRecords) {
-        throw Error(
-            fmt::format("{}: passes the limit of {} task and mapping records; record with "
-                        "--rotate, and read fewer segments at a time",
-                        name, limits::kHistoryRecords));
-      }
-      history.Add(record);
-    });
   }
 
   // Each id once for each content, and with kNone only if there is no other.
@@ -156,16 +197,16 @@ Capture Capture::Open(const std::string& path) {
 Capture::Capture(std::vector<Input> segments) : state_(std::make_unique<State>()) {
   State& state = *state_;
   if (segments.empty()) throw UsageError("no capture was named");
-  for (Input& input : segments)
-    state.segments.push_back(std::make_unique<Segment>(std::move(input)));
+  state.OpenSegments(std::move(segments));
   SortSegments(state.segments);
   state.name = state.segments.front()->store().file().name();
   state.facts = state.segments.front()->facts();
+  CheckHistoryLimits(state.segments, state.name);
   const Segment* earlier = nullptr;
   for (const auto& segment : state.segments) {
     state.AddDescription(*segment);
     if (earlier != nullptr) state.NoteGap(*earlier, *segment);
-    state.AddHistory(*segment);
+    segment->ReadHistory([&](const HistoryRecord& record) { state.history.Add(record); });
     for (Member& member : segment->store().members()) {
       if (member.name.kind == MemberKind::kEvents)
         state.chunks.push_back({&segment->store(), &member});

@@ -67,6 +67,7 @@ void Segment::ReadDescription(Member& member, const std::string& content) {
   switch (member.name.kind) {
     case MemberKind::kFacts:
       facts_ = DecodeJson<Facts>(content);
+      has_facts_ = true;
       break;
     case MemberKind::kSchemas:
       add_schemas(DecodeJson<SchemaList>(content).schemas);
@@ -81,6 +82,7 @@ void Segment::ReadDescription(Member& member, const std::string& content) {
       auto end = DecodeJson<EndMember>(content);
       add_schemas(std::move(end.schemas));
       facts_ = std::move(end.facts);
+      has_facts_ = true;
       if (end.page_layout) page_layout_ = std::move(end.page_layout);
       stated_totals_ = std::move(end.totals);
       stated_history_members_ = end.history_members;

@@ -45,6 +45,7 @@ class Segment {
   const Facts& facts() const { return facts_; }
   const SchemaSet& schemas() const { return schemas_; }
   const std::optional<PageLayout>& page_layout() const { return page_layout_; }
+  bool has_facts() const { return has_facts_; }
   bool has_end() const;  // Even a damaged one.
   // Empty unless the end member is intact.
   const std::optional<EventTotals>& stated_totals() const { return stated_totals_; }
@@ -68,6 +69,7 @@ class Segment {
   std::optional<Notice> input_damage_;
   Decompressor decompressor_;
   Facts facts_;
+  bool has_facts_ = false;
   SchemaSet schemas_;
   std::optional<PageLayout> page_layout_;
   std::optional<EventTotals> stated_totals_;
