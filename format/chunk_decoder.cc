@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <utility>
 
 #include "kmem/format/bytes.h"
 #include "kmem/format/chunk.h"
@@ -66,13 +67,19 @@ void DecodeStacks(ByteCursor in, Batch& batch) {
   }
 }
 
+int32_t TaskIdOf(uint64_t bits) {
+  if (!std::in_range<int32_t>(static_cast<int64_t>(bits))) {
+    throw Error("its task table holds a number that is out of range");
+  }
+  return static_cast<int32_t>(bits);
+}
+
 void DecodeTasks(ByteCursor in, Batch& batch) {
   uint64_t pid = 0;
   while (!in.empty()) {
     pid += UnZigZag(in.Varint());
     const uint64_t tid = pid + UnZigZag(in.Varint());
-    batch.tasks.push_back(
-        {static_cast<int32_t>(pid), static_cast<int32_t>(tid), (in.Varint() & 1) != 0});
+    batch.tasks.push_back({TaskIdOf(pid), TaskIdOf(tid), (in.Varint() & 1) != 0});
     CheckChunkLimit(batch.tasks.size(), limits::kChunkEvents, "tasks");
   }
 }
@@ -174,7 +181,7 @@ void DecodeEvents(const ChunkColumns& columns, const SchemaSet& schemas, Batch& 
   ByteCursor head = columns.Open(ChunkColumn::kHead, "its head");
   const uint64_t count = head.Varint();
   CheckChunkLimit(count, limits::kChunkEvents, "events");
-  uint64_t time_ns = head.Varint();
+  const uint64_t first_ns = head.Varint();
   const uint32_t lane_count = head.Index(limits::kCpus + 2);
   ByteCursor time_low = columns.Open(ChunkColumn::kTimeLow, "its time column");
   if (count == 0 || lane_count == 0 || time_low.remaining() != count) {
@@ -196,6 +203,7 @@ void DecodeEvents(const ChunkColumns& columns, const SchemaSet& schemas, Batch& 
   const uint64_t lane_mask = (uint64_t{1} << lane_bits) - 1;
   ByteCursor steps = columns.Open(ChunkColumn::kStep, "its step column");
   batch.events.resize(static_cast<size_t>(count));
+  uint64_t time_ns = first_ns;
   for (Event& event : batch.events) {
     const uint64_t step = steps.Varint();
     const uint64_t high = step >> lane_bits;
@@ -207,6 +215,7 @@ void DecodeEvents(const ChunkColumns& columns, const SchemaSet& schemas, Batch& 
     event.time_ns = time_ns;
     lanes[lane].Next(batch, shapes, event);
   }
+  if (batch.events.front().time_ns != first_ns) throw Error("its head does not match its columns");
   bool finished = steps.empty();
   for (const LaneDecoder& lane : lanes) finished = finished && lane.finished();
   if (!finished) throw Error("its columns hold more than its events");

@@ -39,11 +39,17 @@ void PutField(std::string& out, std::optional<uint64_t> value) {
   AppendVarint(out, value ? *value + 1 : 0);
 }
 
+template <typename Field>
+Field NarrowedField(auto value) {
+  if (!std::in_range<Field>(value)) throw Error("a record holds a number that is out of range");
+  return static_cast<Field>(value);
+}
+
 void GetField(ByteCursor& in, uint64_t& value) { value = in.Varint(); }
-void GetField(ByteCursor& in, uint32_t& value) { value = static_cast<uint32_t>(in.Varint()); }
+void GetField(ByteCursor& in, uint32_t& value) { value = NarrowedField<uint32_t>(in.Varint()); }
 void GetField(ByteCursor& in, bool& value) { value = in.Varint() != 0; }
 void GetField(ByteCursor& in, int32_t& value) {
-  value = static_cast<int32_t>(UnZigZag(in.Varint()));
+  value = NarrowedField<int32_t>(static_cast<int64_t>(UnZigZag(in.Varint())));
 }
 void GetField(ByteCursor& in, std::string& value) { value = in.Sized(); }
 void GetField(ByteCursor& in, std::optional<uint64_t>& value) {

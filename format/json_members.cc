@@ -161,7 +161,8 @@ void Keys(Mark& v, auto& key) {
   key.Required("format", format);
   if (format != kName) throw Error("it is not the mark of a capture");
   key.Required("version", v.version);
-  key.Required("requires", v.required_features);
+  // Another version's mark may have other keys, and must not pass for a damaged one.
+  if (v.version == kFormatVersion) key.Required("requires", v.required_features);
 }
 
 // The words of each enumeration, in the order of its values.
@@ -289,6 +290,7 @@ struct KeyReader {
   static void CheckRanges(const Field& field) {
     ExpectOfKey(!field.is_integer() || (field.size >= 1 && field.size <= 8), "size");
   }
+  static void CheckRanges(const Schema& schema) { CheckSchema(schema); }
   static void CheckRanges(const PageLayout& layout) {
     ExpectOfKey(layout.struct_page_size != 0, "struct_page_size");
   }

@@ -46,7 +46,7 @@ std::optional<uint32_t> ChooseAddressField(const std::vector<Field>& fields) {
   return std::nullopt;
 }
 
-void SchemaSet::Add(Schema schema) {
+void CheckSchema(const Schema& schema) {
   if (schema.id >= limits::kSchemas || schema.fields.size() > limits::kFields) {
     throw Error("the event " + schema.name + " passes the limit on schema ids or on fields");
   }
@@ -54,6 +54,18 @@ void SchemaSet::Add(Schema schema) {
                                !schema.fields[*schema.address_field].is_integer())) {
     throw Error("the address field of the event " + schema.name + " is no integer field");
   }
+  // Analysis reads these once for each shape.
+  for (const std::string_view name :
+       {"call_site", "bytes_req", "bytes_alloc", "gfp_flags", "node", "order", "migratetype"}) {
+    if (schema.address_field && schema.fields[*schema.address_field].name == name) {
+      throw Error("the address field of the event " + schema.name + " must not be " +
+                  std::string(name));
+    }
+  }
+}
+
+void SchemaSet::Add(Schema schema) {
+  CheckSchema(schema);
   if (schema.id >= position_.size()) position_.resize(schema.id + 1);
   uint32_t& position = position_[schema.id];
   if (position == 0) {

@@ -69,6 +69,9 @@ struct Schema {
 // The field of `fields` that is best kept in Event::address, if any.
 std::optional<uint32_t> ChooseAddressField(const std::vector<Field>& fields);
 
+// Throws Error if the schema passes a limit, or has an address field that the format forbids.
+void CheckSchema(const Schema& schema);
+
 class SchemaSet {
  public:
   // Replaces any schema with the same id, and invalidates pointers from Find.

@@ -138,7 +138,9 @@ std::unique_ptr<ElfFile> BinaryStore::LoadStored(const WantedBinary& wanted,
   const std::string name = capture_.name() + ": object " + wanted.id;
   try {
     if (std::optional<std::string> bytes = capture_.ReadObject(wanted.id, content)) {
-      return std::make_unique<ElfFile>(std::move(*bytes), name);
+      auto file = std::make_unique<ElfFile>(std::move(*bytes), name);
+      if (file->build_id().empty() || SameObjectId(wanted.id, file->build_id())) return file;
+      Refuse(WrongIdMessage(name, file->build_id(), wanted.id));
     }
   } catch (const Error& error) {
     Refuse(error.what());

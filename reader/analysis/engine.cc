@@ -252,7 +252,8 @@ class LifetimeEngine::Impl {
 
   void ApplyPageEvent(const Event& event, ShapePlan& plan, uint64_t address, bool chosen) {
     const bool allocates = plan.action == ShapePlan::Action::kPageAlloc;
-    if (plan.page_is_pointer ? address == 0 : IsFailedPfn(address, plan.address_bytes)) {
+    if ((plan.page_is_pointer ? address == 0 : IsFailedPfn(address, plan.address_bytes)) ||
+        (plan.page_beside_pfn && event.address == 0)) {
       if (allocates) Fail(Describe(event, plan, 0, chosen), totals_.page);
       return;
     }

@@ -7,6 +7,8 @@ namespace kmem {
 void LargeKmallocs::Scan(const Batch& batch, ShapePlanner& planner, uint64_t first_unapplied) {
   enum Interest : uint8_t { kNone, kLarge, kFree };
   std::vector<Interest> interest(batch.shapes.size());
+  // Where a writer kept `ptr` in the shape; else 0, and it is the event's address.
+  std::vector<uint64_t> fixed_pointer(batch.shapes.size());
   bool any_large = false;
   for (size_t i = 0; i < interest.size(); ++i) {
     const KmemFields& fields = planner.FieldsOf(batch.shapes[i].schema);
@@ -15,6 +17,10 @@ void LargeKmallocs::Scan(const Batch& batch, ShapePlanner& planner, uint64_t fir
         batch.Value(batch.shapes[i], *fields.bytes_alloc) > planner.LargestKmallocClass()) {
       interest[i] = kLarge;
       any_large = true;
+    }
+    if (interest[i] != kNone && fields.ptr != planner.SchemaOf(batch.shapes[i]).address_field) {
+      fixed_pointer[i] = batch.Value(batch.shapes[i], *fields.ptr);
+      if (fixed_pointer[i] == 0) interest[i] = kNone;
     }
   }
   const uint64_t first = std::exchange(scanned_, scanned_ + batch.events.size());
@@ -27,13 +33,15 @@ void LargeKmallocs::Scan(const Batch& batch, ShapePlanner& planner, uint64_t fir
     const Event& event = batch.events[i];
     candidates_[count] = i;
     count += static_cast<size_t>(interest[event.shape] != kNone) &
-             static_cast<size_t>(event.address != 0);
+             static_cast<size_t>((event.address | fixed_pointer[event.shape]) != 0);
   }
 
   for (const uint32_t i : std::span(candidates_).first(count)) {
     const Event& event = batch.events[i];
+    const uint64_t pointer =
+        fixed_pointer[event.shape] != 0 ? fixed_pointer[event.shape] : event.address;
     if (interest[event.shape] == kFree) {
-      unpaired_.erase(event.address);
+      unpaired_.erase(pointer);
       continue;
     }
     const Shape& shape = batch.shapes[event.shape];
@@ -41,7 +49,7 @@ void LargeKmallocs::Scan(const Batch& batch, ShapePlanner& planner, uint64_t fir
     const FirstReport report{first + i, batch.tasks[event.task],
                              batch.Value(shape, *fields.call_site),
                              batch.Value(shape, *fields.bytes_alloc)};
-    const auto [earlier, added] = unpaired_.try_emplace(event.address, report);
+    const auto [earlier, added] = unpaired_.try_emplace(pointer, report);
     if (added) continue;
     // One call site twice is two allocations whose free went unseen.
     if (earlier->second.task == report.task && earlier->second.bytes == report.bytes &&

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "kmem/format/bytes.h"
 #include "kmem/format/intern_table.h"
 
 namespace kmem {
@@ -49,13 +50,20 @@ ShapePlan ShapePlanner::Plan(const Batch& batch, const Shape& shape, uint64_t ti
   ShapePlan plan{.action = ActionOfRole(fields.role, options_), .role = fields.role};
   if (plan.action == ShapePlan::Action::kNothing) return plan;
 
-  const Schema& schema = *inputs_.schemas.Find(shape.schema);
+  const Schema& schema = SchemaOf(shape);
   const bool slab =
       plan.action == ShapePlan::Action::kSlabAlloc || plan.action == ShapePlan::Action::kSlabFree;
   plan.page_is_pointer = !slab && !fields.pfn;
   const uint32_t address = slab ? *fields.ptr : fields.pfn.value_or(fields.page.value_or(0));
   plan.address_bytes = static_cast<uint8_t>(schema.fields[address].size);
   if (address != schema.address_field) plan.fixed_address = batch.Value(shape, address);
+  if (!slab && fields.pfn && fields.page) {
+    // A null `page` is a failure, whatever the pfn says.
+    plan.page_beside_pfn = fields.page == schema.address_field;
+    if (!plan.page_beside_pfn && batch.Value(shape, *fields.page) == 0) {
+      plan.fixed_address = AllOnes(plan.address_bytes);
+    }
+  }
   if (!slab) {
     plan.order =
         static_cast<uint32_t>(std::min<uint64_t>(batch.Value(shape, *fields.order), UINT32_MAX));
@@ -77,7 +85,7 @@ ShapePlan ShapePlanner::Plan(const Batch& batch, const Shape& shape, uint64_t ti
 void ShapePlanner::AddOrigin(const Batch& batch, const Shape& shape, uint64_t time_ns,
                              ShapePlan& plan) {
   const KmemFields& fields = FieldsOf(shape.schema);
-  const Schema& schema = *inputs_.schemas.Find(shape.schema);
+  const Schema& schema = SchemaOf(shape);
   const auto raw = [&](std::optional<uint32_t> field) -> uint64_t {
     if (!field) return 0;
     const uint64_t value = batch.Value(shape, *field);
@@ -123,7 +131,7 @@ uint64_t ShapePlanner::NumberOfString(const std::string& text) {
 Origin ShapePlanner::MakeOrigin(const Batch& batch, const Shape& shape,
                                 AllocatorFrames::Caller caller, const ShapePlan& plan) {
   const KmemFields& fields = FieldsOf(shape.schema);
-  const Schema& schema = *inputs_.schemas.Find(shape.schema);
+  const Schema& schema = SchemaOf(shape);
   Origin origin{
       .role = fields.role, .site = caller.site, .gfp = GfpText(batch, shape, schema, fields)};
   if (fields.gfp_flags && schema.fields[*fields.gfp_flags].is_integer()) {

@@ -25,6 +25,7 @@ struct ShapePlan {
   Action action = Action::kUnplanned;
   EventRole role = EventRole::kOther;
   bool page_is_pointer = false;  // The address is that of a `struct page`, and no pfn.
+  bool page_beside_pfn = false;  // Event::address is `page`, and the pfn is in the shape.
   bool large = false;            // A kmalloc that bypasses the slabs.
   uint8_t address_bytes = 8;
   uint32_t order = 0;
@@ -48,6 +49,7 @@ class ShapePlanner {
   ShapePlanner(const EngineInputs& inputs, Catalog& catalog, LifetimeOptions options)
       : inputs_(inputs), catalog_(catalog), options_(options) {}
 
+  const Schema& SchemaOf(const Shape& shape) const { return *inputs_.schemas.Find(shape.schema); }
   const KmemFields& FieldsOf(SchemaId schema);
   ShapePlan Plan(const Batch& batch, const Shape& shape, uint64_t time_ns);
   void AddOrigin(const Batch& batch, const Shape& shape, uint64_t time_ns, ShapePlan& plan);
