@@ -76,6 +76,11 @@ void VisitStoredFields(RecordBody& body, Visit visit) {
       body);
 }
 
+void CheckRecordCount(size_t count) {
+  if (count <= limits::kMemberRecords) return;
+  throw Error(fmt::format("it passes the limit of {} records", limits::kMemberRecords));
+}
+
 }  // namespace
 
 std::string EncodeHistory(uint64_t sequence, std::span<const HistoryRecord> records) {
@@ -102,13 +107,22 @@ HistoryMember DecodeHistory(std::string_view bytes) {
     time_ns += UnZigZag(in.Varint());
     ByteCursor fields(in.Sized(), "one of its records");
     if (!body) continue;
-    if (member.records.size() == limits::kMemberRecords) {
-      throw Error(fmt::format("it passes the limit of {} records", limits::kMemberRecords));
-    }
+    CheckRecordCount(member.records.size() + 1);
     VisitStoredFields(*body, [&](auto& field) { GetField(fields, field); });
     member.records.push_back({time_ns, std::move(*body)});
   }
   return member;
+}
+
+size_t CountHistoryRecords(std::string_view bytes) {
+  ByteCursor in(bytes, "its list of records");
+  size_t count = 0;
+  for (in.Varint(); !in.empty(); in.Sized()) {
+    const uint64_t type = in.Varint();
+    in.Varint();
+    if (type - 1 < std::variant_size_v<RecordBody>) CheckRecordCount(++count);
+  }
+  return count;
 }
 
 }  // namespace kmem

@@ -19,5 +19,7 @@ struct HistoryMember {
 std::string EncodeHistory(uint64_t sequence, std::span<const HistoryRecord> records);
 // Throws Error for malformed bytes.
 HistoryMember DecodeHistory(std::string_view bytes);
+// How many records DecodeHistory would give, without building them.
+size_t CountHistoryRecords(std::string_view bytes);
 
 }  // namespace kmem

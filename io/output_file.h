@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <string>
 
 #include "kmem/io/unique_fd.h"
@@ -22,6 +24,7 @@ class OutputFile {
 
   int fd() const { return fd_.get(); }
   const std::string& name() const { return name_; }  // For messages.
+  bool is_terminal() const { return isatty(fd_.get()) != 0; }
 
   // Waits until what was written is on the disk. Any thread may call it.
   void Sync() const;

@@ -63,12 +63,9 @@ bool HistoryStaysWithin(const Segments& segments, uint64_t limit, Measure measur
 void CheckHistoryLimits(const Segments& segments, const std::string& name) {
   constexpr uint64_t kSmallestRecordBytes = 3;
   const auto bytes = [](const std::string& content) { return content.size(); };
-  const auto records = [](const std::string& content) {
-    return DecodeHistory(content).records.size();
-  };
   if (HistoryStaysWithin(segments, kSmallestRecordBytes * limits::kHistoryRecords, bytes)) return;
   if (HistoryStaysWithin(segments, limits::kHistoryBytes, bytes) &&
-      HistoryStaysWithin(segments, limits::kHistoryRecords, records)) {
+      HistoryStaysWithin(segments, limits::kHistoryRecords, CountHistoryRecords)) {
     return;
   }
   throw Error(fmt::format(

@@ -85,6 +85,7 @@ class AddToCaptureCommand : public Command {
     const std::string path = operands.empty() ? "capture.kmem" : operands.front();
     Capture capture = Capture::Open(path);
     OutputFile output(output_.empty() ? path : output_, OutputFile::Appear::kOnCommit);
+    if (output.is_terminal()) throw UsageError("a capture is not for a terminal; give -o FILE");
     CaptureWriter writer(output.fd(), output.name());
     AdditionSink addition(writer, capture);
     SourceStoringSink sink(addition, sources_.symbols, objects_, capture.objects(),

@@ -35,6 +35,7 @@ class ImportCommand : public Command {
     }
 
     OutputFile output(output_, OutputFile::Appear::kOnCommit);
+    if (output.is_terminal()) throw UsageError("a capture is not for a terminal; give -o FILE");
     CaptureWriter writer(output.fd(), output.name());
     SourceStoringSink sink(writer, sources_.symbols, objects_);
     Facts facts = Import(input, {sources_.formats}, sink);

@@ -87,7 +87,8 @@ struct SourceStoringSink::State {
     std::vector<Notice>& recorded = amended.recording.notices;
     if (added_symbols) {
       std::erase_if(recorded, [](const Notice& notice) {
-        return notice.kind == "symbols_hidden" || notice.kind == "symbols_refused";
+        return notice.kind == "symbols_hidden" || notice.kind == "symbols_refused" ||
+               notice.kind == "symbols_partial";
       });
     }
     for (const Notice& notice : notices) {

@@ -28,9 +28,7 @@ void Destination::CloseStream::operator()(std::FILE* stream) const {
 Destination::Destination(const std::string& path)
     : file_(path, OutputFile::Appear::kOnCommit),
       stream_(OpenExportStream(file_)),
-      output_(stream_.get()) {}
-
-bool Destination::is_terminal() const { return isatty(file_.fd()) != 0; }
+      output_(stream_.get(), file_.name()) {}
 
 void Destination::Commit() {
   output_.Flush();

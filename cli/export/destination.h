@@ -14,10 +14,8 @@ class Destination {
  public:
   explicit Destination(const std::string& path);
 
-  bool is_terminal() const;
-  // Write through one of these two.
+  bool is_terminal() const { return file_.is_terminal(); }
   Output& output() { return output_; }
-  std::FILE* stream() const { return stream_.get(); }
   void Commit();
 
  private:

@@ -14,7 +14,7 @@ void Output::FlushIfFull() {
 void Output::Flush() {
   if (!closed_ && (std::fwrite(text_.data(), 1, text_.size(), file_) != text_.size() ||
                    std::fflush(file_) != 0)) {
-    if (errno != EPIPE) throw SystemError("cannot write the report", errno);
+    if (errno != EPIPE) throw SystemError(name_, errno, "make room, or write elsewhere");
     closed_ = true;
     std::clearerr(file_);
   }

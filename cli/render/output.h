@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <string>
+#include <utility>
 
 namespace kmem {
 
@@ -9,7 +10,9 @@ namespace kmem {
 // disk. A reader that has gone away (`| head`) is no failure: the rest is dropped.
 class Output {
  public:
-  explicit Output(std::FILE* file) : file_(file) {}
+  // `name` is for messages.
+  explicit Output(std::FILE* file, std::string name = "standard output")
+      : file_(file), name_(std::move(name)) {}
 
   // Append to this, and call FlushIfFull now and then and Flush at the end.
   std::string& text() { return text_; }
@@ -21,6 +24,7 @@ class Output {
 
  private:
   std::FILE* file_;
+  std::string name_;
   std::string text_;
   bool closed_ = false;
 };

@@ -49,7 +49,7 @@ class ExportCommand : public View {
  private:
   std::vector<Notice> ExportEvents(Replay& replay, Destination& destination) {
     events_.lines = detail_.detail() == FrameDetail::kLine;
-    return WriteScript(replay, events_, OutputFormat::kJson, destination.stream());
+    return WriteScript(replay, events_, OutputFormat::kJson, destination.output());
   }
 
   std::vector<Notice> ExportStacks(Replay& replay, Destination& destination) const {

@@ -16,7 +16,8 @@ class ScriptCommand : public View {
   }
 
   int Show(Replay& replay) override {
-    for (const Notice& notice : WriteScript(replay, options_, format(), stdout)) {
+    Output output(stdout);
+    for (const Notice& notice : WriteScript(replay, options_, format(), output)) {
       PrintDiagnostic(notice.message);
     }
     return format() == OutputFormat::kText ? ExitCode(replay.capture()) : PrintNotices(replay);

@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 
 #include "kmem/cli/render/escape.h"
-#include "kmem/cli/render/output.h"
 #include "kmem/cli/render/text_renderer.h"
 #include "kmem/cli/report/event_formatter.h"
 
@@ -50,8 +49,7 @@ bool HasNoticeOfKind(const std::vector<Notice>& notices, std::string_view kind) 
 }  // namespace
 
 std::vector<Notice> WriteScript(Replay& replay, const ScriptOptions& options, OutputFormat format,
-                                std::FILE* out) {
-  Output output(out);
+                                Output& output) {
   std::string& text = output.text();
   EventExplainer explainer(replay);
   EventFormatter formatter(replay, options);

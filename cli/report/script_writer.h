@@ -1,8 +1,8 @@
 #pragma once
 
-#include <cstdio>
 #include <vector>
 
+#include "kmem/cli/render/output.h"
 #include "kmem/cli/render/render.h"
 #include "kmem/reader/analysis/views/script.h"
 
@@ -18,6 +18,6 @@ struct ScriptOptions {
 // Text has the notices in it. For the other formats it returns those that the replay does not have
 // itself. Throws Error if the output cannot be written.
 std::vector<Notice> WriteScript(Replay& replay, const ScriptOptions& options, OutputFormat format,
-                                std::FILE* out);
+                                Output& output);
 
 }  // namespace kmem

@@ -19,8 +19,8 @@ constexpr size_t kMaxFinderNotices = 20;
 void RequireDirectory(const std::string& path) {
   struct stat status {};
   if (path.empty()) return;
-  if (stat(path.c_str(), &status) != 0) throw SystemError(path, errno);
-  if (!S_ISDIR(status.st_mode)) throw SystemError(path, ENOTDIR);
+  if (stat(path.c_str(), &status) != 0) throw SystemError(path, errno, "check the path");
+  if (!S_ISDIR(status.st_mode)) throw SystemError(path, ENOTDIR, "name a folder");
 }
 
 InputFile RequireWhole(Input input) {

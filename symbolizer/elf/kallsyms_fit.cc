@@ -45,7 +45,9 @@ KernelSymbols ReadKallsyms(const std::string& path) {
   try {
     symbols = KernelSymbols::Parse(std::move(text));
   } catch (const Error& error) {
-    throw Error(fmt::format("{}: {}", path, error.what()));
+    throw Error(
+        fmt::format("{}: {}; give a whole copy of the target's /proc/kallsyms or System.map", path,
+                    error.what()));
   }
   if (symbols.empty() && !symbols.hidden()) {
     throw Error(path + ": holds no symbols; copy the target's /proc/kallsyms with cat");
@@ -58,6 +60,11 @@ std::optional<KernelSymbols> FitKallsyms(KernelSymbols symbols, const Target& ta
   if (symbols.hidden()) {
     notices.push_back(HiddenSymbolsNotice(name));
     return std::nullopt;
+  }
+  if (symbols.AddressOf("_stext") && !symbols.AddressOf("_etext")) {
+    notices.push_back({"symbols_partial",
+                       name + ": has no _etext, so it is cut or filtered, and an address whose "
+                              "function it lacks may get an earlier one's name; copy all of it"});
   }
   if (!target.text_anchor) return symbols;
   const TextAnchor& anchor = *target.text_anchor;

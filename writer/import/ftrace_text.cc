@@ -93,6 +93,12 @@ class FtraceTextImporter {
             line_number_));
       } else if (line) {
         ReadLine(*line);
+        if (end == std::string_view::npos && ParseFtraceLine(*line)) {
+          job_.Note("unended_line",
+                    fmt::format("the ftrace text has no newline after line {}, so the last value "
+                                "there may be cut; it is taken as it stands",
+                                line_number_));
+        }
       }
       cursor.Skip(end != std::string_view::npos ? end + 1 : ahead.size());
     }

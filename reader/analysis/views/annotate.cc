@@ -119,6 +119,9 @@ class Annotator {
 
   [[noreturn]] void Fail(const std::string& name) const {
     std::string causes;
+    for (const Notice& notice : replay_.capture().notices()) {
+      if (notice.kind == "cut" || notice.kind == "damaged") causes += "; " + notice.message;
+    }
     for (const Notice& notice : replay_.names().notices()) {
       if (!is_known_ || notice.kind != "unnamed") causes += "; " + notice.message;
     }
