@@ -2,6 +2,7 @@ import functools
 
 import pytest
 
+from made_capture import MadeCapture, Program
 from support import CORPUS, WORKLOADS, archive, run
 
 
@@ -34,3 +35,14 @@ def workload(tmp_path_factory):
         return program
 
     return built
+
+
+@pytest.fixture(scope="session")
+def tiny_program(tmp_path_factory):
+    return Program(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture
+def small_capture(tiny_program, tmp_path):
+    """A capture with every kind of member, in the test's own folder."""
+    return MadeCapture(tiny_program).save(tmp_path / "small.kmem")

@@ -235,7 +235,7 @@ def test_hidden_kallsyms_is_called_out_and_names_nothing(tmp_path):
                    "--kallsyms", tmp_path / "kallsyms")
     assert done.stderr.count("kptr_restrict") == 1
     stat = report_json("stat", tmp_path / "c.kmem")
-    assert any("kptr_restrict" in notice["message"] for notice in stat["notices"])
+    assert sum("kptr_restrict" in notice["message"] for notice in stat["notices"]) == 1
     assert stat["slab"]["callers"][0]["callsite"] == "0xffffffff81000010"
 
 
@@ -341,3 +341,32 @@ def test_bad_source_option_is_wrong_usage(tmp_path, option, value):
 def test_import_works_from_a_pipe_to_a_pipe(tmp_path):
     done = archive("import", "-", "-o", "-", input=zstd(history().pipe()), text=False)
     assert_figures_of_history(report_json("stat", saved(tmp_path, done.stdout)))
+
+
+def test_a_gap_in_the_cpu_numbers_keeps_each_cpu_on_its_node(tmp_path):
+    kernel = Kernel()
+    perf = PerfData(AMD64, kernel.formats)
+    # The file's node 0 has CPU 0, and its node 1 has CPUs 2 and 3. Only the last request crosses.
+    for time, (cpu, node) in enumerate([(0, 0), (2, 1), (3, 1), (3, 0)], 1):
+        perf.event(kernel.kmalloc, time, cpu=cpu, ptr=0x1000 * time, bytes_alloc=8, node=node)
+    capture = tmp_path / "c.kmem"
+    archive("import", saved(tmp_path, perf.file()), "-o", capture)
+    assert report_json("info", capture)["target"]["nodes"] == [
+        {"id": 0, "cpus": [0]}, {"id": 1, "cpus": [2, 3]}]
+    assert [event["cpu"] for event in script_events(capture)] == [0, 2, 3, 3]
+    for cpus, crossing in [("0,2", 0), ("3", 1)]:
+        summary = report_json("stat", capture, "--cpu", cpus)["slab"]["summary"]
+        assert [count for key, count in summary.items() if "node" in key] == [crossing]
+
+
+@every_target
+def test_sentinels_hold_no_bytes_in_any_word_size(tmp_path, target):
+    kernel = Kernel(target)
+    perf = PerfData(target, kernel.formats)
+    perf.event(kernel.kmalloc, 1, ptr=0, bytes_req=8, bytes_alloc=8)
+    perf.event(kernel.kfree, 2, ptr=0)
+    perf.event(kernel.page_alloc, 3, pfn=-1, order=3)
+    stat = report_json("stat", saved(tmp_path, perf.file()))
+    for allocator in ("slab", "page"):
+        assert picked(stat[allocator]["summary"], "allocations", "failures", "bytes_outstanding",
+                      "unmatched_frees") == [0, 1, 0, 0]

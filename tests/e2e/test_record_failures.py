@@ -99,6 +99,8 @@ def test_kept_and_lost_add_up_when_the_buffer_stays_full(capture, workload):
     assert (counts["total"], counts["lost"]) == (kept, lost)
     assert all(loss["cpu"] is not None for loss in counts["losses"])
     assert "lost" in notice_kinds(report_json("leaks", capture))
+    warning = report("stat", capture).stdout.splitlines()[0]
+    assert f"{lost} events were lost" in warning and "outstanding bytes are unreliable" in warning
     report("stat", capture, "--strict", status=3)
 
 

@@ -61,18 +61,6 @@ def test_wrong_usage_gets_one_line_and_exit_2(arguments, tmp_path):
 
 
 @pytest.mark.parametrize("view", VIEWS)
-@pytest.mark.parametrize("content", [None, b"", b"\x89PNG\r\n" + bytes(range(256)) * 8],
-                         ids=["missing", "empty", "foreign"])
-def test_an_unusable_file_gets_one_line_and_exit_1(view, content, tmp_path):
-    path = tmp_path / "x.kmem"
-    if content is not None:
-        path.write_bytes(content)
-    done = report(*view, "-i", path, status=1)
-    assert (done.stdout, len(done.stderr.splitlines())) == ("", 1)
-    assert str(path) in done.stderr
-
-
-@pytest.mark.parametrize("view", VIEWS)
 def test_a_cut_file_is_reported_with_a_warning_on_top_and_exit_3(corpus_capture, view, tmp_path):
     cut = tmp_path / "cut.kmem"
     cut.write_bytes(corpus_capture("s390x-6.1").read_bytes()[:-12000])

@@ -10,6 +10,7 @@ import pytest
 
 from binaries import (NATIVE, TOOLCHAINS, TOUCHER, MadeRecording, Toolchain, build_id, frames_of,
                       source_line, stored_objects)
+from made_capture import MadeCapture
 from support import (CORPUS, archive, needs_shared, notice_kinds, read_shared, report, report_json,
                      run, script_events, zstd)
 
@@ -268,6 +269,15 @@ def test_variables_are_named_by_address_and_not_by_file_offset(tmp_path, flags):
             "--objects", "symbols")
     rows = report_json("mem", capture, "--sort", "daddr,symbol_daddr,dso_daddr")["rows"]
     assert {row["daddr"]: (row["symbol_daddr"], row["dso_daddr"]) for row in rows} == expected
+    rows = report_json("mem", capture, "--sort", "symbol_daddr,offset_daddr")["rows"]
+    assert {(row["symbol_daddr"], row["offset_daddr"]) for row in rows} >= set(touched)
+
+
+def test_vdso_address_is_named_by_the_stored_copy(tmp_path, tiny_program):
+    """No running kernel's vDSO has a function of this name."""
+    capture = MadeCapture(tiny_program, vdso=True).save(tmp_path / "c.kmem")
+    frame = script_events(capture)[0]["stack"][2]
+    assert (frame["symbol"], frame["offset"], frame["object"]) == ("work", 1, "[vdso]")
 
 
 def recording_in(folder, program, function, path="/bin/prog", **options):
