@@ -1,13 +1,16 @@
-"""Opens a capture: the container (section 1), and skipping, salvage and refusal (section 11)."""
+"""Opens a capture: its container (section 1), history (5), objects (6) and damage (11)."""
 
+import bisect
+import contextlib
 import re
 import tarfile
-from typing import Any, Iterator, NamedTuple
+from collections import defaultdict
+from typing import Any, Generic, Iterator, NamedTuple, TypeVar
 
 import zstandard
 
 import kmem_members as members
-from kmem_members import Damaged, Event, Json, Record, Schema, Symbol, checked, require
+from kmem_members import Damaged, Elf, Event, Json, Record, Schema, Symbol, checked, require, text
 
 BLOCK = 512
 MAX_MEMBER = 64 * 2**20
@@ -50,10 +53,10 @@ def tar_files(data: bytes) -> Iterator[tuple[str, memoryview | None]]:
         content = memoryview(data)[start:start + header.size]
         at = start + header.size + -header.size % BLOCK
         if header.type == tarfile.GNUTYPE_LONGNAME:
-            long_name = members.text(bytes(content).rstrip(b"\0"))
+            long_name = text(bytes(content).rstrip(b"\0"))
         elif header.type == tarfile.XHDTYPE:
             if path := re.search(rb"^\d+ path=(.*)$", content, re.MULTILINE):
-                long_name = members.text(path[1])
+                long_name = text(path[1])
         else:
             if header.isreg():
                 yield long_name or header.name, content if len(content) == header.size else None
@@ -121,6 +124,7 @@ class Capture:
         self.symbols: list[Symbol] = []
         self.history: list[Record] = []
         self.damaged: dict[int, str] = {}  # The fault, by member number.
+        self._objects: dict[int, tuple[Json, bytearray]] = {}
         self._next_sequence = 0
         self._last_history: int | None = None
         for member in self.members:
@@ -137,7 +141,7 @@ class Capture:
                   for number, fault in sorted(self.damaged.items())]
         if missing := self.members[-1].number + 1 - len(self.members):
             faults.append(f"members missing: {missing}")
-        if self.end is None:
+        if self.members[-1].kind != "end":
             faults.append("the capture is cut short")
         return faults
 
@@ -150,8 +154,19 @@ class Capture:
                 except Damaged as fault:
                     self.damaged[member.number] = str(fault)
 
+    def elf_files(self, key: str, value: str) -> list[Elf]:
+        """The objects with this value for a key, if they are whole and are what their id says."""
+        files = []
+        for about, content in self._objects.values():
+            if about[key] == value and len(content) == about.get("size"):
+                with contextlib.suppress(Damaged):
+                    elf = Elf(bytes(content))
+                    build_id = elf.build_id or about["id"]
+                    if about["id"] in (build_id, build_id[:40].ljust(40, "0")):
+                        files.append(elf)
+        return files
+
     def _read(self, member: Member) -> None:
-        """Snapshots, objects and parts are only checked."""
         match member.kind:
             case "kmem":
                 check_mark(json_of(member, dict))
@@ -164,16 +179,15 @@ class Capture:
             case "symbols":
                 self.symbols += members.parse_symbols(content_of(member), member.arguments[0])
             case "snapshot":
-                json_of(member, members.SNAPSHOT)
+                json_of(member, members.SNAPSHOT)  # Only checked: no number here rests on it.
             case "history":
                 sequence, records = members.parse_history(content_of(member))
                 self.history += [GAP] * (sequence != self._next_sequence) + records
                 self._next_sequence, self._last_history = sequence + 1, member.number
             case "object":
-                json_of(member, members.OBJECT)
+                self._objects[member.number] = json_of(member, members.OBJECT), bytearray()
             case "part":
-                _, start, stop = member.arguments
-                require(len(content_of(member)) == stop - start, "it differs from its name")
+                self._add_part(content_of(member), *member.arguments)
             case "end":
                 end = json_of(member, members.END)
                 self._add_schemas(end["schemas"])
@@ -181,11 +195,12 @@ class Capture:
                 self.layout = end.get("page_layout", self.layout)
 
     def _add_schemas(self, listed: list[Json]) -> None:
-        schemas = dict(self.schemas)
-        for entry in listed:
-            schema = members.parse_schema(entry)
-            require(schemas.setdefault(entry["id"], schema) == schema, "an id has two schemas")
-        self.schemas = schemas
+        self.schemas |= {schema["id"]: members.parse_schema(schema) for schema in listed}
+
+    def _add_part(self, part: bytes, number: int, start: int, end: int) -> None:
+        require(len(part) == end - start, "it differs from its name")
+        if number in self._objects and start == len(content := self._objects[number][1]):
+            content += part
 
     def _history_may_be_missing(self) -> bool:
         last = self._last_history
@@ -203,7 +218,78 @@ class Capture:
 def check_mark(mark: Json) -> None:
     # A later version may have other keys, so the version is judged before the rest.
     version = checked(mark.get("version"), int, "version")
-    if version != 1:
+    if mark.get("format") == "kmem-capture" and version != 1:
         raise Refused(f"it has format version {version}; use a newer reader")
     if features := checked(mark, members.MARK)["requires"]:
         raise Refused(f"it requires the features {features}; use a newer reader")
+
+
+T = TypeVar("T")
+
+
+class Timeline(Generic[T]):
+    """A value that changes with time. Late events need to look back, so all of it is kept."""
+
+    def __init__(self) -> None:
+        self.times: list[int] = []
+        self.values: list[T | None] = [None]
+
+    def set(self, time: int, value: T | None) -> None:
+        self.times.append(time)
+        self.values.append(value)
+
+    def at(self, time: int) -> T | None:
+        return self.values[bisect.bisect_right(self.times, time)]
+
+
+class Mapping(NamedTuple):
+    start: int
+    length: int
+    offset: int
+    path: str
+    object_id: str
+
+
+class History:
+    """Thread names, the mappings of processes (newest first), modules and losses."""
+
+    def __init__(self, records: list[Record]) -> None:
+        self.names: dict[int, Timeline[str]] = defaultdict(Timeline)
+        self.mappings: dict[int, Timeline[tuple[Mapping, ...]]] = defaultdict(Timeline)
+        self.modules: Timeline[dict[str, range]] = Timeline()
+        self.ever_loaded: set[str] = set()
+        self.losses: list[int | None] = []
+        now = 0
+        for record in records:
+            now = max(now, record.time)
+            loaded = self.modules.at(now) or {}
+            match record.type, record.fields:
+                case "name", (pid, tid, comm, is_exec):
+                    self.names[tid].set(now, text(comm))
+                    if is_exec:
+                        self.mappings[pid].set(now, None)
+                case "fork", (pid, tid, parent_pid, parent_tid):
+                    self.names[tid].set(now, self.names[parent_tid].at(now))
+                    if pid == tid:
+                        self.mappings[pid].set(now, self.mappings[parent_pid].at(now))
+                case "mapping", (pid, start, length, offset, _, path, object_id, _, _):
+                    mapping = Mapping(start, length, offset, text(path), text(object_id))
+                    self.mappings[pid].set(now, (mapping, *(self.mappings[pid].at(now) or ())))
+                case "module load", (name, start, size, _, _):
+                    self.ever_loaded.add(text(name))
+                    kept = {other: span for other, span in loaded.items()
+                            if span.stop <= start or start + size <= span.start}
+                    self.modules.set(now, kept | {text(name): range(start, start + size)})
+                case "module unload", (name,):
+                    self.modules.set(now, {other: span for other, span in loaded.items()
+                                           if other != text(name)})
+                case "loss", (_, count):
+                    self.losses.append(count - 1 if count else None)
+                case "checkpoint" | "gap", _:
+                    self._forget(now)
+
+    def _forget(self, now: int) -> None:
+        timelines: list[Timeline[Any]] = [*self.names.values(), *self.mappings.values()]
+        for timeline in *timelines, self.modules:
+            if timeline.at(now) is not None:
+                timeline.set(now, None)

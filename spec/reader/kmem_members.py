@@ -76,9 +76,9 @@ class Cursor:
         require(-2**31 <= value < 2**31, "a process or thread id has over 32 bits")
         return value
 
-    def cpu(self) -> int | None:
+    def cpu(self, highest: int = UNKNOWN_CPU) -> int | None:
         value = self.varint()
-        require(value <= MAX_CPU or value == UNKNOWN_CPU, "a CPU number is too high")
+        require(value <= highest or value == UNKNOWN_CPU, "a CPU number is too high")
         return None if value == UNKNOWN_CPU else value
 
 
@@ -88,6 +88,7 @@ U64 = range(2**64)
 HEX = re.compile("0x0*[0-9a-f]{1,16}")
 CPUS = [range(MAX_CPU + 1)]
 INTEGER_KINDS = {"unsigned", "signed"}
+NEVER_ADDRESS_FIELDS = "call_site bytes_req bytes_alloc gfp_flags node order migratetype".split()
 MARK = {"format!": {"kmem-capture"}, "version!": int, "requires!": [str]}
 FACTS = {
     "target": {
@@ -177,6 +178,9 @@ def parse_schema(schema: Json) -> Schema:
     integers = [index for index, field in enumerate(fields) if field["kind"] in INTEGER_KINDS]
     require(all(1 <= fields[index]["size"] <= 8 for index in integers), "an integer's size is bad")
     require(schema.get("address_field") in [None, *integers], "the address field is no integer")
+    require("address_field" not in schema
+            or fields[schema["address_field"]]["name"] not in NEVER_ADDRESS_FIELDS,
+            "the address field is one that belongs in the shape")
     return Schema(schema["name"], schema.get("tracepoint", True),
                   {field["name"]: field for field in fields},
                   [(field["name"], field["kind"]) for field in fields], schema.get("address_field"))
@@ -304,6 +308,7 @@ class Lane:
 
     def __init__(self, cpu: int | None, columns: list[Cursor]) -> None:
         self.cpu = cpu
+        self.columns = columns
         self.shape, self.context, self.reuse, self.fresh = columns
         self.addresses: list[int] = []
         self.left_in_run = self.task = self.user_stack = 0
@@ -345,7 +350,7 @@ def decode_events(columns: dict[int, list[Cursor]], schemas: dict[int, Schema]) 
     head, string_column, times, steps = column(1), column(2), column(6), column(7)
     count, time, lane_count = head.varint(), head.varint(), head.varint()
     require(1 <= count <= MAX_ENTRIES and 1 <= lane_count <= MAX_ENTRIES, "its head is bad")
-    lanes = [Lane(head.cpu(), [column(number, lane) for number in range(8, 12)])
+    lanes = [Lane(head.cpu(MAX_CPU), [column(number, lane) for number in range(8, 12)])
              for lane in range(lane_count)]
     strings = [string_column.string() for _ in entries(string_column, "strings")]
     stacks = parse_stacks(column(3))
@@ -369,8 +374,7 @@ def decode_events(columns: dict[int, list[Cursor]], schemas: dict[int, Schema]) 
             fields = fields | {name: field_value(kind, lane.next_address(shape, last_fresh), [])}
         events.append(Event(time, lane.cpu, tasks[lane.task], schema, fields, stack,
                             stacks[lane.user_stack]))
-    require(not (times or steps or any(lane.left_in_run for lane in lanes)
-                 or any(any(columns[number]) for number in range(8, 12))),
+    require(not (times or steps or any(lane.left_in_run or any(lane.columns) for lane in lanes)),
             "a column or a run is not used up")
     return events
 
@@ -409,3 +413,63 @@ def parse_history(content: bytes) -> tuple[int, list[Record]]:
             name, readers = RECORDS[number]
             records.append(Record(name, time, tuple(read(body) for read in readers)))
     return sequence, records
+
+
+class Segment(NamedTuple):
+    offset: int
+    address: int
+    size: int
+    executable: bool
+
+
+class Elf:
+    """What section 8 needs of an object's content."""
+
+    def __init__(self, data: bytes) -> None:
+        require(data[:4] == b"\x7fELF" and len(data) >= 52, "it is no ELF file")
+        self.segments: list[Segment] = []
+        self.symbols: list[tuple[int, int, str]] = []  # Value, size and name.
+        self.build_id: str | None = None
+        self._data, self._wide, self._order = data, data[4] == 2, "<>"[data[5] == 2]
+        try:
+            self._parse()
+        except (struct.error, LookupError, ValueError, OverflowError) as error:
+            raise Damaged("it is a malformed ELF file") from error
+
+    def _unpack(self, layout: str, at: int) -> tuple[int, ...]:
+        """W is a word of the file's class."""
+        return struct.unpack_from(self._order + layout.replace("W", "IQ"[self._wide]),
+                                  self._data, at)
+
+    def _parse(self) -> None:
+        _, phoff, shoff, phsize, phnum, shsize, shnum = self._unpack("WWW6xHHHH", 24)
+        for index in range(phnum):
+            at = phoff + index * phsize
+            kind, offset, address, _, size = self._unpack("I4xQQQQ" if self._wide else "5I", at)
+            flags, = self._unpack("I", at + (4 if self._wide else 24))
+            if kind == 1:  # PT_LOAD
+                self.segments.append(Segment(offset, address, size, bool(flags & 1)))
+        sections = [self._unpack("4xIWWWWI", shoff + index * shsize) for index in range(shnum)]
+        for kind, _, _, offset, size, link in sections:
+            if kind in (2, 11):  # SHT_SYMTAB, SHT_DYNSYM
+                for at in range(offset, offset + size, 24 if self._wide else 16):
+                    self._add_symbol(at, sections[link][3])
+            elif kind == 7:  # SHT_NOTE
+                self._find_build_id(offset, offset + size)
+
+    def _add_symbol(self, at: int, strings: int) -> None:
+        if self._wide:
+            name, info, section, value, size = self._unpack("IBxHQQ", at)
+        else:
+            name, value, size, info, section = self._unpack("IIIBxH", at)
+        if name and section and info & 15 in (0, 1, 2, 10):  # No type, data, code or an ifunc.
+            end = self._data.index(0, strings + name)
+            self.symbols.append((value, size, text(self._data[strings + name:end])))
+
+    def _find_build_id(self, at: int, end: int) -> None:
+        while at < end:
+            name_size, size, kind = self._unpack("3I", at)
+            start = at + 12 + name_size + -name_size % 4
+            if kind == 3 and self._data[at + 12:start] == b"GNU\0":
+                self.build_id = self._data[start:start + size].hex()
+            at = start + size + -size % 4

@@ -6,75 +6,24 @@ usage: kmem_reader.py FILE
 It prints the events and their summaries as the JSON document that ../conformance/README.md
 defines. It exits with 3 if the capture is cut short or damaged, and with 1 if it is refused.
 
-It reads one file, which it holds in memory. It parses no ELF, so user addresses have no names and
-kernel addresses have only those of the symbol listings. It needs Python 3.11 and zstandard.
+It reads one file, which it holds in memory. It names code from the symbol listings and from the
+ELF symbols of kernel and user objects, but gives no source lines and no names for data addresses.
+It needs Python 3.11 and zstandard.
 
-This file gives events their meaning: history (section 5), pages (7), symbols (8) and counting (9).
+This file gives events their meaning: pages (section 7), symbols (8) and counting (9).
 """
 
 import bisect
+import functools
 import json
 import re
 import sys
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import Path
-from typing import Generic, Iterator, NamedTuple, TypeVar
+from typing import Iterable, Iterator, NamedTuple
 
-from kmem_capture import Capture, Refused
-from kmem_members import INTEGER_KINDS, MASK, Event, Json, Record, Schema, Symbol, text, value_text
-
-T = TypeVar("T")
-
-
-class Timeline(Generic[T]):
-    """A value that changes with time. Late events need to look back, so all of it is kept."""
-
-    def __init__(self) -> None:
-        self.times: list[int] = []
-        self.values: list[T | None] = [None]
-
-    def set(self, time: int, value: T | None) -> None:
-        self.times.append(time)
-        self.values.append(value)
-
-    def at(self, time: int) -> T | None:
-        return self.values[bisect.bisect_right(self.times, time)]
-
-
-class History:
-    """Thread names, modules and losses."""
-
-    def __init__(self, records: list[Record]) -> None:
-        self.names: dict[int, Timeline[str]] = defaultdict(Timeline)
-        self.modules: Timeline[dict[str, range]] = Timeline()
-        self.ever_loaded: set[str] = set()
-        self.losses: list[int | None] = []
-        named: set[int] = set()
-        now = 0
-        for record in records:
-            now = max(now, record.time)
-            loaded = self.modules.at(now) or {}
-            match record.type, record.fields:
-                case "name", (_, tid, comm, _):
-                    self.names[tid].set(now, text(comm))
-                    named.add(tid)
-                case "fork", (_, tid, _, parent):
-                    self.names[tid].set(now, self.names[parent].at(now))
-                    named.add(tid)
-                case "module load", (name, start, size, _, _):
-                    self.ever_loaded.add(text(name))
-                    kept = {other: span for other, span in loaded.items()
-                            if span.stop <= start or start + size <= span.start}
-                    self.modules.set(now, kept | {text(name): range(start, start + size)})
-                case "module unload", (name,):
-                    self.modules.set(now, {other: span for other, span in loaded.items()
-                                           if other != text(name)})
-                case "loss", (_, count):
-                    self.losses.append(count - 1 if count else None)
-                case "checkpoint" | "gap", _:
-                    self.modules.set(now, None)
-                    while named:
-                        self.names[named.pop()].set(now, None)
+from kmem_capture import Capture, History, Mapping, Refused
+from kmem_members import INTEGER_KINDS, MASK, Elf, Event, Json, Schema, Symbol, value_text
 
 
 def hex_or_none(address: int | None) -> str | None:
@@ -143,6 +92,47 @@ class KernelSymbols:
             if then and (span := loaded.get(symbol.module)) and span.start == then.start:
                 return symbol
         return None
+
+
+def kernel_object_symbols(capture: Capture) -> list[Symbol]:
+    anchor = capture.facts.get("target", {}).get("text_anchor")
+    for elf in capture.elf_files("kind", "kernel") if anchor else ():
+        for start, _, name in elf.symbols:
+            if name == anchor["symbol"]:
+                slide = int(anchor["address"], 16) - start
+                return [Symbol(value + slide, "T", name, None, 0) for value, _, name in elf.symbols]
+    return []
+
+
+class UserSymbols:
+    def __init__(self, capture: Capture, history: History) -> None:
+        self.history = history
+        self.elf_files = functools.cache(lambda object_id: capture.elf_files("id", object_id))
+        self.place_in = functools.cache(self._place_in)
+
+    def place(self, address: int, event: Event, is_return: bool = False) -> Place:
+        for mapping in self.history.mappings[event.task.pid].at(event.time) or ():
+            if 0 <= address - is_return - mapping.start < mapping.length:
+                return self.place_in(mapping, address, is_return)
+        return Place(address)
+
+    def _place_in(self, mapping: Mapping, address: int, is_return: bool) -> Place:
+        for elf in self.elf_files(mapping.object_id):
+            if (bias := bias_of(mapping, elf)) is not None:
+                for value, size, name in elf.symbols:
+                    if 0 <= address - is_return - bias - value < size:
+                        symbol = Symbol(value + bias, "T", name, None, 0)
+                        return Place(address, symbol, address - symbol.address)
+        return Place(address)
+
+
+def bias_of(mapping: Mapping, elf: Elf) -> int | None:
+    for segment in elf.segments:
+        if mapping.path == "[vdso]":
+            return mapping.start - segment.address
+        if segment.executable and -segment.size < segment.offset - mapping.offset < mapping.length:
+            return mapping.start - mapping.offset + segment.offset - segment.address
+    return None
 
 
 def page_to_pfn(layout: Json | None, page: int) -> int | None:
@@ -235,7 +225,8 @@ def page_caller(stack: list[Place]) -> Place | None:
 
 
 def replay(capture: Capture, history: History) -> Iterator[Explained]:
-    symbols = KernelSymbols(capture.symbols, history)
+    symbols = KernelSymbols(capture.symbols + kernel_object_symbols(capture), history)
+    user = UserSymbols(capture, history)
     meanings = {id(schema): meaning_of(schema) for schema in capture.schemas.values()}
     for event in capture.events():
         meaning = meanings[id(event.schema)]
@@ -250,8 +241,9 @@ def replay(capture: Capture, history: History) -> Iterator[Explained]:
             callsite = page_caller(stack)
         elif not event.schema.tracepoint and (address := integer(event, "ip")):
             in_user = integer(event, "cpumode") == 2
-            callsite = Place(address) if in_user else symbols.place(address, event.time)
-        stack += map(Place, event.user_stack)
+            callsite = user.place(address, event) if in_user else symbols.place(address, event.time)
+        stack += [user.place(address, event, depth > 0)
+                  for depth, address in enumerate(event.user_stack)]
         if not has_no_page(event):
             pfn, page = integer(event, "pfn"), integer(event, "page")
             if pfn is not None:
@@ -287,28 +279,29 @@ class SlabCounter:
         else:
             if is_large:
                 self.unpaired[ptr] = event
-            self.totals["inferred_frees"] += self._end(ptr) is not None
+            self.totals["inferred_frees"] += self._end(ptr)
         if counts:
             self.totals.update(self._counts(event))
-            self.live[ptr] = event
+        self.live[ptr] = event
 
     def free(self, event: Event) -> None:
         ptr = integer(event, "ptr")
         if not ptr or ptr == 0x10:
             return
         self.unpaired.pop(ptr, None)
-        allocation = self._end(ptr)
-        if event.task.other:
-            return
+        allocation = self.live.get(ptr)
         if allocation is None:
-            self.totals["unmatched_frees"] += 1
-        elif event.cpu is not None and allocation.cpu not in (None, event.cpu):
+            self.totals["unmatched_frees"] += not event.task.other
+        elif self._end(ptr) and event.cpu is not None and allocation.cpu not in (None, event.cpu):
             self.totals["pingpong"] += 1
 
-    def _end(self, ptr: int) -> Event | None:
-        if allocation := self.live.pop(ptr, None):
-            self.totals["bytes_freed"] += integer(allocation, "bytes_alloc") or 0
-        return allocation
+    def _end(self, ptr: int) -> bool:
+        """Ends a lifetime, and says whether it was one of a task in scope."""
+        allocation = self.live.pop(ptr, None)
+        if allocation is None or allocation.task.other:
+            return False
+        self.totals["bytes_freed"] += integer(allocation, "bytes_alloc") or 0
+        return True
 
     def _counts(self, event: Event) -> dict[str, int]:
         node, home = integer(event, "node"), self.node_of.get(event.cpu)
@@ -323,8 +316,19 @@ class SlabCounter:
         return {key: int(totals[key]) for key in keys.split()} | {
             "bytes_wasted": totals["bytes_allocated"] - totals["bytes_requested"],
             "bytes_outstanding": sum(integer(event, "bytes_alloc") or 0
-                                     for event in self.live.values()),
+                                     for event in self.live.values() if not event.task.other),
             "cross_node": int(totals["cross_node"]) if self.node_of else None}
+
+
+class Span(NamedTuple):
+    """Outstanding frames, from `start` to `stop` - 1."""
+    start: int
+    stop: int
+    counts: bool  # False if another task allocated them.
+
+
+def counted_frames(spans: Iterable[Span]) -> int:
+    return sum(span.stop - span.start for span in spans if span.counts)
 
 
 class PageCounter:
@@ -333,8 +337,8 @@ class PageCounter:
     def __init__(self, page_size: int | None) -> None:
         self.page_size = page_size
         self.totals: Counter[str] = Counter()
-        self.spans: list[tuple[int, int]] = []  # Outstanding pfns: sorted, apart, ends excluded.
-        self.blocks: dict[int, int] = {}  # Frames by `page`, where the pfn is unknown.
+        self.spans: list[Span] = []  # Sorted, and without overlap.
+        self.blocks: dict[int, Span] = {}  # By `page`, where the pfn is unknown.
 
     def add(self, explained: Explained) -> None:
         event, pfn, page = explained.event, explained.pfn, explained.page
@@ -342,40 +346,37 @@ class PageCounter:
         order = integer(event, "order") or 0
         if not 0 <= order < 64:
             return
-        frames = 2**order
         if pfn is not None:
-            freed = self._cut(pfn, pfn + frames)
-            if allocates and counts:
-                bisect.insort(self.spans, (pfn, pfn + frames))
+            ended = self._cut(pfn, pfn + 2**order)
+            if allocates:
+                bisect.insort(self.spans, Span(pfn, pfn + 2**order, counts))
         elif page is not None:
-            freed = self.blocks.pop(page, 0)
-            if allocates and counts:
-                self.blocks[page] = frames
+            ended = [self.blocks.pop(page)] if page in self.blocks else []
+            if allocates:
+                self.blocks[page] = Span(0, 2**order, counts)
         else:
             self.totals["failures"] += allocates and counts
             return
-        self.totals["freed"] += freed
+        self.totals["freed"] += counted_frames(ended)
         if counts and allocates:
-            self.totals["allocations"] += 1
-            self.totals["allocated"] += frames
+            self.totals.update(allocations=1, allocated=2**order)
         elif counts:
             self.totals["frees"] += 1
-            self.totals["unmatched_frees"] += not freed
+            self.totals["unmatched_frees"] += not ended
 
-    def _cut(self, start: int, end: int) -> int:
-        """Ends the lifetime of these frames, and returns how many were outstanding."""
-        first = bisect.bisect_right(self.spans, start, key=lambda span: span[1])
-        last = bisect.bisect_left(self.spans, end, key=lambda span: span[0])
+    def _cut(self, start: int, stop: int) -> list[Span]:
+        """Ends the lifetime of these frames, and returns those that were outstanding."""
+        first = bisect.bisect_right(self.spans, start, key=lambda span: span.stop)
+        last = bisect.bisect_left(self.spans, stop, key=lambda span: span.start)
         hit = self.spans[first:last]
         if hit:
-            rests = (hit[0][0], start), (end, hit[-1][1])
-            self.spans[first:last] = [(low, high) for low, high in rests if low < high]
-        return sum(min(high, end) - max(low, start) for low, high in hit)
+            rests = hit[0]._replace(stop=start), hit[-1]._replace(start=stop)
+            self.spans[first:last] = [rest for rest in rests if rest.start < rest.stop]
+        return [Span(max(span.start, start), min(span.stop, stop), span.counts) for span in hit]
 
     def summary(self) -> Json:
-        outstanding = sum(high - low for low, high in self.spans) + sum(self.blocks.values())
         frames = {"allocated": self.totals["allocated"], "freed": self.totals["freed"],
-                  "outstanding": outstanding}
+                  "outstanding": counted_frames([*self.spans, *self.blocks.values()])}
         keys = "allocations failures frees unmatched_frees"
         return {key: self.totals[key] for key in keys.split()} | {
             f"bytes_{key}": self.page_size and count * self.page_size

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from support import CORPUS_NAMES, ROOT, needs_shared, report_json, script_events
+from support import CORPUS_NAMES, ROOT, needs_shared, report_json, run, script_events
 
 READER = ROOT / "spec/reader"
 sys.path.insert(0, str(READER))
@@ -31,8 +31,12 @@ def no_collector():
     gc.enable()
 
 
+def test_passes_the_conformance_suite():
+    run(sys.executable, ROOT / "spec/conformance/run.py", "--",
+        sys.executable, READER / "kmem_reader.py")
+
+
 def compared(event):
-    """The corpus brings no binaries, so neither reader has a name for a user frame."""
     stack = [(frame["address"], frame["symbol"], frame["offset"]) for frame in event["stack"]]
     return {key: event[key] for key in EVENT_KEYS} | {"stack": stack}
 
