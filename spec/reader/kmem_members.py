@@ -52,6 +52,9 @@ class Cursor:
         return self.data[self.at - 1]
 
     def varint(self) -> int:
+        if self.at < len(self.data) and (byte := self.data[self.at]) < 0x80:  # Most are this short.
+            self.at += 1
+            return byte
         value = shift = 0
         while (byte := self.byte()) & 0x80:
             value |= (byte & 0x7f) << shift
@@ -462,7 +465,8 @@ class Elf:
             name, info, section, value, size = self._unpack("IBxHQQ", at)
         else:
             name, value, size, info, section = self._unpack("IIIBxH", at)
-        if name and section and info & 15 in (0, 1, 2, 10):  # No type, data, code or an ifunc.
+        # Neither undefined nor absolute; and of no type, data, code or an ifunc.
+        if name and section not in (0, 0xfff1) and info & 15 in (0, 1, 2, 10):
             end = self._data.index(0, strings + name)
             self.symbols.append((value, size, text(self._data[strings + name:end])))
 

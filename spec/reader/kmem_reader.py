@@ -100,7 +100,10 @@ def kernel_object_symbols(capture: Capture) -> list[Symbol]:
         for start, _, name in elf.symbols:
             if name == anchor["symbol"]:
                 slide = int(anchor["address"], 16) - start
-                return [Symbol(value + slide, "T", name, None, 0) for value, _, name in elf.symbols]
+                places = [(value, name) for value, _, name in elf.symbols]
+                # An end mark after each symbol with a size keeps the padding unnamed.
+                places += [(value + size, "_end") for value, size, _ in elf.symbols if size]
+                return [Symbol(value + slide, "T", name, None, 0) for value, name in places]
     return []
 
 
