@@ -77,6 +77,8 @@ class Backend {
   virtual const std::vector<Schema>& schemas() const = 0;
   // What reports should say of this recording. It is asked before Start and after the last Drain.
   virtual std::vector<Notice> notices() const = 0;
+  // Whether the kernel follows the plan's tasks by itself, and gives no others' events.
+  virtual bool kernel_keeps_scope() const { return false; }
 
   // Starts the task records ahead of the events, if the backend can. The recorder then reads /proc
   // between the two, which keeps its own allocations out of the recording.

@@ -38,9 +38,15 @@ Intake::Intake(const Backend& backend, const RecordingPlan& plan, TaskScope scop
   if (plan.other_tasks) keeps_others_ = SchemasThatTrackLifetimes(backend, plan);
 }
 
+// A full buffer may have turned away the record of a fork. The kernel lets strangers pass only in
+// the scheduler's events, which concern two tasks.
+bool Intake::IsLostChild(const Schema& schema, int32_t pid) const {
+  return backend_.kernel_keeps_scope() && !scope_.Awaits(pid) && !schema.name.starts_with("sched:");
+}
+
 void Intake::OnEvent(const Schema& schema, const NewEvent& event) {
   latest_ns_ = event.time_ns;
-  if (scope_.Contains(event.task.pid)) {
+  if (scope_.Contains(event.task.pid) || IsLostChild(schema, event.task.pid)) {
     collector_.Add(schema, event);
     ++progress_.events;
   } else if (schema.id < keeps_others_.size() && keeps_others_[schema.id]) {

@@ -46,6 +46,7 @@ class Intake : public EventReceiver, private Sink {
   void AddHistory(std::span<const HistoryRecord> records) override;
   void AddEvents(const Batch& batch) override;
 
+  bool IsLostChild(const Schema& schema, int32_t pid) const;
   void Keep(HistoryRecord record);
   void DescribeTasks(uint64_t time_ns);
   bool NoteModuleChanges(uint64_t loaded_ns);

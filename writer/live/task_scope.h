@@ -24,6 +24,8 @@ class TaskScope {
     return everything_ || (index < members_.size() && members_[index]);
   }
 
+  bool Awaits(int32_t pid) const { return awaited_ == pid; }
+
   // Follows the record, and returns whether it belongs in the capture.
   bool Admit(const HistoryRecord& record);
 

@@ -43,13 +43,14 @@ void SizeTraceBuffer(const TraceBuffer& buffer) {
 
 // The kernel then follows forks by itself. Without event-fork (Linux 4.7) it would lose children,
 // so every task is traced and the recorder picks.
-void LimitToProcesses(const Tracefs& files, const std::vector<int32_t>& pids) {
-  if (!files.TryWrite("trace_options", "event-fork")) return;
+bool LimitToProcesses(const Tracefs& files, const std::vector<int32_t>& pids) {
+  if (!files.TryWrite("trace_options", "event-fork")) return false;
   std::string list;
   for (const int32_t pid : pids) {
     for (const int32_t tid : ListThreads(pid)) list += fmt::format("{} ", tid);
   }
   files.Write("set_event_pid", list);
+  return !list.empty();  // An empty list lets every task pass.
 }
 
 TraceBuffer MakePrivateBuffer(const Tracefs& tracefs, const RecordingPlan& plan, bool stacks) {
@@ -61,8 +62,9 @@ TraceBuffer MakePrivateBuffer(const Tracefs& tracefs, const RecordingPlan& plan,
   files.Write("trace_options", "nooverwrite");
   files.TryWrite("trace_options", stacks ? "stacktrace" : "nostacktrace");
   files.TryWrite("trace_options", stacks ? "userstacktrace" : "nouserstacktrace");
-  if (!plan.pids.empty() && !plan.other_tasks) LimitToProcesses(files, plan.pids);
-  return {files, std::move(instance), {}, {}, plan.online_cpus, 0};
+  const bool limited =
+      !plan.pids.empty() && !plan.other_tasks && LimitToProcesses(files, plan.pids);
+  return {files, std::move(instance), {}, {}, plan.online_cpus, 0, limited};
 }
 
 void EnablePlannedEvent(TraceBuffer& buffer, const PlannedEvent& planned) {

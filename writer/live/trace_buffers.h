@@ -19,6 +19,7 @@ struct TraceBuffer {
   std::vector<std::string> task_events;     // Those that are there only to follow tasks.
   std::vector<uint32_t> cpus;
   uint64_t bytes_per_cpu = 0;
+  bool limited_to_scope = false;
 };
 
 struct TraceBuffers {

@@ -59,6 +59,11 @@ class TracefsBackend final : public Backend {
   const std::vector<Schema>& schemas() const override { return schemas_; }
   std::vector<int> descriptors() const override { return {timer_.get()}; }
 
+  bool kernel_keeps_scope() const override {
+    return std::all_of(buffers_.buffers.begin(), buffers_.buffers.end(),
+                       [](const TraceBuffer& buffer) { return buffer.limited_to_scope; });
+  }
+
   uint64_t Now() const override {
     return on_our_clock_ ? ClockNs() : sources_.front().stream.Now();
   }
