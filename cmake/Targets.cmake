@@ -12,6 +12,9 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC 12 raises these inside std::string and std::variant (GCC bugs 105329 and 80635).
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
 endif()
+if(CMAKE_CXX_BYTE_ORDER STREQUAL BIG_ENDIAN)
+  add_compile_options("SHELL:-include \"${CMAKE_CURRENT_LIST_DIR}/big_endian_compare.h\"")
+endif()
 add_link_options(-Wl,--gc-sections)
 
 if(CMAKE_UNITY_BUILD)
