@@ -6,7 +6,7 @@ import pytest
 
 from guest_lab import ROOT, Lab
 
-sys.path.append(str(ROOT / "tests" / "e2e"))  # For oracle.py.
+sys.path.append(str(ROOT / "tests" / "e2e"))  # For oracle.py and support.py.
 
 
 @pytest.fixture(scope="session")

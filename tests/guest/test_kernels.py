@@ -11,9 +11,14 @@ import pytest
 
 import oracle
 from guest_lab import ROOT, WORKLOADS, Machine
+from support import CORPUS, archive, needs_shared
 
 BACKENDS = ("perf", "tracefs")
 WAYS = ("trace_text", "kprobe", "kcore")
+READERS = {"s390x": "qemu-s390x", "armhf": "qemu-arm"}
+VIEWS = ("info", "verify", "overview", "stat --json", "stat --csv", "script", "leaks", "caches",
+         "timeline", "callgraph", "pagemap", "check", "export --format folded -o -",
+         "export --format pprof -o -", "html -o -")
 
 # `backend` is what `record` takes by itself, and `ways` those that find the page layout.
 Support = collections.namedtuple("Support", "word_bits page_size struct_page backend ways")
@@ -141,13 +146,25 @@ def test_nothing_is_left_in_tracefs(boot):
     assert boot.output("left") == ""
 
 
-@pytest.mark.parametrize("reader,emulator", [("s390x", "qemu-s390x"), ("armhf", "qemu-arm")])
-def test_a_reader_of_another_architecture_prints_the_same_bytes(lab, boot, reader, emulator):
-    program = lab.program(reader, "kmem-report")
-    capture = boot.out / f"{SUPPORT[boot.machine].backend}.kmem"
-    for view in (["info"], ["overview"], ["stat", "--json"], ["script"], ["leaks"], ["callgraph"]):
-        foreign = subprocess.check_output([emulator, program, *view, capture], text=True)
-        assert foreign == lab.report(*view, capture), view
+def assert_readers_agree(lab, reader, *capture):
+    foreign = [READERS[reader], lab.program(reader, "kmem-report")]
+    for view in map(str.split, VIEWS):
+        expected = subprocess.check_output([lab.native / "kmem-report", *view, *capture])
+        assert expected and subprocess.check_output([*foreign, *view, *capture]) == expected, view
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_a_reader_of_another_architecture_prints_the_same_bytes(lab, boot, reader):
+    assert_readers_agree(lab, reader, boot.out / f"{SUPPORT[boot.machine].backend}.kmem")
+
+
+@needs_shared
+@pytest.mark.parametrize("reader", READERS)
+def test_so_it_does_for_ppc32_whose_recorder_debian_cannot_build(lab, tmp_path, reader):
+    folder, capture = CORPUS / "ppc32-legacy", tmp_path / "ppc32.kmem"
+    archive("import", folder / "perf.data.zst", "-o", capture, "--kallsyms", folder / "kallsyms.zst",
+            "--page-layout-from", folder / "trace.txt.zst")
+    assert_readers_agree(lab, reader, capture)
 
 
 def test_the_recorder_is_static_and_at_most_4_mb(lab, boot):

@@ -1,4 +1,4 @@
-"""What `record` may be asked only in a guest: the whole system, modules, hotplug and a panic."""
+"""What `record` may be asked only in a guest: the whole system, modules, hotplug and a crash."""
 
 import collections
 import subprocess
@@ -100,16 +100,19 @@ def test_a_32_bit_recorder_describes_the_64_bit_kernel(lab):
     assert len(events) == 400 and all("iov" in event["callsite"] for event in events)
 
 
-def test_a_panic_costs_at_most_two_seconds(lab, tmp_path):
+@pytest.mark.parametrize("key,last_words", [("c", "Kernel panic"), ("o", "Power down")],
+                         ids=["panic", "power-off"])
+def test_a_sudden_end_costs_at_most_two_seconds(lab, tmp_path, key, last_words):
+    """Neither of these SysRq keys syncs a disk."""
     program, counted = lab.program("amd64"), counted_program(lab, "amd64")
     disk, saved = tmp_path / "disk", tmp_path / "panic.kmem"
     subprocess.run(["/sbin/mkfs.ext4", "-q", disk, "64M"], check=True)
-    commands = (f"mkdir /mnt; mount -t ext4 /dev/vdb /mnt; {RECORD} -a -o /mnt/panic.kmem -- "
-                "sh -c 'counted 100; sleep 2; echo c >/proc/sysrq-trigger'")
+    commands = (f"mount -t ext4 /dev/vdb /mnt; {RECORD} -a -o /mnt/panic.kmem -- "
+                f"sh -c 'counted 100; sleep 2; echo {key} >/proc/sysrq-trigger; sleep 60'")
     guest = subprocess.run([LAB / "guest", "amd64", "--disk", disk, "--module",
                             "crc32c_generic,ext4", "--put", program, "--put", counted, "--",
                             commands], capture_output=True, text=True, check=False)
-    assert "Kernel panic" in guest.stdout + guest.stderr
+    assert last_words in guest.stdout + guest.stderr
     subprocess.run(["/sbin/e2fsck", "-y", disk], check=False)  # Replays the journal.
     subprocess.run(["/sbin/debugfs", "-R", f"dump panic.kmem {saved}", disk], check=True)
 
