@@ -131,7 +131,7 @@ def test_members_of_the_suite_are_judged_as_the_text_judges_them():
     assert not any(violations(f"members/{kind}", document)
                    for kind, document in json_members(SUITE / "extended/keys.kmem"))
     _, *bad = [document for kind, document in json_members(SUITE / "damaged/facts.kmem")
-                  if kind == "facts"]
+               if kind == "facts"]
     assert bad and all(violations("members/facts", document) for document in bad)
 
 
