@@ -58,6 +58,16 @@ void AppendFieldsObject(std::string& out, const Batch& batch, const Event& event
   out += '}';
 }
 
+// Appends `shown`, with its first mention of the site's address changed to `address`.
+void AppendMovedSite(std::string& out, std::string_view shown, const Site& site,
+                     std::optional<uint64_t> address) {
+  const size_t start = out.size();
+  out += shown;
+  if (!address || !site.address || address == site.address) return;
+  const std::string first_seen = Hex(*site.address);
+  out.replace(out.find(first_seen, start), first_seen.size(), Hex(*address));
+}
+
 }  // namespace
 
 EventFormatter::EventFormatter(Replay& replay, const ScriptOptions& options)
@@ -89,6 +99,15 @@ const std::string& EventFormatter::FrameJson(SiteId id) {
   if (options_.lines) frame.emplace_back("source", lines_.Json(site.location));
   AppendJson(json, std::move(frame));
   return json;
+}
+
+void EventFormatter::AppendFrameText(std::string& out, SiteId id, std::optional<uint64_t> address) {
+  const Site& site = replay_.catalog().site(id);
+  AppendMovedSite(out, FrameText(id), site, site.location.symbol.empty() ? address : std::nullopt);
+}
+
+void EventFormatter::AppendFrameJson(std::string& out, SiteId id, std::optional<uint64_t> address) {
+  AppendMovedSite(out, FrameJson(id), replay_.catalog().site(id), address);
 }
 
 std::string EventFormatter::FieldText(const Batch& batch, const Event& event,
@@ -128,13 +147,20 @@ void EventFormatter::AppendText(std::string& out, const Batch& batch, const Even
     const bool is_site =
         details.site != 0 && (details.schema.is_tracepoint ? i == fields.call_site : name == "ip");
     out.append(" ").append(EscapeForTerminal(name)).append("=");
-    out +=
-        is_site ? FrameText(details.site) : EscapeForTerminal(FieldText(batch, event, details, i));
+    if (is_site) {
+      AppendFrameText(out, details.site, details.site_address);
+    } else {
+      out += EscapeForTerminal(FieldText(batch, event, details, i));
+    }
     site_shown = site_shown || is_site;
   }
   if (details.site != 0 && !site_shown) out.append(" caller=").append(FrameText(details.site));
   out += '\n';
-  for (const SiteId frame : Frames(details)) out.append(" => ").append(FrameText(frame)) += '\n';
+  const std::span<const SiteId> frames = Frames(details);
+  for (size_t i = 0; i < frames.size(); ++i) {
+    AppendFrameText(out.append(" => "), frames[i], details.UserAddress(i, frames.size()));
+    out += '\n';
+  }
 }
 
 void EventFormatter::AppendJsonLine(std::string& out, const Batch& batch, const Event& event,
@@ -143,7 +169,7 @@ void EventFormatter::AppendJsonLine(std::string& out, const Batch& batch, const 
     out += lead;
     AppendJson(out, value);
   };
-  const Site& site = replay_.catalog().site(details.site);
+  const Site site = SiteAt(replay_.catalog().site(details.site), details.site_address);
   const PageIdentity page = details.page.value_or(PageIdentity());
   member(R"({"time_ns":)", event.time_ns);
   member(R"(,"cpu":)", CpuCell(event.cpu));
@@ -162,10 +188,10 @@ void EventFormatter::AppendJsonLine(std::string& out, const Batch& batch, const 
   member(R"(,"pfn":)", page.pfn);
   member(R"(,"page":)", HexCell(page.page));
   out += R"(,"stack":[)";
-  std::string_view separator;
-  for (const SiteId frame : Frames(details)) {
-    out.append(separator).append(FrameJson(frame));
-    separator = ",";
+  const std::span<const SiteId> frames = Frames(details);
+  for (size_t i = 0; i < frames.size(); ++i) {
+    if (i != 0) out += ',';
+    AppendFrameJson(out, frames[i], details.UserAddress(i, frames.size()));
   }
   out += "]}\n";
 }
@@ -184,13 +210,15 @@ void EventFormatter::AppendCsv(std::string& out, const Batch& batch, const Event
   const auto field = [&](std::optional<uint32_t> index) {
     return index ? FieldValue(batch, event, details.schema, *index) : Value();
   };
-  const Site& site = replay_.catalog().site(details.site);
+  const Site site = SiteAt(replay_.catalog().site(details.site), details.site_address);
   const PageIdentity page = details.page.value_or(PageIdentity());
   std::string fields;
   AppendFieldsObject(fields, batch, event, details.schema);
   std::string stack;
-  for (const SiteId frame : Frames(details)) {
-    stack.append(stack.empty() ? "" : ";").append(FrameText(frame));
+  const std::span<const SiteId> frames = Frames(details);
+  for (size_t i = 0; i < frames.size(); ++i) {
+    if (i != 0) stack += ';';
+    AppendFrameText(stack, frames[i], details.UserAddress(i, frames.size()));
   }
   std::vector<Value> cells = {event.time_ns,
                               CpuCell(event.cpu),

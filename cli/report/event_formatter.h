@@ -28,6 +28,9 @@ class EventFormatter {
   std::span<const SiteId> Frames(const EventDetails& details) const;
   const std::string& FrameText(SiteId id);
   const std::string& FrameJson(SiteId id);
+  // The same, for a user-space site that this event's process has at `address`.
+  void AppendFrameText(std::string& out, SiteId id, std::optional<uint64_t> address);
+  void AppendFrameJson(std::string& out, SiteId id, std::optional<uint64_t> address);
 
   Replay& replay_;
   const ScriptOptions& options_;

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from oracle import page_and_pfn, parse_trace, slab_allocations
-from support import REPORT, ROOT, run
+from support import REPORT, ROOT, report, run
 
 SUITE = ROOT / "spec/conformance"
 CAPTURES = sorted(path.relative_to(SUITE) for path in SUITE.rglob("*.kmem"))
@@ -25,6 +25,15 @@ def test_kmem_report_passes(glob):
     count = sum(path.with_suffix("").match(glob) for path in CAPTURES)
     assert run_suite("--only", glob, "--", *ADAPTER, status=None) == (
         f"{count} of {count} cases pass\n")
+
+
+@pytest.mark.parametrize("view", ["script", "script --csv", "pfn --pfn 7 --json"])
+def test_other_outputs_too_show_each_process_at_its_own_addresses(view):
+    case = SUITE / "valid/elf-two-places"
+    shown = report(*view.split(), "-i", case.with_suffix(".kmem")).stdout
+    first, second = (shown.count(event["callsite"]) for event
+                     in json.loads(case.with_suffix(".json").read_text())["output"]["events"])
+    assert first == second > 1
 
 
 def test_captures_are_frozen():

@@ -16,11 +16,6 @@ EVENT_KEYS = "time_ns cpu pid tid comm event fields callsite gfp pfn page".split
 # What the perf.data files lack: page layouts, stand-ins, flags as text, and samples.
 OTHER_RECORDINGS = [("ppc32-legacy", "trace.txt"), ("armhf-6.1", "trace-hash-ptr-off.txt"),
                     ("s390x-6.1", "trace-hash-ptr-off.txt"), ("s390x-6.1", "faults.data")]
-KNOWN_FAULTS = {
-    ("i386-6.1", "perf.data"): pytest.mark.xfail(
-        strict=True, raises=AssertionError,
-        reason="kmem-report shows a [vdso] frame at the address that it had in another process"),
-}
 
 
 @pytest.fixture(autouse=True)
@@ -42,9 +37,8 @@ def compared(event):
 
 
 @needs_shared
-@pytest.mark.parametrize("name, recording", [
-    pytest.param(*case, marks=KNOWN_FAULTS.get(case, ()))
-    for case in [(name, "perf.data") for name in CORPUS_NAMES] + OTHER_RECORDINGS])
+@pytest.mark.parametrize("name, recording",
+                         [(name, "perf.data") for name in CORPUS_NAMES] + OTHER_RECORDINGS)
 def test_agrees_with_kmem_report(corpus_capture, name, recording):
     path = corpus_capture(name, recording)
     capture = kmem_reader.Capture(path.read_bytes())

@@ -156,13 +156,23 @@ EventDetails EventExplainer::Explain(const Batch& batch, const Event& event) {
   const Schema& schema = SchemaOf(batch, event);
   const KmemFields& fields = FieldsOf(schema);
   Catalog& catalog = replay_.catalog();
+  const SiteId site = SiteOf(batch, event);
+  const std::optional<uint32_t> ip =
+      catalog.site(site).user ? schema.FieldIndex("ip") : std::nullopt;
   return {.schema = schema,
           .fields = fields,
           .task = catalog.task(catalog.TaskAt(batch.tasks[event.task], event.time_ns)),
-          .site = SiteOf(batch, event),
+          .site = site,
           .stack = catalog.StackOf(batch, event),
           .gfp = GfpText(batch, batch.shapes[event.shape], schema, fields),
-          .page = PageOf(batch, event)};
+          .page = PageOf(batch, event),
+          .site_address = ip ? std::optional(batch.Value(event, schema, *ip)) : std::nullopt,
+          .user_stack = batch.Stack(event.user_stack)};
+}
+
+Site SiteAt(Site site, std::optional<uint64_t> address) {
+  if (address) site.address = address;
+  return site;
 }
 
 Value FieldValue(const Batch& batch, const Event& event, const Schema& schema, uint32_t index) {

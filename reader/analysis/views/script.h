@@ -34,7 +34,19 @@ struct EventDetails {
   StackId stack = 0;
   std::optional<std::string> gfp;
   std::optional<PageIdentity> page;  // Empty if the event is not about a page.
+  // A user-space site stands for its place in every process; these are where this one has it.
+  std::optional<uint64_t> site_address;
+  std::span<const uint64_t> user_stack;  // The last frames of `stack`.
+
+  // Of a frame of `stack`, which has `depth` of them. Empty for a kernel frame.
+  std::optional<uint64_t> UserAddress(size_t index, size_t depth) const {
+    if (depth - index > user_stack.size()) return std::nullopt;
+    return user_stack[user_stack.size() - (depth - index)];
+  }
 };
+
+// `site`, at `address` if there is one.
+Site SiteAt(Site site, std::optional<uint64_t> address);
 
 class EventExplainer {
  public:

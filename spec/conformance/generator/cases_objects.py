@@ -3,7 +3,7 @@
 from builder import SALVAGED, Capture, Case, case, note
 from cases_names import SITE, TEXT, site
 from elf import elf
-from events import Frame
+from events import Event, Frame, field, schema
 from wire import Json, Record, checkpoint, fork, frame, mapping, name
 
 APP_ID, LIBRARY_ID, OTHER_ID = "a1" * 20, "b2" * 20, "c3" * 20
@@ -57,6 +57,22 @@ def elf_mappings() -> Case:
         (9, 42, [no_main, no_far]), (10, 42, [main, far]), (19, 50, [no_main, no_far]),
         (30, 42, [no_main, far]), (45, 50, [main, far]), (50, 50, [no_main, no_far]),
         (59, 60, [main, far]), (60, 60, [no_main, no_far]), (60, 42, [main, far])]))
+    return capture.ended()
+
+
+@case("valid/")
+def elf_two_places() -> Case:
+    """8: each process has a binary at its own addresses."""
+    sample = schema(0, "page-faults", field("ip", pointer=True), field("cpumode"), field("pfn"),
+                    tracepoint=False)
+    starts = {42: START, 50: 0x7F0000001000}
+    capture = Capture(sample)
+    capture.add_part(capture.add_object(described(APP_ID), APP), APP)
+    capture.add_history(*(mapped(0, pid, APP_ID, start) for pid, start in starts.items()))
+    capture.add_chunk(*(
+        Event(1, sample, [start + 0x800, 2, 7], pid=pid, callsite=hex(start + 0x800), pfn=7,
+              kernel=[Frame(TEXT)], user=[Frame(start + 0x800), Frame(start + 0x110, "main", 0x10)])
+        for pid, start in starts.items()))
     return capture.ended()
 
 
