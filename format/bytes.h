@@ -5,6 +5,7 @@
 #include <cstring>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace kmem {
 
@@ -78,19 +79,25 @@ class ByteCursor {
   uint32_t U32() { return Load<uint32_t>(Take(4).data(), order_); }
   uint64_t U64() { return Load<uint64_t>(Take(8).data(), order_); }
 
-  uint64_t Varint() {
-    uint64_t value = U8();
-    if (value < 0x80) return value;
-    value &= 0x7f;
-    for (unsigned shift = 7;; shift += 7) {
-      const uint64_t byte = U8();
-      if (shift == 63 && byte > 1) Fail(what_, "holds a number wider than 64 bits");
-      value |= (byte & 0x7f) << shift;
-      if (byte < 0x80) return value;
+  // Nearly all have one or two bytes.
+  [[gnu::always_inline]] uint64_t Varint() {
+    if (end_ - at_ >= 2) [[likely]] {
+      const uint64_t first = static_cast<uint8_t>(at_[0]);
+      if (first < 0x80) [[likely]] {
+        ++at_;
+        return first;
+      }
+      if (const uint64_t second = static_cast<uint8_t>(at_[1]); second < 0x80) {
+        at_ += 2;
+        return (first & 0x7f) | second << 7;
+      }
     }
+    const auto [value, after] = LongVarint(at_, end_, what_);
+    at_ = after;
+    return value;
   }
   // A varint that indexes something of `limit` entries.
-  uint32_t Index(size_t limit) {
+  [[gnu::always_inline]] uint32_t Index(size_t limit) {
     const uint64_t value = Varint();
     if (value >= limit) Fail(what_, "holds a number that is out of range");
     return static_cast<uint32_t>(value);
@@ -105,6 +112,9 @@ class ByteCursor {
   }
 
  private:
+  // Static, so that a cursor's address is never taken and it can stay in registers.
+  static std::pair<uint64_t, const char*> LongVarint(const char* at, const char* end,
+                                                     const char* what);
   [[noreturn]] static void Fail(const char* what, const char* problem);
 
   const char* at_;

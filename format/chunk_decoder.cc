@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <memory>
 #include <utility>
 
 #include "kmem/format/bytes.h"
@@ -131,11 +132,13 @@ class LaneDecoder {
         shape_(columns.Open(ChunkColumn::kShape, "a shape column", lane)),
         context_(columns.Open(ChunkColumn::kContext, "a context column", lane)),
         reuse_(columns.Open(ChunkColumn::kReuse, "a reuse column", lane)),
-        fresh_(columns.Open(ChunkColumn::kFresh, "a fresh column", lane)) {}
+        fresh_(columns.Open(ChunkColumn::kFresh, "a fresh column", lane)),
+        addresses_(std::make_unique_for_overwrite<uint64_t[]>(
+            std::min(reuse_.remaining(), limits::kChunkEvents))) {}
 
   // Fills in all of the event but its time.
   void Next(const Batch& batch, std::span<ShapeAddress> shapes, Event& event) {
-    if (run_left_ == 0) {
+    if (run_left_ == 0) [[unlikely]] {
       run_left_ = context_.Index(limits::kChunkEvents) + 1;
       task_ = context_.Index(batch.tasks.size());
       user_stack_ = context_.Index(batch.stacks.size());
@@ -155,14 +158,14 @@ class LaneDecoder {
 
  private:
   uint64_t NextAddress(ShapeAddress& shape) {
-    const uint32_t code = reuse_.Index(addresses_.size() + kReuseZero + 1);
+    const uint32_t code = reuse_.Index(address_count_ + kReuseZero + 1);
     uint64_t address = 0;
     if (code > kReuseZero) {
-      address = addresses_[addresses_.size() - (code - kReuseZero)];
+      address = addresses_[address_count_ - (code - kReuseZero)];
     } else if (code == kReuseFresh) {
       address = shape.last_fresh += UnZigZag(fresh_.Varint());
     }
-    addresses_.push_back(address);
+    addresses_[address_count_++] = address;
     return address;
   }
 
@@ -174,16 +177,19 @@ class LaneDecoder {
   ByteCursor context_;
   ByteCursor reuse_;
   ByteCursor fresh_;
-  std::vector<uint64_t> addresses_;
+  std::unique_ptr<uint64_t[]> addresses_;  // Each takes a byte of the reuse column, so all fit.
+  size_t address_count_ = 0;
 };
 
-void DecodeEvents(const ChunkColumns& columns, const SchemaSet& schemas, Batch& batch) {
+// Kept apart from its caller, whose variables would push those of its loop out of registers.
+[[gnu::noinline]] void DecodeEvents(const ChunkColumns& columns, const SchemaSet& schemas,
+                                    Batch& batch) {
   ByteCursor head = columns.Open(ChunkColumn::kHead, "its head");
   const uint64_t count = head.Varint();
   CheckChunkLimit(count, limits::kChunkEvents, "events");
   const uint64_t first_ns = head.Varint();
   const uint32_t lane_count = head.Index(limits::kCpus + 2);
-  ByteCursor time_low = columns.Open(ChunkColumn::kTimeLow, "its time column");
+  const ByteCursor time_low = columns.Open(ChunkColumn::kTimeLow, "its time column");
   if (count == 0 || lane_count == 0 || time_low.remaining() != count) {
     throw Error("its head does not match its columns");
   }
@@ -204,16 +210,19 @@ void DecodeEvents(const ChunkColumns& columns, const SchemaSet& schemas, Batch& 
   ByteCursor steps = columns.Open(ChunkColumn::kStep, "its step column");
   batch.events.resize(static_cast<size_t>(count));
   uint64_t time_ns = first_ns;
+  const char* low = time_low.rest().data();
+  const std::span<LaneDecoder> all_lanes = lanes;
+  const std::span<ShapeAddress> all_shapes = shapes;
   for (Event& event : batch.events) {
     const uint64_t step = steps.Varint();
     const uint64_t high = step >> lane_bits;
     const auto lane = static_cast<size_t>(step & lane_mask);
     if (lane >= lane_count || high >= kChunkSpanNs >> 8 ||
-        __builtin_add_overflow(time_ns, high << 8 | time_low.U8(), &time_ns)) {
+        __builtin_add_overflow(time_ns, high << 8 | static_cast<uint8_t>(*low++), &time_ns)) {
       throw Error("its step column holds a number that is out of range");
     }
     event.time_ns = time_ns;
-    lanes[lane].Next(batch, shapes, event);
+    all_lanes[lane].Next(batch, all_shapes, event);
   }
   if (batch.events.front().time_ns != first_ns) throw Error("its head does not match its columns");
   bool finished = steps.empty();

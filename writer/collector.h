@@ -26,7 +26,7 @@ struct NewEvent {
 // far as possible: each batch is sorted, but nothing moves from one batch to another.
 class Collector {
  public:
-  static constexpr size_t kDefaultBatchEvents = size_t{1} << 18;
+  static constexpr size_t kDefaultBatchEvents = size_t{1} << 16;
 
   // `sink` must outlive the collector, and must have been given each schema before its events.
   explicit Collector(Sink& sink, size_t batch_events = kDefaultBatchEvents);

@@ -12,7 +12,7 @@ Input ImportToTemporaryCapture(const Input& input, const SourceOptions& sources)
   UniqueFd fd = MakeTemporaryFile();
   CaptureWriter writer(fd.get(), "the temporary capture of " + input.file.name(),
                        CaptureWriter::Effort::kScratch);
-  Import(input, {sources.formats, Collector::kDefaultBatchEvents / 2}, writer);
+  Import(input, {sources.formats}, writer);
   writer.Finish();
   return {InputFile(std::move(fd), input.file.name())};
 }

@@ -1,6 +1,7 @@
 #include "kmem/cli/report/event_formatter.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -16,9 +17,12 @@
 namespace kmem {
 namespace {
 
-std::string& SlotOfSite(std::vector<std::string>& slots, SiteId id) {
-  if (id >= slots.size()) slots.resize(size_t{id} + 1);
-  return slots[id];
+std::string& SlotOfPlace(std::vector<std::pair<EventPlace, std::string>>& slots,
+                         const EventPlace& place) {
+  if (place.id >= slots.size()) slots.resize(size_t{place.id} + 1);
+  auto& [known, text] = slots[place.id];
+  if (std::exchange(known, place) != place) text.clear();
+  return text;
 }
 
 // "     kmw-125     [000]     8.869145123: kmalloc:"
@@ -58,29 +62,19 @@ void AppendFieldsObject(std::string& out, const Batch& batch, const Event& event
   out += '}';
 }
 
-// Appends `shown`, with its first mention of the site's address changed to `address`.
-void AppendMovedSite(std::string& out, std::string_view shown, const Site& site,
-                     std::optional<uint64_t> address) {
-  const size_t start = out.size();
-  out += shown;
-  if (!address || !site.address || address == site.address) return;
-  const std::string first_seen = Hex(*site.address);
-  out.replace(out.find(first_seen, start), first_seen.size(), Hex(*address));
-}
-
 }  // namespace
 
 EventFormatter::EventFormatter(Replay& replay, const ScriptOptions& options)
     : replay_(replay), options_(options), lines_(replay.names()) {}
 
-std::span<const SiteId> EventFormatter::Frames(const EventDetails& details) const {
-  return options_.stacks ? replay_.catalog().stack(details.stack) : std::span<const SiteId>();
+std::span<const EventPlace> EventFormatter::Frames(const EventDetails& details) const {
+  return options_.stacks ? details.stack : std::span<const EventPlace>();
 }
 
-const std::string& EventFormatter::FrameText(SiteId id) {
-  std::string& text = SlotOfSite(frame_texts_, id);
+const std::string& EventFormatter::FrameText(const EventPlace& place) {
+  std::string& text = SlotOfPlace(frame_texts_, place);
   if (!text.empty()) return text;
-  const Site& site = replay_.catalog().site(id);
+  const Site site = place.AsSite(replay_.catalog());
   text = SiteLabel(site).value_or("unknown");
   if (site.user && !site.location.object.empty())
     text += fmt::format(" ({})", site.location.object);
@@ -91,23 +85,14 @@ const std::string& EventFormatter::FrameText(SiteId id) {
   return text;
 }
 
-const std::string& EventFormatter::FrameJson(SiteId id) {
-  std::string& json = SlotOfSite(frame_jsons_, id);
+const std::string& EventFormatter::FrameJson(const EventPlace& place) {
+  std::string& json = SlotOfPlace(frame_jsons_, place);
   if (!json.empty()) return json;
-  const Site& site = replay_.catalog().site(id);
+  const Site site = place.AsSite(replay_.catalog());
   Value::Object frame = FrameObject(site);
   if (options_.lines) frame.emplace_back("source", lines_.Json(site.location));
   AppendJson(json, std::move(frame));
   return json;
-}
-
-void EventFormatter::AppendFrameText(std::string& out, SiteId id, std::optional<uint64_t> address) {
-  const Site& site = replay_.catalog().site(id);
-  AppendMovedSite(out, FrameText(id), site, site.location.symbol.empty() ? address : std::nullopt);
-}
-
-void EventFormatter::AppendFrameJson(std::string& out, SiteId id, std::optional<uint64_t> address) {
-  AppendMovedSite(out, FrameJson(id), replay_.catalog().site(id), address);
 }
 
 std::string EventFormatter::FieldText(const Batch& batch, const Event& event,
@@ -122,7 +107,7 @@ std::string EventFormatter::FieldText(const Batch& batch, const Event& event,
       return MigrateTypeName(target, static_cast<int64_t>(bits));
     if (field.is_pointer && IsStandInAddress(bits)) {
       Catalog& catalog = replay_.catalog();
-      return FrameText(catalog.KernelSite(bits, event.time_ns, Names::Use::kExact));
+      return FrameText({catalog.KernelSite(bits, event.time_ns, Names::Use::kExact)});
     }
     if (field.is_pointer) return TracePointer(bits, target);
   }
@@ -144,23 +129,17 @@ void EventFormatter::AppendText(std::string& out, const Batch& batch, const Even
     }
     if (i == fields.pfn || i == fields.page) continue;
     const std::string& name = details.schema.fields[i].name;
-    const bool is_site =
-        details.site != 0 && (details.schema.is_tracepoint ? i == fields.call_site : name == "ip");
+    const bool is_site = details.site.id != 0 &&
+                         (details.schema.is_tracepoint ? i == fields.call_site : name == "ip");
     out.append(" ").append(EscapeForTerminal(name)).append("=");
-    if (is_site) {
-      AppendFrameText(out, details.site, details.site_address);
-    } else {
-      out += EscapeForTerminal(FieldText(batch, event, details, i));
-    }
+    out +=
+        is_site ? FrameText(details.site) : EscapeForTerminal(FieldText(batch, event, details, i));
     site_shown = site_shown || is_site;
   }
-  if (details.site != 0 && !site_shown) out.append(" caller=").append(FrameText(details.site));
+  if (details.site.id != 0 && !site_shown) out.append(" caller=").append(FrameText(details.site));
   out += '\n';
-  const std::span<const SiteId> frames = Frames(details);
-  for (size_t i = 0; i < frames.size(); ++i) {
-    AppendFrameText(out.append(" => "), frames[i], details.UserAddress(i, frames.size()));
-    out += '\n';
-  }
+  for (const EventPlace& frame : Frames(details))
+    out.append(" => ").append(FrameText(frame)) += '\n';
 }
 
 void EventFormatter::AppendJsonLine(std::string& out, const Batch& batch, const Event& event,
@@ -169,7 +148,7 @@ void EventFormatter::AppendJsonLine(std::string& out, const Batch& batch, const 
     out += lead;
     AppendJson(out, value);
   };
-  const Site site = SiteAt(replay_.catalog().site(details.site), details.site_address);
+  const Site site = details.site.AsSite(replay_.catalog());
   const PageIdentity page = details.page.value_or(PageIdentity());
   member(R"({"time_ns":)", event.time_ns);
   member(R"(,"cpu":)", CpuCell(event.cpu));
@@ -183,15 +162,15 @@ void EventFormatter::AppendJsonLine(std::string& out, const Batch& batch, const 
   member(R"(,"callsite":)", site.Text());
   member(R"(,"module":)", site.Module());
   if (options_.lines)
-    member(R"(,"source":)", details.site != 0 ? lines_.Json(site.location) : Value());
+    member(R"(,"source":)", details.site.id != 0 ? lines_.Json(site.location) : Value());
   member(R"(,"gfp":)", details.gfp);
   member(R"(,"pfn":)", page.pfn);
   member(R"(,"page":)", HexCell(page.page));
   out += R"(,"stack":[)";
-  const std::span<const SiteId> frames = Frames(details);
-  for (size_t i = 0; i < frames.size(); ++i) {
-    if (i != 0) out += ',';
-    AppendFrameJson(out, frames[i], details.UserAddress(i, frames.size()));
+  std::string_view separator;
+  for (const EventPlace& frame : Frames(details)) {
+    out.append(separator).append(FrameJson(frame));
+    separator = ",";
   }
   out += "]}\n";
 }
@@ -210,15 +189,13 @@ void EventFormatter::AppendCsv(std::string& out, const Batch& batch, const Event
   const auto field = [&](std::optional<uint32_t> index) {
     return index ? FieldValue(batch, event, details.schema, *index) : Value();
   };
-  const Site site = SiteAt(replay_.catalog().site(details.site), details.site_address);
+  const Site site = details.site.AsSite(replay_.catalog());
   const PageIdentity page = details.page.value_or(PageIdentity());
   std::string fields;
   AppendFieldsObject(fields, batch, event, details.schema);
   std::string stack;
-  const std::span<const SiteId> frames = Frames(details);
-  for (size_t i = 0; i < frames.size(); ++i) {
-    if (i != 0) stack += ';';
-    AppendFrameText(stack, frames[i], details.UserAddress(i, frames.size()));
+  for (const EventPlace& frame : Frames(details)) {
+    stack.append(stack.empty() ? "" : ";").append(FrameText(frame));
   }
   std::vector<Value> cells = {event.time_ns,
                               CpuCell(event.cpu),
@@ -238,7 +215,7 @@ void EventFormatter::AppendCsv(std::string& out, const Batch& batch, const Event
                               std::move(fields),
                               std::move(stack)};
   if (options_.choice.other_tasks) cells.emplace_back(details.task.task.other);
-  if (options_.lines) cells.push_back(details.site != 0 ? lines_.Text(site.location) : Value());
+  if (options_.lines) cells.push_back(details.site.id != 0 ? lines_.Text(site.location) : Value());
   AppendCsvRow(out, cells);
 }
 

@@ -25,19 +25,16 @@ class EventFormatter {
  private:
   std::string FieldText(const Batch& batch, const Event& event, const EventDetails& details,
                         uint32_t index);
-  std::span<const SiteId> Frames(const EventDetails& details) const;
-  const std::string& FrameText(SiteId id);
-  const std::string& FrameJson(SiteId id);
-  // The same, for a user-space site that this event's process has at `address`.
-  void AppendFrameText(std::string& out, SiteId id, std::optional<uint64_t> address);
-  void AppendFrameJson(std::string& out, SiteId id, std::optional<uint64_t> address);
+  std::span<const EventPlace> Frames(const EventDetails& details) const;
+  const std::string& FrameText(const EventPlace& place);
+  const std::string& FrameJson(const EventPlace& place);
 
   Replay& replay_;
   const ScriptOptions& options_;
   SourceLines lines_;
   // By SiteId, and empty until needed. Most of the output is the same few frames over and over.
-  std::vector<std::string> frame_texts_;
-  std::vector<std::string> frame_jsons_;
+  std::vector<std::pair<EventPlace, std::string>> frame_texts_;
+  std::vector<std::pair<EventPlace, std::string>> frame_jsons_;
 };
 
 }  // namespace kmem

@@ -32,6 +32,7 @@ constexpr std::array kSlabAllocatorPatterns = {
     "kmalloc",
     "kmalloc_array*",
     "kmalloc_cache*",
+    "kmalloc_flags",
     "kmalloc_large*",
     "kmalloc_node*",
     "kmalloc_nolock",
@@ -109,10 +110,6 @@ FrameKind ClassifyFrame(std::string_view function) {
   if (MatchesAnyPattern(kPageAllocatorPatterns, bare)) return FrameKind::kPageAllocator;
   if (MatchesAnyPattern(kSlabAllocatorPatterns, bare)) return FrameKind::kSlabAllocator;
   return MatchesAnyPattern(kTracerPatterns, bare) ? FrameKind::kTracer : FrameKind::kOrdinary;
-}
-
-bool IsTracerFrame(std::string_view function) {
-  return ClassifyFrame(function) == FrameKind::kTracer;
 }
 
 bool AllocatorFrames::IsAllocator(std::string_view function) const {

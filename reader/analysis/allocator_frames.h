@@ -31,7 +31,4 @@ class AllocatorFrames {
 
 FrameKind ClassifyFrame(std::string_view function);
 
-// Whether `function` belongs to the tracing machinery that some unwinders leave on a stack.
-bool IsTracerFrame(std::string_view function);
-
 }  // namespace kmem

@@ -2,6 +2,7 @@
 
 #include <boost/unordered/unordered_flat_map.hpp>
 
+#include "kmem/format/intern_table.h"
 #include "kmem/reader/analysis/large_kmallocs.h"
 #include "kmem/reader/analysis/object_table.h"
 #include "kmem/reader/analysis/page_table.h"
@@ -36,6 +37,10 @@ class LifetimeEngine::Impl {
     if (next == nullptr) catalog_.ForgetTimes();
     batch_ = &batch;
     tasks_.assign(batch.tasks.size(), {});
+    wanted_.clear();
+    for (const Shape& shape : batch.shapes) {
+      wanted_.push_back(options_.every_event || planner_.Matters(shape) ? 1 : 0);
+    }
     const TimeRange range = inputs_.filter.time;
     const auto from = [&](uint64_t time_ns) {
       return std::partition_point(batch.events.begin(), batch.events.end(),
@@ -48,7 +53,8 @@ class LifetimeEngine::Impl {
       const auto until = change_ns == UINT64_MAX ? end : std::min(end, from(change_ns));
       plans_.assign(batch.shapes.size(), {});
       stacks_.clear();
-      for (; at != until; ++at) Apply(*at);
+      ApplyAll({at, until});
+      at = until;
     }
     position_ += batch.events.size();
   }
@@ -70,9 +76,19 @@ class LifetimeEngine::Impl {
 
   LifetimeTotals totals() const {
     LifetimeTotals totals = totals_;
-    for (AllocatorTotals* one : {&totals.slab, &totals.page}) {
-      one->outstanding = one->allocations - one->frees - one->inferred_frees;
-      one->bytes_outstanding = one->bytes_allocated - one->bytes_freed;
+    for (OriginId id = 0; id < totals.by_origin.size(); ++id) {
+      const OriginTotals& counts = totals.by_origin[id];
+      if (counts.allocations == 0) continue;
+      const Origin& origin = *origins_[id];
+      AllocatorTotals& sum = origin.allocator() == Allocator::kSlab ? totals.slab : totals.page;
+      sum.allocations += counts.allocations;
+      sum.bytes_requested += counts.allocations * origin.bytes_requested;
+      sum.bytes_allocated += counts.allocations * origin.bytes_allocated;
+      sum.frees += counts.frees;
+      sum.inferred_frees += counts.inferred_frees;
+      sum.bytes_freed += counts.BytesFreed(origin);
+      sum.outstanding += counts.outstanding();
+      sum.bytes_outstanding = sum.bytes_allocated - sum.bytes_freed;
     }
     return totals;
   }
@@ -85,6 +101,24 @@ class LifetimeEngine::Impl {
     // MappingVersion, and when it was asked for.
     uint64_t mappings = 0;
     uint64_t mappings_until_ns = 0;
+  };
+
+  // An event that may end a lifetime.
+  struct Step {
+    const Event& event;
+    const ShapePlan& plan;
+    uint64_t address;
+    bool allocates;
+
+    Free AsFree() const {
+      return {address, event.time_ns, event.cpu, plan.role, plan.site, plan.cache, plan.order};
+    }
+  };
+
+  struct StackKeyHash {
+    size_t operator()(const std::pair<uint64_t, uint64_t>& key) const {
+      return static_cast<size_t>(MixHash(key.first, key.second));
+    }
   };
 
   uint64_t PageSize() const { return inputs_.facts.target.page_size.value_or(0); }
@@ -103,7 +137,24 @@ class LifetimeEngine::Impl {
     plan.until_ns = inputs_.history.NextCommChange(task.tid, event.time_ns);
   }
 
-  void Apply(const Event& event) {
+  // First picks the events of a block that matter, without a branch, and has their slots fetched
+  // meanwhile. The table is far larger than a processor's cache.
+  void ApplyAll(std::span<const Event> events) {
+    std::array<const Event*, 64> picked{};
+    while (!events.empty()) {
+      const std::span block = events.first(std::min(events.size(), picked.size()));
+      events = events.subspan(block.size());
+      size_t count = 0;
+      for (const Event& event : block) {
+        picked[count] = &event;
+        count += wanted_[event.shape];
+      }
+      for (const Event* event : std::span(picked).first(count)) objects_.Prefetch(event->address);
+      for (const Event* event : std::span(picked).first(count)) Apply(*event);
+    }
+  }
+
+  [[gnu::always_inline]] void Apply(const Event& event) {
     ShapePlan& plan = plans_[event.shape];
     if (plan.action == ShapePlan::Action::kUnplanned) [[unlikely]] {
       plan = planner_.Plan(*batch_, batch_->shapes[event.shape], event.time_ns);
@@ -127,65 +178,90 @@ class LifetimeEngine::Impl {
     }
   }
 
-  StackId StackOf(const Event& event) {
-    TaskPlan& task = tasks_[event.task];
-    if (event.user_stack != 0 && event.time_ns >= task.mappings_until_ns) {
-      const int32_t pid = batch_->tasks[event.task].pid;
-      task.mappings = inputs_.history.MappingVersion(pid, event.time_ns);
-      task.mappings_until_ns = inputs_.history.NextMappingChange(pid, event.time_ns);
+  [[gnu::always_inline]] StackId StackOf(const Event& event, ShapePlan& plan) {
+    uint64_t mappings = 0;
+    if (event.user_stack != 0) {
+      TaskPlan& task = tasks_[event.task];
+      if (event.time_ns >= task.mappings_until_ns) [[unlikely]] {
+        const int32_t pid = batch_->tasks[event.task].pid;
+        task.mappings = inputs_.history.MappingVersion(pid, event.time_ns);
+        task.mappings_until_ns = inputs_.history.NextMappingChange(pid, event.time_ns);
+      }
+      mappings = task.mappings;
     }
+    // Two CPUs that run the same code take turns, so each has its own memory of the last stack.
+    ShapePlan::LastStack& last = plan.last_stacks[event.cpu % plan.last_stacks.size()];
+    if (last.user_stack != event.user_stack || last.mappings != mappings) {
+      last = {mappings, event.user_stack, LookUpStack(event, mappings)};
+    }
+    return last.id;
+  }
+
+  StackId LookUpStack(const Event& event, uint64_t mappings) {
     const uint64_t parts =
         uint64_t{batch_->shapes[event.shape].kernel_stack} << 32 | event.user_stack;
     if (parts == 0) return 0;
-    const auto [known, added] =
-        stacks_.try_emplace({parts, event.user_stack != 0 ? task.mappings : 0});
+    const auto [known, added] = stacks_.try_emplace({parts, mappings});
     if (added) known->second = catalog_.StackOf(*batch_, event);
     return known->second;
   }
 
-  // Its origin is kNotChosen unless the whole filter chooses it.
-  Allocation Describe(const Event& event, ShapePlan& plan, uint64_t address, bool chosen) {
+  // Its origin is kNotChosen unless the whole filter chooses it. It is written where it will stay:
+  // to read back a copy that was just written in pieces stalls the processor.
+  [[gnu::always_inline]] void Describe(const Event& event, ShapePlan& plan, uint64_t address,
+                                       bool chosen, Allocation& allocation) {
     if (chosen && plan.origin == nullptr) [[unlikely]] {
       planner_.AddOrigin(*batch_, batch_->shapes[event.shape], event.time_ns, plan);
       Remember(plan.origin_id);
     }
-    if (!chosen || !plan.chosen) return {.address = address, .origin = kNotChosen};
-    return {address,
-            event.time_ns,
-            plan.origin_id,
-            tasks_[event.task].id,
-            options_.stacks ? StackOf(event) : 0,
-            event.cpu};
+    chosen = chosen && plan.chosen;
+    allocation.address = address;
+    allocation.time_ns = event.time_ns;
+    allocation.origin = chosen ? plan.origin_id : kNotChosen;
+    allocation.task = tasks_[event.task].id;
+    allocation.stack = options_.stacks && chosen ? StackOf(event, plan) : 0;
+    allocation.cpu = event.cpu;
   }
 
   void Remember(OriginId id) {
-    if (id >= origins_.size()) origins_.resize(id + 1);
+    if (id >= origins_.size()) {
+      origins_.resize(id + 1);
+      totals_.by_origin.resize(id + 1);
+    }
     origins_[id] = &catalog_.origin(id);
   }
 
-  void Begin(const Allocation& allocation, AllocatorTotals& totals) {
+  [[gnu::always_inline]] void Begin(const Allocation& allocation) {
     if (allocation.origin == kNotChosen) return;
-    const Origin& origin = *origins_[allocation.origin];
-    ++totals.allocations;
-    totals.bytes_requested += origin.bytes_requested;
-    totals.bytes_allocated += origin.bytes_allocated;
-    if (origin.node >= 0 && IsOtherNode(origin.node, allocation.cpu)) ++totals_.cross_node;
-    for (LifetimeObserver* observer : observers_) observer->OnAllocate(allocation, origin);
+    ++totals_.by_origin[allocation.origin].allocations;
+    for (LifetimeObserver* observer : observers_) {
+      observer->OnAllocate(allocation, *origins_[allocation.origin]);
+    }
   }
 
-  // `pages` is 0 for a slab object.
-  void End(const Allocation& allocation, const Free& free, uint64_t pages, bool last) {
+  // `by` frees it, or takes its place. `pages` is 0 for a slab object.
+  [[gnu::always_inline]] void End(const Allocation& allocation, const Step& by, uint64_t pages,
+                                  bool last) {
     if (allocation.origin == kNotChosen) return;
+    OriginTotals& counts = totals_.by_origin[allocation.origin];
+    if (pages != 0) counts.pages_freed += pages;
+    if (last && by.allocates) ++counts.inferred_frees;
+    if (last && !by.allocates) {
+      ++counts.frees;
+      counts.pingpong += static_cast<uint64_t>(IsPingpong(allocation.cpu, by.event.cpu));
+    }
+    if (observers_.empty()) return;
     const Origin& origin = *origins_[allocation.origin];
-    AllocatorTotals& totals = pages == 0 ? totals_.slab : totals_.page;
-    const Portion portion{pages == 0 ? origin.bytes_allocated : pages * PageSize(), pages, last};
-    totals.bytes_freed += portion.bytes;
-    if (last) ++(free.inferred() ? totals.inferred_frees : totals.frees);
-    for (LifetimeObserver* observer : observers_)
-      observer->OnFree(allocation, origin, free, portion);
+    const Free free = by.AsFree();
+    const uint64_t bytes = pages == 0 ? origin.bytes_allocated : pages * PageSize();
+    for (LifetimeObserver* observer : observers_) {
+      observer->OnFree(allocation, origin, free, {bytes, pages, last});
+    }
   }
 
-  void Fail(const Allocation& attempt, AllocatorTotals& totals) {
+  void Fail(const Event& event, ShapePlan& plan, bool chosen, AllocatorTotals& totals) {
+    Allocation attempt;
+    Describe(event, plan, 0, chosen, attempt);
     if (attempt.origin == kNotChosen) return;
     const Origin& origin = *origins_[attempt.origin];
     ++totals.failures;
@@ -193,9 +269,9 @@ class LifetimeEngine::Impl {
     for (LifetimeObserver* observer : observers_) observer->OnFailure(attempt, origin);
   }
 
-  void Unmatched(const Free& free, AllocatorTotals& totals) {
+  [[gnu::always_inline]] void Unmatched(const Step& step, AllocatorTotals& totals) {
     ++totals.unmatched_frees;
-    for (LifetimeObserver* observer : observers_) observer->OnUnmatchedFree(free);
+    for (LifetimeObserver* observer : observers_) observer->OnUnmatchedFree(step.AsFree());
   }
 
   bool IsOtherNode(int32_t wanted, uint32_t cpu) const {
@@ -207,31 +283,33 @@ class LifetimeEngine::Impl {
     return false;
   }
 
-  static Free FreeOf(const Event& event, const ShapePlan& plan, uint64_t address) {
-    return {address, event.time_ns, event.cpu, plan.role, plan.site, plan.cache, plan.order};
-  }
-
-  void AllocateObject(const Event& event, ShapePlan& plan, uint64_t address, bool chosen) {
+  [[gnu::always_inline]] void AllocateObject(const Event& event, ShapePlan& plan, uint64_t address,
+                                             bool chosen) {
     const auto index = static_cast<uint64_t>(&event - batch_->events.data());
     if (plan.large && large_kmallocs_.IsRepeat(position_ + index)) {
       totals_.repeated_large_kmallocs += static_cast<uint64_t>(chosen);
       return;
     }
-    const Allocation allocation = Describe(event, plan, address, chosen);
-    if (address == 0) return Fail(allocation, totals_.slab);
+    if (address == 0) return Fail(event, plan, chosen, totals_.slab);
     if (address == kZeroSizePointer) {
-      totals_.zero_size += static_cast<uint64_t>(allocation.origin != kNotChosen);
+      Allocation nothing;
+      Describe(event, plan, address, chosen, nothing);
+      totals_.zero_size += static_cast<uint64_t>(nothing.origin != kNotChosen);
       return;
     }
     Allocation& slot = objects_.Slot(address);
     const bool vacant = slot.address == 0;
-    if (!vacant) End(slot, FreeOf(event, plan, address), 0, true);
-    slot = allocation;
+    if (!vacant) End(slot, {event, plan, address, true}, 0, true);
+    Describe(event, plan, address, chosen, slot);
+    if (plan.names_node && slot.origin != kNotChosen && IsOtherNode(plan.origin->node, event.cpu)) {
+      ++totals_.cross_node;
+    }
+    Begin(slot);
     if (vacant) objects_.Filled(address);
-    Begin(allocation, totals_.slab);
   }
 
-  void FreeObject(const Event& event, ShapePlan& plan, uint64_t address, bool chosen) {
+  [[gnu::always_inline]] void FreeObject(const Event& event, ShapePlan& plan, uint64_t address,
+                                         bool chosen) {
     if (address == 0 || address == kZeroSizePointer) {
       totals_.null_frees += static_cast<uint64_t>(chosen);
       return;
@@ -239,14 +317,14 @@ class LifetimeEngine::Impl {
     totals_.slab.free_events += static_cast<uint64_t>(chosen);
     Allocation& slot = objects_.Slot(address);
     if (slot.address == 0) {
-      if (chosen) Unmatched(FreeOf(event, plan, address), totals_.slab);
+      if (chosen) Unmatched({event, plan, address, false}, totals_.slab);
       return;
     }
     if (!plan.cache.empty() && slot.origin != plan.last_inferred && slot.origin != kNotChosen) {
       catalog_.InferCache(slot.origin, plan.cache);
       plan.last_inferred = slot.origin;
     }
-    End(slot, FreeOf(event, plan, address), 0, true);
+    End(slot, {event, plan, address, false}, 0, true);
     objects_.Erase(slot);
   }
 
@@ -254,7 +332,7 @@ class LifetimeEngine::Impl {
     const bool allocates = plan.action == ShapePlan::Action::kPageAlloc;
     if ((plan.page_is_pointer ? address == 0 : IsFailedPfn(address, plan.address_bytes)) ||
         (plan.page_beside_pfn && event.address == 0)) {
-      if (allocates) Fail(Describe(event, plan, 0, chosen), totals_.page);
+      if (allocates) Fail(event, plan, chosen, totals_.page);
       return;
     }
     if (plan.order > PageTable::kLargestOrder) {
@@ -267,13 +345,14 @@ class LifetimeEngine::Impl {
     if (chosen && layout && !(pfn && layout->PfnToPage(*pfn))) ++totals_.pages_outside_layout;
     if (!pfn && !layout) totals_.pages_by_pointer = true;
 
-    const Free free = FreeOf(event, plan, pfn.value_or(address));
-    const bool matched = pfn ? ReleaseFrames(free) : ReleasePointerBlock(free);
+    const Step step{event, plan, pfn.value_or(address), allocates};
+    const bool matched = pfn ? ReleaseFrames(step) : ReleasePointerBlock(step);
     if (allocates) {
-      const Allocation allocation = Describe(event, plan, free.address, chosen);
+      Allocation allocation;
+      Describe(event, plan, step.address, chosen, allocation);
       if (pfn) {
         pages_.Insert(allocation, uint64_t{1} << plan.order);
-        Begin(allocation, totals_.page);
+        Begin(allocation);
       } else {
         BeginPointerBlock(allocation);
       }
@@ -283,25 +362,25 @@ class LifetimeEngine::Impl {
       totals_.page.bytes_free_events += bytes;
       if (matched) return;
       totals_.page.bytes_unmatched += bytes;
-      Unmatched(free, totals_.page);
+      Unmatched(step, totals_.page);
     }
   }
 
-  bool ReleaseFrames(const Free& free) {
+  bool ReleaseFrames(const Step& step) {
     bool matched = false;
-    pages_.Release(free.address, uint64_t{1} << free.order,
+    pages_.Release(step.address, uint64_t{1} << step.plan.order,
                    [&](const Allocation& allocation, uint64_t pages, bool last) {
                      matched = true;
-                     End(allocation, free, pages, last);
+                     End(allocation, step, pages, last);
                    });
     return matched;
   }
 
   // Without a pfn the frames after the first have no name, so such a block goes as a whole.
-  bool ReleasePointerBlock(const Free& free) {
-    Allocation& slot = pointer_pages_.Slot(free.address);
+  bool ReleasePointerBlock(const Step& step) {
+    Allocation& slot = pointer_pages_.Slot(step.address);
     if (slot.address == 0) return false;
-    End(slot, free, PagesOfPointerBlock(slot), true);
+    End(slot, step, PagesOfPointerBlock(slot), true);
     pointer_pages_.Erase(slot);
     return true;
   }
@@ -314,7 +393,7 @@ class LifetimeEngine::Impl {
     }
     pointer_pages_.Slot(allocation.address) = allocation;
     pointer_pages_.Filled(allocation.address);
-    Begin(allocation, totals_.page);
+    Begin(allocation);
   }
 
   EngineInputs inputs_;
@@ -334,9 +413,10 @@ class LifetimeEngine::Impl {
   // Of the batch being applied.
   const Batch* batch_ = nullptr;
   uint64_t position_ = 0;
+  std::vector<uint8_t> wanted_;  // By shape: 1 or 0.
   std::vector<ShapePlan> plans_;
   std::vector<TaskPlan> tasks_;
-  boost::unordered_flat_map<std::pair<uint64_t, uint64_t>, StackId> stacks_;
+  boost::unordered_flat_map<std::pair<uint64_t, uint64_t>, StackId, StackKeyHash> stacks_;
 };
 
 LifetimeEngine::LifetimeEngine(const EngineInputs& inputs, Catalog& catalog,

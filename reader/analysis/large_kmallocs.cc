@@ -1,11 +1,12 @@
 #include "kmem/reader/analysis/large_kmallocs.h"
 
+#include <algorithm>
 #include <vector>
 
 namespace kmem {
 
 void LargeKmallocs::Scan(const Batch& batch, ShapePlanner& planner, uint64_t first_unapplied) {
-  enum Interest : uint8_t { kNone, kLarge, kFree };
+  enum Interest : uint8_t { kNone, kFree, kLarge };
   std::vector<Interest> interest(batch.shapes.size());
   // Where a writer kept `ptr` in the shape; else 0, and it is the event's address.
   std::vector<uint64_t> fixed_pointer(batch.shapes.size());
@@ -26,27 +27,25 @@ void LargeKmallocs::Scan(const Batch& batch, ShapePlanner& planner, uint64_t fir
   const uint64_t first = std::exchange(scanned_, scanned_ + batch.events.size());
   if (!any_large && unpaired_.empty()) return;
 
-  // Without a branch for each event: which of them matter is too irregular to predict.
-  candidates_.resize(batch.events.size());
-  size_t count = 0;
-  for (uint32_t i = 0; i < batch.events.size(); ++i) {
-    const Event& event = batch.events[i];
-    candidates_[count] = i;
-    count += static_cast<size_t>(interest[event.shape] != kNone) &
-             static_cast<size_t>((event.address | fixed_pointer[event.shape]) != 0);
-  }
-
-  for (const uint32_t i : std::span(candidates_).first(count)) {
-    const Event& event = batch.events[i];
+  // Where the kernel reports twice, nothing waits for long, and frees seldom need a look.
+  Interest least = unpaired_.empty() ? kLarge : kFree;
+  const std::span<const Interest> interest_of = interest;
+  const auto matters = [&](const Event& event) { return interest_of[event.shape] >= least; };
+  const auto begin = batch.events.begin();
+  const auto end = batch.events.end();
+  for (auto at = begin; (at = std::find_if(at, end, matters)) != end;
+       ++at, least = unpaired_.empty() ? kLarge : kFree) {
+    const Event& event = *at;
     const uint64_t pointer =
         fixed_pointer[event.shape] != 0 ? fixed_pointer[event.shape] : event.address;
+    if (pointer == 0) continue;
     if (interest[event.shape] == kFree) {
       unpaired_.erase(pointer);
       continue;
     }
     const Shape& shape = batch.shapes[event.shape];
     const KmemFields& fields = planner.FieldsOf(shape.schema);
-    const FirstReport report{first + i, batch.tasks[event.task],
+    const FirstReport report{first + static_cast<uint64_t>(at - begin), batch.tasks[event.task],
                              batch.Value(shape, *fields.call_site),
                              batch.Value(shape, *fields.bytes_alloc)};
     const auto [earlier, added] = unpaired_.try_emplace(pointer, report);

@@ -3,7 +3,6 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
 #include <set>
-#include <vector>
 
 #include "kmem/reader/analysis/shape_plan.h"
 
@@ -33,7 +32,6 @@ class LargeKmallocs {
   uint64_t scanned_ = 0;
   boost::unordered_flat_map<uint64_t, FirstReport> unpaired_;  // By pointer.
   std::set<uint64_t> repeats_;
-  std::vector<uint32_t> candidates_;  // Kept for its memory.
 };
 
 }  // namespace kmem

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "kmem/reader/analysis/catalog.h"
 
@@ -84,7 +85,29 @@ struct AllocatorTotals {
   uint64_t bytes_unmatched = 0;  // Pages only.
 };
 
+// What became of one origin's allocations. Their sizes are the origin's.
+struct OriginTotals {
+  uint64_t allocations = 0;
+  uint64_t frees = 0;
+  uint64_t inferred_frees = 0;
+  uint64_t pingpong = 0;  // Frees on another CPU than the allocation.
+  uint64_t pages_freed = 0;
+
+  uint64_t outstanding() const { return allocations - frees - inferred_frees; }
+  uint64_t BytesFreed(const Origin& origin) const {
+    if (origin.allocator() == Allocator::kPage) {
+      return pages_freed * (origin.bytes_allocated >> origin.order);
+    }
+    return (frees + inferred_frees) * origin.bytes_allocated;
+  }
+};
+
+inline bool IsPingpong(uint32_t allocation_cpu, uint32_t free_cpu) {
+  return free_cpu != allocation_cpu && free_cpu != kUnknownCpu && allocation_cpu != kUnknownCpu;
+}
+
 struct LifetimeTotals {
+  std::vector<OriginTotals> by_origin;  // It may end before the catalog's last.
   AllocatorTotals slab;
   AllocatorTotals page;
   uint64_t zero_size = 0;

@@ -22,18 +22,17 @@ void PageTable::Insert(const Allocation& allocation, uint64_t count) {
   }
 }
 
-std::span<uint32_t> PageTable::Slots(uint64_t pfn, uint64_t count, bool create) {
-  auto leaf = leaf_by_number_.find(pfn / kLeafPages);
+PageTable::Leaf* PageTable::FindLeaf(uint64_t number, bool create) {
+  auto leaf = leaf_by_number_.find(number);
   if (leaf == leaf_by_number_.end()) {
-    if (!create) return {};
+    if (!create) return nullptr;
     if (leaves_.size() >= limits::kPageFrames / kLeafPages) {
       throw Error(fmt::format("the page events pass the limit of {} page frames; narrow --time",
                               limits::kPageFrames));
     }
-    leaf = leaf_by_number_.emplace(pfn / kLeafPages, &leaves_.emplace_back()).first;
+    leaf = leaf_by_number_.emplace(number, &leaves_.emplace_back()).first;
   }
-  const auto rest = std::span<uint32_t>(*leaf->second).subspan(pfn % kLeafPages);
-  return rest.first(static_cast<size_t>(std::min<uint64_t>(count, rest.size())));
+  return leaf->second;
 }
 
 }  // namespace kmem

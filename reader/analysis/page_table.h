@@ -66,11 +66,22 @@ class PageTable {
   };
 
   // Up to `count` slots from `pfn` on, within one leaf. Empty if that is absent and not wanted.
-  std::span<uint32_t> Slots(uint64_t pfn, uint64_t count, bool create);
+  std::span<uint32_t> Slots(uint64_t pfn, uint64_t count, bool create) {
+    if (last_leaf_ == nullptr || last_number_ != pfn / kLeafPages) {
+      last_number_ = pfn / kLeafPages;
+      last_leaf_ = FindLeaf(last_number_, create);
+      if (last_leaf_ == nullptr) return {};
+    }
+    const auto rest = std::span<uint32_t>(*last_leaf_).subspan(pfn % kLeafPages);
+    return rest.first(static_cast<size_t>(std::min<uint64_t>(count, rest.size())));
+  }
+  Leaf* FindLeaf(uint64_t number, bool create);
 
   // Leaves are never dropped: at four bytes a frame, the target's RAM bounds them.
   std::deque<Leaf> leaves_;
   boost::unordered_flat_map<uint64_t, Leaf*> leaf_by_number_;
+  uint64_t last_number_ = 0;  // Pages tend to come and go near the last one.
+  Leaf* last_leaf_ = nullptr;
   std::deque<Block> blocks_ = std::deque<Block>(1);
   std::vector<uint32_t> spare_blocks_;
 };

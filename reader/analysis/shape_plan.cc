@@ -45,6 +45,10 @@ const KmemFields& ShapePlanner::FieldsOf(SchemaId schema) {
   return *fields;
 }
 
+bool ShapePlanner::Matters(const Shape& shape) {
+  return ActionOfRole(FieldsOf(shape.schema).role, options_) != ShapePlan::Action::kNothing;
+}
+
 ShapePlan ShapePlanner::Plan(const Batch& batch, const Shape& shape, uint64_t time_ns) {
   const KmemFields& fields = FieldsOf(shape.schema);
   ShapePlan plan{.action = ActionOfRole(fields.role, options_), .role = fields.role};
@@ -122,6 +126,7 @@ void ShapePlanner::AddOrigin(const Batch& batch, const Shape& shape, uint64_t ti
   plan.origin_id = known->second.id;
   plan.origin = &catalog_.origin(plan.origin_id);
   plan.chosen = known->second.chosen;
+  plan.names_node = plan.origin->node >= 0;
 }
 
 uint64_t ShapePlanner::NumberOfString(const std::string& text) {

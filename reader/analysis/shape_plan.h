@@ -36,6 +36,13 @@ struct ShapePlan {
   const Origin* origin = nullptr;
   OriginId origin_id = 0;
   bool chosen = false;
+  bool names_node = false;
+  struct LastStack {
+    uint64_t mappings = 0;
+    uint32_t user_stack = UINT32_MAX;
+    StackId id = 0;
+  };
+  std::array<LastStack, 2> last_stacks;
 
   // Of slab frees.
   SiteId site = 0;
@@ -51,6 +58,7 @@ class ShapePlanner {
 
   const Schema& SchemaOf(const Shape& shape) const { return *inputs_.schemas.Find(shape.schema); }
   const KmemFields& FieldsOf(SchemaId schema);
+  bool Matters(const Shape& shape);  // Its plan would be to do something.
   ShapePlan Plan(const Batch& batch, const Shape& shape, uint64_t time_ns);
   void AddOrigin(const Batch& batch, const Shape& shape, uint64_t time_ns, ShapePlan& plan);
 

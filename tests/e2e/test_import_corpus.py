@@ -18,7 +18,7 @@ EXPECTED = json.loads((PUBLIC / "expected.json").read_text())["files"] if PUBLIC
 ALLOCATOR = re.compile(r"_*(alloc_(frozen_)?pages|(vma_alloc_)?folio(_alloc)?|get_free_pages"
                        r"|get_zeroed_page|allocate_slab|new_slab|slab_alloc|kmalloc"
                        r"|kmem_cache_alloc|(perf_)?trace_\w+)"
-                       r"(_(noprof|mpol|node|large|trace|lru))*([.+].*)?")
+                       r"(_(noprof|mpol|node|large|trace|lru|flags))*([.+].*)?")
 
 
 @functools.lru_cache(maxsize=None)
@@ -64,6 +64,12 @@ def test_perf_data_has_the_kernels_totals_and_no_allocator_as_caller(corpus_capt
     callers = {row["callsite"] for row in stat["page"]["callers"]} - {None}
     assert [caller for caller in callers if ALLOCATOR.fullmatch(caller)] == []
     assert callers or name.startswith(("mips", "armhf"))
+
+
+def test_slab_refills_of_a_whole_system_go_to_real_callers(corpus_capture):
+    rows = report_json("stat", corpus_capture("amd64-7.2", "keep.data"))["page"]["callers"]
+    callers = {row["callsite"] for row in rows} - {None}
+    assert callers and [caller for caller in callers if ALLOCATOR.fullmatch(caller)] == []
 
 
 @pytest.mark.parametrize("name, recording", [

@@ -81,7 +81,7 @@ std::string ExplainedEvent(const CaptureBuilder& builder) {
       add(details.schema.fields[i].name, FieldValue(batch, event, details.schema, i));
     }
     add("its pfn", details.page.value_or(PageIdentity()).pfn);
-    add("its site", replay.catalog().site(details.site).Text());
+    add("its site", details.site.AsSite(replay.catalog()).Text());
     return false;
   });
   return RowsText(table, keys).at(0);

@@ -42,7 +42,7 @@ class FtraceTextImporter {
  public:
   explicit FtraceTextImporter(const ImportJob& job)
       : job_(job),
-        collector_(job.sink, job.options.batch_events),
+        collector_(job.sink),
         fields_(job, symbols_),
         sorter_([this](const RecordSorter::Record& record) { Emit(record); }, size_t{16} << 20) {}
 

@@ -5,7 +5,6 @@
 #include "kmem/format/facts.h"
 #include "kmem/format/sink.h"
 #include "kmem/io/input.h"
-#include "kmem/writer/collector.h"
 
 namespace kmem {
 
@@ -15,8 +14,6 @@ inline constexpr const char* kInputDamaged = "input_damaged";
 struct ImportOptions {
   // A folder with the target's tracefs `format` files, for a perf.data that has lost its own.
   std::string formats;
-  // Larger batches make a smaller capture, and take more memory to write and to read.
-  size_t batch_events = Collector::kDefaultBatchEvents;
 };
 
 // Whether the file starts as a perf.data, a trace.dat or ftrace text does.

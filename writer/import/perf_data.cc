@@ -52,7 +52,7 @@ class PerfDataImporter {
     job_.sink.SetFacts(job_.facts);
     job_.sink.AddSchemas(schemas_);
 
-    Collector collector(job_.sink, job_.options.batch_events);
+    Collector collector(job_.sink);
     uint64_t last_ns = 0;
     records_.ForEachInTimeOrder([&](const PerfRecords::Record& record) {
       last_ns = record.time_ns;

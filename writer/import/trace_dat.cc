@@ -76,7 +76,7 @@ class TraceDatImporter {
       : job_(job),
         header_(ReadTraceDatHeader(job)),
         buffer_(ChooseBuffer()),
-        collector_(job.sink, job.options.batch_events),
+        collector_(job.sink),
         decoder_(*header_.tracing.ring_page, header_.tracing.byte_order, collector_,
                  [this](const Schema& schema, EventParts&) { return Announce(schema); }) {}
 

@@ -47,24 +47,23 @@ void AddFlameGraphs(const AllocationProfile& profile, Replay& replay, const Fram
   AddDashboardNotices(profile.Notices(replay), dashboard);
 }
 
-Report DashboardCallers(Replay& replay, const CallerUsage& callers, const LifetimeTotals& totals) {
+Report DashboardCallers(Replay& replay, const LifetimeTotals& totals) {
   const StatAllocatorOptions by_bytes{.callers = StatTableOptions{.sort = {UsageKey::kBytes}},
                                       .addresses = std::nullopt};
   return MakeStatCallersReport(replay, {.slab = by_bytes, .page = by_bytes, .orders = false},
-                               callers, totals);
+                               totals);
 }
 
 }  // namespace
 
 Dashboard MakeDashboard(Replay& replay, FrameTable& frames) {
-  CallerUsage callers;
   StackObserver stacks(replay);
   const auto leaks = MakeLeaksAnalysis(replay, {});
   const auto caches = MakeCachesAnalysis(replay, {});
   const auto timeline = MakeTimelineAnalysis(replay, {.points = kDashboardTimelinePoints});
   const auto pagemap = MakePagemapAnalysis(replay, {});
 
-  std::vector<LifetimeObserver*> observers = {&callers, &stacks};
+  std::vector<LifetimeObserver*> observers = {&stacks};
   LifetimeOptions needs{.stacks = true};
   for (Analysis* analysis :
        std::initializer_list<Analysis*>{leaks.get(), caches.get(), timeline.get(), pagemap.get()}) {
@@ -73,8 +72,8 @@ Dashboard MakeDashboard(Replay& replay, FrameTable& frames) {
   }
   const LifetimeTotals totals = replay.Run(observers, needs);
 
-  Dashboard dashboard{.overview = MakeOverviewReport(replay, callers, totals),
-                      .callers = DashboardCallers(replay, callers, totals),
+  Dashboard dashboard{.overview = MakeOverviewReport(replay, totals),
+                      .callers = DashboardCallers(replay, totals),
                       .outstanding = leaks->MakeReport(totals),
                       .caches = caches->MakeReport(totals),
                       .timeline = timeline->MakeReport(totals),

@@ -102,11 +102,11 @@ std::vector<UsageRow> MergeUsageBySite(const std::vector<UsageRow>& rows, const 
   return merged;
 }
 
-Table MostOutstanding(const CallerUsage& callers, Allocator allocator, Replay& replay) {
+Table MostOutstanding(const LifetimeTotals& totals, Allocator allocator, Replay& replay) {
   const Catalog& catalog = replay.catalog();
   const bool slab = allocator == Allocator::kSlab;
   std::vector<UsageRow> rows =
-      MergeUsageBySite(callers.Rows(catalog, allocator, UsageScope::kOutstanding), catalog);
+      MergeUsageBySite(CallerUsage(totals, catalog, allocator, UsageScope::kOutstanding), catalog);
   SortUsage(rows, std::array{UsageKey::kBytes, UsageKey::kHits}, catalog);
 
   Table table{
@@ -159,17 +159,15 @@ Table ViewsToRunNext(Replay& replay, const LifetimeTotals& totals) {
 
 }  // namespace
 
-Report MakeOverviewReport(Replay& replay) {
-  CallerUsage callers;
-  return MakeOverviewReport(replay, callers, replay.Run({&callers}));
-}
+Report MakeOverviewReport(Replay& replay) { return MakeOverviewReport(replay, replay.Run({})); }
 
-Report MakeOverviewReport(Replay& replay, const CallerUsage& callers,
-                          const LifetimeTotals& totals) {
+Report MakeOverviewReport(Replay& replay, const LifetimeTotals& totals) {
   const Catalog& catalog = replay.catalog();
   const Target& target = replay.capture().facts().target;
-  const std::vector<UsageRow> slab = callers.Rows(catalog, Allocator::kSlab, UsageScope::kAll);
-  const std::vector<UsageRow> pages = callers.Rows(catalog, Allocator::kPage, UsageScope::kAll);
+  const std::vector<UsageRow> slab =
+      CallerUsage(totals, catalog, Allocator::kSlab, UsageScope::kAll);
+  const std::vector<UsageRow> pages =
+      CallerUsage(totals, catalog, Allocator::kPage, UsageScope::kAll);
 
   Report report;
   report.tables = {OverviewHeading(replay, totals),
@@ -178,8 +176,8 @@ Report MakeOverviewReport(Replay& replay, const CallerUsage& callers,
                    SlabSummaryRecord(replay, totals, slab),
                    PageSummaryRecord(replay, totals),
                    MostWasteful(slab, catalog),
-                   MostOutstanding(callers, Allocator::kSlab, replay),
-                   MostOutstanding(callers, Allocator::kPage, replay),
+                   MostOutstanding(totals, Allocator::kSlab, replay),
+                   MostOutstanding(totals, Allocator::kPage, replay),
                    PageOrderRows(pages, catalog, target)};
   if (!pages.empty()) report.tables.push_back(PageOrderMatrix(pages, catalog, target));
   if (!AllocatorRecorded(replay, Allocator::kSlab) &&

@@ -9,6 +9,6 @@ namespace kmem {
 // One screen that answers "what should I look at?". Programs get every row of its tables.
 Report MakeOverviewReport(Replay& replay);
 // The same from a replay that has been run.
-Report MakeOverviewReport(Replay& replay, const CallerUsage& callers, const LifetimeTotals& totals);
+Report MakeOverviewReport(Replay& replay, const LifetimeTotals& totals);
 
 }  // namespace kmem

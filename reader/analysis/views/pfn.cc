@@ -113,7 +113,11 @@ bool BlockHolds(const PageIdentity& block, uint64_t order, const AskedPage& aske
 std::vector<Value> PageHistoryRow(const Batch& batch, const Event& event,
                                   const EventDetails& details, Replay& replay) {
   const Task& task = details.task.task;
-  const Site site = SiteAt(replay.catalog().site(details.site), details.site_address);
+  const Site site = details.site.AsSite(replay.catalog());
+  Value::List stack;
+  for (const EventPlace& frame : details.stack) {
+    stack.emplace_back(FrameObject(frame.AsSite(replay.catalog())));
+  }
   const bool allocation = details.fields.role == EventRole::kPageAlloc;
   const PageIdentity page = details.page.value_or(PageIdentity());
   std::optional<int32_t> migratetype;
@@ -124,12 +128,6 @@ std::vector<Value> PageHistoryRow(const Batch& batch, const Event& event,
   verb.remove_prefix(verb.find(':') + 1);
   if (verb.starts_with("mm_page_")) verb.remove_prefix(std::string_view("mm_page_").size());
   const std::string who = details.task.comm.value_or("<...>") + "-" + std::to_string(task.tid);
-  const std::span<const SiteId> frames = replay.catalog().stack(details.stack);
-  Value::List stack;
-  for (size_t i = 0; i < frames.size(); ++i) {
-    stack.emplace_back(FrameObject(
-        SiteAt(replay.catalog().site(frames[i]), details.UserAddress(i, frames.size()))));
-  }
 
   return {event.time_ns,
           CpuCell(event.cpu),

@@ -128,51 +128,56 @@ std::optional<PageIdentity> EventExplainer::PageOf(const Batch& batch, const Eve
   return IdentifyPage(batch, event, schema, fields, replay_.capture().page_layout());
 }
 
-SiteId EventExplainer::SiteOf(const Batch& batch, const Event& event) {
+Site EventPlace::AsSite(const Catalog& catalog) const {
+  Site site = catalog.site(id);
+  if (user_address) site.address = user_address;
+  return site;
+}
+
+std::span<const EventPlace> EventExplainer::StackOf(const Batch& batch, const Event& event) {
+  Catalog& catalog = replay_.catalog();
+  stack_.clear();
+  for (const SiteId id : catalog.stack(catalog.StackOf(batch, event))) stack_.push_back({id});
+  const std::span<const uint64_t> user = batch.Stack(event.user_stack);
+  const std::span<EventPlace> places = std::span(stack_).last(user.size());
+  for (size_t i = 0; i < user.size(); ++i) places[i].user_address = user[i];
+  return stack_;
+}
+
+EventPlace EventExplainer::SiteOf(const Batch& batch, const Event& event) {
   const Schema& schema = SchemaOf(batch, event);
   const KmemFields& fields = FieldsOf(schema);
   Catalog& catalog = replay_.catalog();
   if (fields.role == EventRole::kPageAlloc) {
     const auto stack = batch.Stack(batch.shapes[event.shape].kernel_stack);
-    return replay_.allocator_frames().FindCaller(stack, event.time_ns, catalog).site;
+    return {replay_.allocator_frames().FindCaller(stack, event.time_ns, catalog).site};
   }
   const auto integer = [&](std::optional<uint32_t> index) -> uint64_t {
     return index && schema.fields[*index].is_integer() ? batch.Value(event, schema, *index) : 0;
   };
   if (schema.is_tracepoint) {
-    const uint64_t address = integer(fields.call_site);
-    return address == 0 ? 0 : catalog.KernelSite(address, event.time_ns, Names::Use::kExact);
+    return {catalog.KernelSite(integer(fields.call_site), event.time_ns, Names::Use::kExact)};
   }
 
   constexpr uint64_t kKernelMode = 1;
   const uint64_t ip = integer(schema.FieldIndex("ip"));
-  if (ip == 0) return 0;
-  return integer(schema.FieldIndex("cpumode")) == kKernelMode
-             ? catalog.KernelSite(ip, event.time_ns, Names::Use::kExact)
-             : catalog.UserSite(batch.tasks[event.task].pid, ip, event.time_ns, Names::Use::kExact);
+  if (ip == 0 || integer(schema.FieldIndex("cpumode")) == kKernelMode) {
+    return {catalog.KernelSite(ip, event.time_ns, Names::Use::kExact)};
+  }
+  return {catalog.UserSite(batch.tasks[event.task].pid, ip, event.time_ns, Names::Use::kExact), ip};
 }
 
 EventDetails EventExplainer::Explain(const Batch& batch, const Event& event) {
   const Schema& schema = SchemaOf(batch, event);
   const KmemFields& fields = FieldsOf(schema);
   Catalog& catalog = replay_.catalog();
-  const SiteId site = SiteOf(batch, event);
-  const std::optional<uint32_t> ip =
-      catalog.site(site).user ? schema.FieldIndex("ip") : std::nullopt;
   return {.schema = schema,
           .fields = fields,
           .task = catalog.task(catalog.TaskAt(batch.tasks[event.task], event.time_ns)),
-          .site = site,
-          .stack = catalog.StackOf(batch, event),
+          .site = SiteOf(batch, event),
+          .stack = StackOf(batch, event),
           .gfp = GfpText(batch, batch.shapes[event.shape], schema, fields),
-          .page = PageOf(batch, event),
-          .site_address = ip ? std::optional(batch.Value(event, schema, *ip)) : std::nullopt,
-          .user_stack = batch.Stack(event.user_stack)};
-}
-
-Site SiteAt(Site site, std::optional<uint64_t> address) {
-  if (address) site.address = address;
-  return site;
+          .page = PageOf(batch, event)};
 }
 
 Value FieldValue(const Batch& batch, const Event& event, const Schema& schema, uint32_t index) {

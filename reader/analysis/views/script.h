@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -24,29 +25,26 @@ struct EventChoice {
 using EventVisitor = std::function<bool(const Batch& batch, const Event& event)>;
 void ForEachChosenEvent(Replay& replay, const EventChoice& choice, const EventVisitor& visit);
 
+// A place in one event. A user-space Site stands for every process, wherever each mapped it.
+struct EventPlace {
+  SiteId id = 0;
+  std::optional<uint64_t> user_address;
+
+  bool operator==(const EventPlace&) const = default;
+  Site AsSite(const Catalog& catalog) const;  // With this event's address.
+};
+
 // What an event means, beyond its fields.
 struct EventDetails {
   const Schema& schema;
   const KmemFields& fields;
   const NamedTask& task;
   // The call_site field, a page allocation's caller, or the instruction of a sample.
-  SiteId site = 0;
-  StackId stack = 0;
+  EventPlace site;
+  std::span<const EventPlace> stack;  // It lasts until the next event is explained.
   std::optional<std::string> gfp;
   std::optional<PageIdentity> page;  // Empty if the event is not about a page.
-  // A user-space site stands for its place in every process; these are where this one has it.
-  std::optional<uint64_t> site_address;
-  std::span<const uint64_t> user_stack;  // The last frames of `stack`.
-
-  // Of a frame of `stack`, which has `depth` of them. Empty for a kernel frame.
-  std::optional<uint64_t> UserAddress(size_t index, size_t depth) const {
-    if (depth - index > user_stack.size()) return std::nullopt;
-    return user_stack[user_stack.size() - (depth - index)];
-  }
 };
-
-// `site`, at `address` if there is one.
-Site SiteAt(Site site, std::optional<uint64_t> address);
 
 class EventExplainer {
  public:
@@ -61,10 +59,12 @@ class EventExplainer {
   std::optional<PageIdentity> PageOf(const Batch& batch, const Event& event);
 
  private:
-  SiteId SiteOf(const Batch& batch, const Event& event);
+  EventPlace SiteOf(const Batch& batch, const Event& event);
+  std::span<const EventPlace> StackOf(const Batch& batch, const Event& event);
 
   Replay& replay_;
   std::map<SchemaId, KmemFields> fields_;
+  std::vector<EventPlace> stack_;
 };
 
 // A field as JSON gives it. An address is hex, or null if it only stands in for a name.

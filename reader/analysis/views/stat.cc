@@ -54,7 +54,7 @@ class StatBuilder {
         lines_(replay.names()) {}
 
   Report Build() {
-    std::vector<LifetimeObserver*> observers = {&callers_};
+    std::vector<LifetimeObserver*> observers;
     if ((options_.slab && options_.slab->addresses) ||
         (options_.page && options_.page->addresses)) {
       observers.push_back(&addresses_);
@@ -63,12 +63,6 @@ class StatBuilder {
         observers, {.slab = options_.slab.has_value(), .page = options_.page.has_value()}));
   }
 
-  Report Build(const CallerUsage& callers, const LifetimeTotals& totals) {
-    callers_ = callers;
-    return Build(totals);
-  }
-
- private:
   Report Build(const LifetimeTotals& totals) {
     totals_ = totals;
     if (options_.slab) AddSlabTables(*options_.slab);
@@ -77,12 +71,13 @@ class StatBuilder {
     return std::move(report_);
   }
 
+ private:
   void AddSlabTables(const StatAllocatorOptions& tables) {
     constexpr Allocator kSlab = Allocator::kSlab;
-    const std::vector<UsageRow> all = callers_.Rows(catalog_, kSlab, UsageScope::kAll);
+    const std::vector<UsageRow> all = CallerUsage(totals_, catalog_, kSlab, UsageScope::kAll);
     Add(kSlab, SlabSummaryRecord(replay_, totals_, all));
     if (tables.callers) {
-      Add(kSlab, SlabTable(callers_.Rows(catalog_, kSlab, scope_), *tables.callers, false));
+      Add(kSlab, SlabTable(CallerUsage(totals_, catalog_, kSlab, scope_), *tables.callers, false));
     }
     if (tables.addresses) Add(kSlab, SlabTable(addresses_.Rows(kSlab), *tables.addresses, true));
     Add(kSlab, SlabSummaryText(replay_, totals_, all));
@@ -90,7 +85,7 @@ class StatBuilder {
 
   void AddPageTables(const StatAllocatorOptions& tables) {
     constexpr Allocator kPage = Allocator::kPage;
-    const std::vector<UsageRow> callers = callers_.Rows(catalog_, kPage, scope_);
+    const std::vector<UsageRow> callers = CallerUsage(totals_, catalog_, kPage, scope_);
     Add(kPage, PageSummaryRecord(replay_, totals_));
     if (tables.callers) Add(kPage, PageTable(callers, *tables.callers, false));
     if (tables.addresses) Add(kPage, PageTable(addresses_.Rows(kPage), *tables.addresses, true));
@@ -237,7 +232,6 @@ class StatBuilder {
   const Catalog& catalog_;
   const Target& target_;
   UsageScope scope_;
-  CallerUsage callers_;
   AddressUsage addresses_;
   SourceLines lines_;
   LifetimeTotals totals_;
@@ -265,9 +259,9 @@ Report MakeStatReport(Replay& replay, const StatOptions& options) {
   return StatBuilder(replay, options).Build();
 }
 
-Report MakeStatCallersReport(Replay& replay, const StatOptions& options, const CallerUsage& callers,
+Report MakeStatCallersReport(Replay& replay, const StatOptions& options,
                              const LifetimeTotals& totals) {
-  return StatBuilder(replay, options).Build(callers, totals);
+  return StatBuilder(replay, options).Build(totals);
 }
 
 }  // namespace kmem

@@ -39,7 +39,7 @@ std::string StatSortKeyNames(Allocator allocator);  // "ptr, callsite, ..."
 
 Report MakeStatReport(Replay& replay, const StatOptions& options);
 // The same from a replay that has been run. `options` must ask for no table by address.
-Report MakeStatCallersReport(Replay& replay, const StatOptions& options, const CallerUsage& callers,
+Report MakeStatCallersReport(Replay& replay, const StatOptions& options,
                              const LifetimeTotals& totals);
 
 }  // namespace kmem

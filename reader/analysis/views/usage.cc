@@ -21,11 +21,6 @@ UsageKind UsageKindOf(const Origin& origin) {
   return {origin.order, origin.migratetype, origin.gfp_bits, origin.gfp};
 }
 
-bool IsPingpong(const Allocation& allocation, const Free& free) {
-  return free.cpu != allocation.cpu && !free.inferred() && free.cpu != kUnknownCpu &&
-         allocation.cpu != kUnknownCpu;
-}
-
 // Compares a/b with c/d by their continued fractions. Doubles could order near ties differently
 // from one host to the next, and 32-bit hosts have no integer for the cross products.
 std::strong_ordering CompareFractions(uint64_t a, uint64_t b, uint64_t c, uint64_t d) {
@@ -96,28 +91,14 @@ void Usage::Add(const Usage& more) {
   pingpong += more.pingpong;
 }
 
-void CallerUsage::OnAllocate(const Allocation& allocation, const Origin& /*origin*/) {
-  if (allocation.origin >= by_origin_.size()) by_origin_.resize(size_t{allocation.origin} + 1);
-  ++by_origin_[allocation.origin].hits;
-}
-
-void CallerUsage::OnFree(const Allocation& allocation, const Origin& /*origin*/, const Free& free,
-                         Portion portion) {
-  Counts& counts = by_origin_[allocation.origin];
-  counts.bytes_freed += portion.bytes;
-  if (!portion.last) return;
-  ++counts.ended;
-  if (IsPingpong(allocation, free)) ++counts.pingpong;
-}
-
-std::vector<UsageRow> CallerUsage::Rows(const Catalog& catalog, Allocator allocator,
-                                        UsageScope scope) const {
+std::vector<UsageRow> CallerUsage(const LifetimeTotals& totals, const Catalog& catalog,
+                                  Allocator allocator, UsageScope scope) {
   std::vector<UsageRow> rows;
   std::map<std::pair<SiteId, UsageKind>, size_t> positions;
-  for (OriginId id = 0; id < by_origin_.size(); ++id) {
-    const Counts& counts = by_origin_[id];
+  for (OriginId id = 0; id < totals.by_origin.size(); ++id) {
+    const OriginTotals& counts = totals.by_origin[id];
     const bool all = scope == UsageScope::kAll;
-    const uint64_t hits = counts.hits - (all ? 0 : counts.ended);
+    const uint64_t hits = all ? counts.allocations : counts.outstanding();
     if (hits == 0 || catalog.origin(id).allocator() != allocator) continue;
 
     const Origin& origin = catalog.origin(id);
@@ -126,7 +107,8 @@ std::vector<UsageRow> CallerUsage::Rows(const Catalog& catalog, Allocator alloca
     rows[at->second].usage.Add({
         .hits = hits,
         .bytes_requested = hits * origin.bytes_requested,
-        .bytes_allocated = counts.hits * origin.bytes_allocated - (all ? 0 : counts.bytes_freed),
+        .bytes_allocated =
+            counts.allocations * origin.bytes_allocated - (all ? 0 : counts.BytesFreed(origin)),
         .pingpong = all ? counts.pingpong : 0,
     });
   }
@@ -165,7 +147,8 @@ void AddressUsage::OnAllocate(const Allocation& allocation, const Origin& origin
 
 void AddressUsage::OnFree(const Allocation& allocation, const Origin& origin, const Free& free,
                           Portion portion) {
-  if (scope_ == UsageScope::kAll && portion.last && IsPingpong(allocation, free)) {
+  if (scope_ == UsageScope::kAll && portion.last && !free.inferred() &&
+      IsPingpong(allocation.cpu, free.cpu)) {
     ++state_->RowOf(allocation, origin).usage.pingpong;
   }
 }

@@ -35,26 +35,9 @@ struct UsageRow {
 
 enum class UsageScope { kAll, kOutstanding };
 
-class CallerUsage : public LifetimeObserver {
- public:
-  // Slab rows are by site. Page rows are by site, order, migrate type and GFP flags.
-  std::vector<UsageRow> Rows(const Catalog& catalog, Allocator allocator, UsageScope scope) const;
-
-  void OnAllocate(const Allocation& allocation, const Origin& origin) override;
-  void OnFree(const Allocation& allocation, const Origin& origin, const Free& free,
-              Portion portion) override;
-
- private:
-  // Sizes belong to the origin, so an event need only count.
-  struct Counts {
-    uint64_t hits = 0;
-    uint64_t ended = 0;
-    uint64_t bytes_freed = 0;
-    uint64_t pingpong = 0;
-  };
-
-  std::vector<Counts> by_origin_;
-};
+// Slab rows are by site. Page rows are by site, order, migrate type and GFP flags.
+std::vector<UsageRow> CallerUsage(const LifetimeTotals& totals, const Catalog& catalog,
+                                  Allocator allocator, UsageScope scope);
 
 // It keeps an entry for each address ever seen, so use it only where that table is wanted.
 class AddressUsage : public LifetimeObserver {
