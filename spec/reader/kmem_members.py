@@ -32,7 +32,7 @@ def signed(value: int) -> int:
 
 
 def text(data: bytes) -> str:
-    return data.decode(errors="replace")
+    return re.sub("[\udc80-\udcff]", "\ufffd", data.decode(errors="surrogateescape"))
 
 
 class Cursor:

@@ -19,6 +19,7 @@ import json
 import re
 import sys
 from collections import Counter
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Iterable, Iterator, NamedTuple
 
@@ -46,8 +47,9 @@ class Place(NamedTuple):
 
 
 class KernelSymbols:
-    ASSEMBLER_MARK = re.compile(r"\$[adtx](\.|$)|\.L")
-    END_MARK = re.compile(r"_etext|_einittext|_edata|_end|__init_end|__bss_stop|__\w+_text_end")
+    ASSEMBLER_MARK = re.compile(r"\$|\.L")
+    END_MARK = re.compile(r"_etext|_einittext|_edata|_end|__init_end|__bss_stop|_\w*_text_end"
+                          r"|__init_scratch_end|__per_cpu_end|__end_rodata\w*")
     MAX_CODE_OFFSET = 256 * 1024
 
     def __init__(self, symbols: list[Symbol], history: History) -> None:
@@ -56,9 +58,12 @@ class KernelSymbols:
         self.symbols = sorted((symbol for symbol in reversed(symbols)
                                if not self.ASSEMBLER_MARK.match(symbol.name)),
                               key=lambda symbol: (symbol.address,
-                                                  not self.END_MARK.fullmatch(symbol.name)))
+                                                  not self.ends(symbol)))
         self.addresses = [symbol.address for symbol in self.symbols]
         self.cache: dict[tuple[int, bool, int], Place] = {}
+
+    def ends(self, symbol: Symbol) -> bool:
+        return symbol.type in "Aa" or self.END_MARK.fullmatch(symbol.name) is not None
 
     def place(self, address: int, time: int, is_return: bool = False) -> Place:
         key = address, is_return, bisect.bisect_right(self.history.modules.times, time)
@@ -73,8 +78,8 @@ class KernelSymbols:
             exact = symbol is not None and symbol.address == address - offset
             return Place(None, symbol if exact else None, None if offset == 0xffffff else offset)
         symbol = self._holder(address - is_return, time)
-        if symbol is None or self.END_MARK.fullmatch(symbol.name) or (
-                symbol.type in "tTwW" and address - symbol.address > self.MAX_CODE_OFFSET):
+        if symbol is None or self.ends(symbol) or (
+                symbol.type in "tTwW" and address - symbol.address >= self.MAX_CODE_OFFSET):
             return Place(address)
         return Place(address, symbol, address - symbol.address)
 
@@ -165,15 +170,30 @@ MEANINGS = {f"kmem:{name}": meaning for meaning, names in {
 }.items() for name in names.split()}
 NEEDED = {"slab allocation": {"ptr", "bytes_req", "bytes_alloc"}, "slab free": {"ptr"},
           "page allocation": {"order"}, "page free": {"order"}}
-PAGE_ALLOCATOR = re.compile(
-    r"_*(alloc_pages|alloc_frozen_pages|folio_alloc|vma_alloc_folio|get_free_pages"
-    r"|get_zeroed_page)([_.].*)?")
-SLAB_INSIDES = re.compile(
-    r"_*(alloc_slab_page|allocate_slab|new_slab|slab_alloc|refill_objects|pcs_replace_empty_main"
-    r"|prefill_sheaf|kmem_cache_prefill_sheaf|kmem_cache_alloc|kmalloc|kvmalloc|krealloc)([_.].*)?")
-LOOK_ALIKES = re.compile(r"(kmalloc_reserve|folio_alloc_buffers|folio_alloc_swap)(\..*)?")
-# The tracepoint's own frames, which most kernels leave at the inner end of a stack.
-TRACING = re.compile(r"__traceiter_|perf_trace_|trace_event_|ftrace_raw_event_")
+ALLOCATORS = """
+    alloc_pages alloc_pages_* alloc_page alloc_page_interleave alloc_page_vma alloc_frozen_pages*
+    try_alloc_pages folio_alloc folio_alloc_mpol folio_alloc_node vma_alloc_folio get_free_page
+    get_free_pages get_zeroed_page get_page_from_freelist
+    allocate_slab alloc_slab_page new_slab new_slab_objects slab_alloc slab_alloc_node
+    kmem_cache_alloc* kmem_cache_zalloc kmem_cache_prefill_sheaf kmem_cache_refill_sheaf kmalloc
+    kmalloc_array* kmalloc_cache* kmalloc_flags kmalloc_large* kmalloc_node* kmalloc_nolock
+    kmalloc_order* kmalloc_trace kmalloc_track_caller do_kmalloc* kzalloc* kcalloc* krealloc
+    krealloc_node_align do_krealloc kvmalloc* kvrealloc* refill_objects* refill_sheaf
+    prefill_sheaf_pfmemalloc alloc_empty_sheaf alloc_full_sheaf alloc_from_pcs* alloc_from_new_slab
+    pcs_replace_empty_main alloc_slab_obj_exts memcg_alloc_slab_cgroups memcg_alloc_page_obj_cgroups
+    memcg_slab_post_alloc_hook slab_post_alloc_hook kmem_getpages cache_grow* cache_alloc
+    cache_alloc_node cache_alloc_refill do_cache_alloc fallback_alloc alternate_node_alloc
+    slob_alloc* slob_new_pages"""
+TRACER = """
+    perf_trace_* trace_event_raw_event_* traceiter_* ftrace_raw_event_* trace_event_buffer_commit
+    trace_buffer_unlock_commit* ftrace_trace_stack trace_stack stacktrace_trigger
+    event_triggers_*call trace_mm_page_alloc trace_kmalloc trace_kmem_cache_alloc"""
+
+
+@functools.cache
+def is_among(name: str, patterns: str) -> bool:
+    bare = name.lstrip("_.").partition(".")[0].removesuffix("_noprof")
+    return any(fnmatchcase(bare, pattern) for pattern in patterns.split())
 
 
 def meaning_of(schema: Schema) -> str:
@@ -220,9 +240,7 @@ class Explained(NamedTuple):
 def page_caller(stack: list[Place]) -> Place | None:
     """Rule 7."""
     for depth, place in enumerate(stack):
-        name = place.symbol.name if place.symbol else ""
-        inside = PAGE_ALLOCATOR.fullmatch(name) or SLAB_INSIDES.fullmatch(name)
-        if not inside or LOOK_ALIKES.fullmatch(name):
+        if not place.symbol or not is_among(place.symbol.name, ALLOCATORS):
             return place if depth else None
     return None
 
@@ -235,7 +253,7 @@ def replay(capture: Capture, history: History) -> Iterator[Explained]:
         meaning = meanings[id(event.schema)]
         stack = [symbols.place(address, event.time, depth > 0)
                  for depth, address in enumerate(event.kernel_stack)]
-        while stack and (symbol := stack[0].symbol) and TRACING.match(symbol.name):
+        while stack and (symbol := stack[0].symbol) and is_among(symbol.name, TRACER):
             del stack[0]
         callsite = pfn = page = None
         if address := integer(event, "call_site"):
@@ -291,7 +309,8 @@ class SlabCounter:
         ptr = integer(event, "ptr")
         if not ptr or ptr == 0x10:
             return
-        self.unpaired.pop(ptr, None)
+        if event.schema.name == "kmem:kfree":
+            self.unpaired.pop(ptr, None)
         allocation = self.live.get(ptr)
         if allocation is None:
             self.totals["unmatched_frees"] += not event.task.other
@@ -347,7 +366,7 @@ class PageCounter:
         event, pfn, page = explained.event, explained.pfn, explained.page
         allocates, counts = explained.meaning == "page allocation", not event.task.other
         order = integer(event, "order") or 0
-        if not 0 <= order < 64:
+        if not 0 <= order <= 18:
             return
         if pfn is not None:
             ended = self._cut(pfn, pfn + 2**order)

@@ -1,7 +1,5 @@
 """The size of captures, and the cost of reporting on them."""
 
-import json
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -26,13 +24,6 @@ def _views(work: Work, capture: Path) -> dict[str, Command]:
 def _outstanding(capture: Path) -> int:
     leaks = report_json("leaks", capture)
     return sum(row["objects"] for row in leaks["slab"] + leaks["page"])
-
-
-def _first_event_s(capture: Path) -> float:
-    with subprocess.Popen([REPORT, "script", "--json", capture], stdout=subprocess.PIPE,
-                          stderr=subprocess.DEVNULL) as child:
-        assert child.stdout is not None
-        return float(json.loads(child.stdout.readline())["time_ns"]) / 1e9
 
 
 def size(work: Work) -> Iterator[Result]:
@@ -97,7 +88,8 @@ def scaling(work: Work) -> Iterator[Result]:
 def seek(work: Work) -> Iterator[Result]:
     """info, and stat of one second, out of ten times the events"""
     capture = work.churn_capture(10)
-    middle_s = _first_event_s(capture) + report_json("info", capture)["duration_ns"] / 2e9
+    recording = report_json("info", capture)["recording"]
+    middle_s = (recording["start_ns"] + recording["end_ns"]) / 2e9
     whole, info, second = median_costs(work.sizes.runs, [
         _stat(capture), [REPORT, "info", capture],
         _stat(capture, "--time", f"{middle_s:.6f},{middle_s + 1:.6f}")])

@@ -33,6 +33,14 @@ def example_block(name):
     return re.search(rf"<!-- example: {name} -->\n```\n(.*?)```", FORMAT, re.S)[1].splitlines()
 
 
+def test_the_text_lists_the_frames_that_we_look_through():
+    listed = re.findall(r"<!-- names: \w+ -->\s*```(.*?)```", FORMAT, re.S)
+    source = (ROOT / "reader/analysis/allocator_frames.cc").read_text()
+    tables = re.findall(r"Patterns = {(.*?)};", source, re.S)
+    ours = re.findall(r'"([\w*]+)"', "".join(tables))
+    assert "alloc_pages" in ours and sorted(" ".join(listed).split()) == sorted(ours)
+
+
 def test_example_has_the_members_that_the_text_lists():
     assert list(read_members(EXAMPLE)) == example_block("members")
 

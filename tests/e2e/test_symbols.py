@@ -63,10 +63,12 @@ def test_kernel_frames_have_the_lines_of_their_calls_as_addr2line_gives(vmlinux)
               for frame in event.get("stack") or [] if frame["object"] == "[kernel]"
               and text["_stext"] < int(frame["address"], 16) < text["_etext"]}
     # The unwinder leaves stale addresses too; those that follow no call have no line to compare.
+    starts = set(text.values())
+    assert all(frame["symbol"] or address in starts for address, frame in frames.items())
     compared = 0
     for frame, expected in zip(frames.values(),
                                POWERPC.addr2line(vmlinux, [address - 1 for address in frames])):
-        if expected and expected[0][1].endswith((".c", ".h")):
+        if frame["symbol"] and expected and expected[0][1].endswith((".c", ".h")):
             assert [each[1:] for each in frames_of(frame["source"])] == [
                 each[1:] for each in expected], frame
             compared += 1
