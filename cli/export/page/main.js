@@ -23,7 +23,8 @@ function showReport(data) {
         element('div', {class: 'cards'}, ...cards)));
   };
   for (const {id, title, tables} of data.sections) {
-    addSection(id, title, [...sectionPictures(id, data), ...tables.map(tableCard)]);
+    const cards = tables.map((table) => tableCard(table, title));
+    addSection(id, title, [...sectionPictures(id, data), ...cards]);
   }
   const notes = data.notices.filter((notice) => !notice.warning);
   addSection('notes', 'Notes',

@@ -4,11 +4,12 @@
 const migrateKinds = ['unmovable', 'reclaimable', 'movable', 'other'];
 const mapGrid = {left: 104, pitch: 17, cell: 15, gap: 8};
 
-// Filled from the bottom. A single page that cannot move matters, so any amount stays visible.
+// Filled from the bottom. A single page that cannot move matters, so any amount stays visible,
+// also inside the outline of a pinned block.
 function mapCell(cell, pagesPerCell, x, y) {
   const size = mapGrid.cell;
   const group = shape('g', {class: 'cell'}, shape('rect', {class: 'seen', x, y, width: size, height: size}));
-  const heights = cell.pages.map((pages) => pages && Math.max(1.5, size * pages / pagesPerCell));
+  const heights = cell.pages.map((pages) => pages && Math.max(3, size * pages / pagesPerCell));
   const scale = Math.min(1, size / heights.reduce((a, b) => a + b));
   let bottom = y + size;
   heights.forEach((height, kind) => {

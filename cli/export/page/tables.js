@@ -65,9 +65,9 @@ class SortableTable {
   }
 }
 
-function tableCard(table) {
-  const card = element('div', {class: table.record ? 'card' : 'card wide'},
-      element('h3', {}, table.title));
+function tableCard(table, sectionTitle) {
+  const card = element('div', {class: 'card wide'});
+  if (table.title !== sectionTitle) card.append(element('h3', {}, table.title));
   if (table.rows.length === 0) {
     card.append(note('None.'));
   } else {

@@ -62,8 +62,8 @@ function timelineCard(timeline, series) {
 
   const kinds = [['level', 'outstanding'], ['peak', 'peak of each interval']];
   if (losses.length > 0) kinds.push(['loss', 'events lost']);
-  return element('div', {class: 'card'},
+  return element('div', {class: 'card half'},
       element('div', {class: 'toolbar'},
           element('h3', {}, `${series.allocator}: peak ${formatBytes(peak)}`), legend(kinds)),
-      svg);
+      svg, note(`Time counts from ${timeline.start.toFixed(6)} s on the capture's clock.`));
 }
