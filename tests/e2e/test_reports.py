@@ -68,7 +68,7 @@ def test_stat_agrees_with_perf_kmem_where_that_is_right(corpus_capture, name):
 
     slab, page = stat["slab"]["summary"], stat["page"]["summary"]
     assert slab["bytes_wasted"] == figure("wasted on internal fragmentation")
-    assert slab["fragmentation_percent"] == pytest.approx(figure("Internal fragmentation"))
+    assert slab["waste_percent"] == pytest.approx(figure("Internal fragmentation"))
     assert page["allocations"] == figure("Total allocation requests")
     assert page["frees"] == figure("Total free requests")
 

@@ -45,7 +45,7 @@ CaptureBuilder PagesOfTwoSites() {
 TEST(Stat, SumsSlabByCallSiteWorstFragmentationFirst) {
   EXPECT_EQ(StatRowsAt(StatOf(ThreeSlabSites()), "slab.callers",
                        {"callsite", "module", "hits", "bytes_requested", "bytes_allocated",
-                        "bytes_wasted", "fragmentation_percent", "pingpong"}),
+                        "bytes_wasted", "waste_percent", "pingpong"}),
             (StatRows{"half+0x1 null 3 48 96 48 50 0", "big+0x2 fat 1 768 1024 256 25 0",
                       "exact+0x3 null 2 128 128 0 0 1"}));
 }
@@ -167,8 +167,7 @@ TEST(Stat, PageBytesAreUnknownWithoutAPageSize) {
 }
 
 TEST(Stat, NoAllocationsHaveNoPercentage) {
-  EXPECT_EQ(StatRowsAt(StatOf(CaptureBuilder()), "slab.summary",
-                       {"allocations", "fragmentation_percent"}),
+  EXPECT_EQ(StatRowsAt(StatOf(CaptureBuilder()), "slab.summary", {"allocations", "waste_percent"}),
             StatRows{"0 null"});
 }
 

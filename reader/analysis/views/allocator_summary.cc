@@ -42,7 +42,7 @@ Table SlabSummaryRecord(Replay& replay, const LifetimeTotals& totals,
                             {"bytes_requested", slab.bytes_requested},
                             {"bytes_allocated", slab.bytes_allocated},
                             {"bytes_wasted", sum.bytes_wasted()},
-                            {"fragmentation_percent", sum.fragmentation_percent()},
+                            {"waste_percent", sum.waste_percent()},
                             {"bytes_freed", slab.bytes_freed},
                             {"bytes_outstanding", slab.bytes_outstanding},
                             {"freed", slab.frees},
@@ -95,7 +95,7 @@ Table SlabSummaryText(Replay& replay, const LifetimeTotals& totals,
   add("Bytes wasted", sum.bytes_wasted() < 0
                           ? Value(sum.bytes_wasted())
                           : ExactAndRoundedBytes(slab.bytes_allocated - slab.bytes_requested));
-  add("Internal fragmentation", sum.fragmentation_percent(), Unit::kPercent);
+  add("Internal fragmentation", sum.waste_percent(), Unit::kPercent);
   add("Allocations",
       fmt::format("{} ({} freed, {} inferred freed, {} outstanding)", slab.allocations, slab.frees,
                   slab.inferred_frees, slab.outstanding));

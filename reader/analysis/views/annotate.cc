@@ -141,8 +141,8 @@ class AnnotationTables {
  public:
   explicit AnnotationTables(Replay& replay)
       : lines_(replay.names()), target_(replay.capture().facts().target) {
-    functions_.columns = {{"function"}, {"symbol"}, {"object"}, {"address"}, {"size_bytes"}};
-    instructions_.columns = {{"function"},       {"address"},  {"offset"},
+    functions_.columns = {{"function_index"}, {"symbol"}, {"object"}, {"address"}, {"bytes"}};
+    instructions_.columns = {{"function_index"}, {"address"},  {"offset"},
                              {"encoding"},       {"mnemonic"}, {"operands"},
                              {"target_address"}, {"target"},   {"source"}};
     for (const char* key : {"slab_hits", "slab_bytes", "page_hits", "page_bytes", "samples"}) {

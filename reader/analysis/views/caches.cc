@@ -332,7 +332,7 @@ class CachesAnalysis : public Analysis {
                 .title = "Sites that would drop a size class by asking for a little less",
                 .columns = {{"bytes_saved", "Would save", Unit::kBytes},
                             {"allocations", "Allocations"},
-                            {"request_bytes", "Asks"},
+                            {"object_requested_bytes", "Asks"},
                             {"object_bytes", "Gets"},
                             {"trim_bytes", "Trim by"},
                             {"smaller_class_bytes", "To get"}},

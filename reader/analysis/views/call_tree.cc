@@ -176,7 +176,7 @@ std::vector<std::string> DrawCallTree(std::span<const TreeNode> tree, const Fram
 
 std::vector<Column> FrameColumns(const FrameTable& frames) {
   std::vector<Column> columns = {{"function", ""}, {"object", ""}, {"user", ""}};
-  if (frames.detail() == FrameDetail::kLine) columns.push_back({"source", ""});
+  if (frames.detail() == FrameDetail::kLine) columns.push_back({"source_line", ""});
   return columns;
 }
 

@@ -180,7 +180,7 @@ void AddInfoPageLayout(const std::optional<PageLayout>& layout, Report& report) 
 Table InfoModules(const History& history) {
   Table table{
       .path = "modules",
-      .columns = {{"name", ""}, {"address", ""}, {"size", ""}, {"from_ns", ""}, {"until_ns", ""}}};
+      .columns = {{"name", ""}, {"address", ""}, {"bytes", ""}, {"from_ns", ""}, {"until_ns", ""}}};
   for (const History::LoadedModule* loaded : history.modules()) {
     table.rows.push_back({loaded->module.name, Hex(loaded->module.address), loaded->module.size,
                           loaded->from_ns,

@@ -79,13 +79,12 @@ Table MostWasteful(std::vector<UsageRow> rows, const Catalog& catalog) {
       .path = "slab.most_wasted",
       .title = rows.empty() ? "" : "Slab sites that waste most (allocated but not requested)",
       .columns = {{"bytes_wasted", "Wasted", Unit::kBytes},
-                  {"fragmentation_percent", "Frag", Unit::kPercent},
+                  {"waste_percent", "Frag", Unit::kPercent},
                   {"hits", "Hits"}},
       .text_rows = kOverviewRows};
   AddSiteColumns(table.columns);
   for (const UsageRow& row : rows) {
-    table.rows.push_back(
-        {row.usage.bytes_wasted(), row.usage.fragmentation_percent(), row.usage.hits});
+    table.rows.push_back({row.usage.bytes_wasted(), row.usage.waste_percent(), row.usage.hits});
     AddSiteCells(table.rows.back(), catalog.site(catalog.origin(row.origin).site));
   }
   return table;

@@ -143,7 +143,7 @@ class StatBuilder {
                                                {"bytes_requested", "Requested"},
                                                {"", "Per"},
                                                {"bytes_wasted", "Wasted"},
-                                               {"fragmentation_percent", "Frag", Unit::kPercent},
+                                               {"waste_percent", "Frag", Unit::kPercent},
                                                {"pingpong", "Pingpong"}});
     AddSourceColumns(table);
     for (const auto& [origin, address, usage] : rows) {
@@ -153,7 +153,7 @@ class StatBuilder {
       AddCallerCells(row, origin);
       row.insert(row.end(), {usage.hits, usage.bytes_allocated, usage.bytes_allocated / usage.hits,
                              usage.bytes_requested, usage.bytes_requested / usage.hits,
-                             usage.bytes_wasted(), usage.fragmentation_percent(), usage.pingpong});
+                             usage.bytes_wasted(), usage.waste_percent(), usage.pingpong});
       AddSourceCells(row, origin);
     }
     return table;

@@ -79,7 +79,7 @@ bool TiedUsageBefore(const UsageRow& a, const UsageRow& b, const Catalog& catalo
 
 }  // namespace
 
-Value Usage::fragmentation_percent() const {
+Value Usage::waste_percent() const {
   if (bytes_allocated == 0) return {};
   return 100.0 * static_cast<double>(bytes_wasted()) / static_cast<double>(bytes_allocated);
 }

@@ -21,7 +21,7 @@ struct Usage {
 
   // Negative only if the kernel gave less than was asked for.
   int64_t bytes_wasted() const { return static_cast<int64_t>(bytes_allocated - bytes_requested); }
-  Value fragmentation_percent() const;
+  Value waste_percent() const;
   void Add(const Usage& more);
 };
 
