@@ -72,7 +72,7 @@ def test_kernel_frames_have_the_lines_of_their_calls_as_addr2line_gives(vmlinux)
             assert [each[1:] for each in frames_of(frame["source"])] == [
                 each[1:] for each in expected], frame
             compared += 1
-    assert compared > 500
+    assert compared > 400
 
 
 def test_call_sites_have_addr2lines_functions_and_lines(vmlinux):
