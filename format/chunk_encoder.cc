@@ -73,11 +73,33 @@ std::string EncodeShapes(const Batch& batch, const SchemaSet& schemas) {
   return out;
 }
 
+// A column that grows by one number for each event. std::string costs a call for each byte.
+class GrowingColumn {
+ public:
+  [[gnu::always_inline]] void Add(uint64_t value) {
+    constexpr size_t kLongestVarint = 10;
+    if (bytes_.size() - used_ < kLongestVarint) [[unlikely]] {
+      bytes_.resize(2 * used_ + kLongestVarint);
+    }
+    char* const start = bytes_.data() + used_;
+    char* at = start;
+    for (; value >= 0x80; value >>= 7) *at++ = static_cast<char>(value | 0x80);
+    *at++ = static_cast<char>(value);
+    used_ += static_cast<size_t>(at - start);
+  }
+
+  std::string_view bytes() const { return {bytes_.data(), used_}; }
+
+ private:
+  std::string bytes_;
+  size_t used_ = 0;
+};
+
 struct LaneEncoder {
-  std::string shape;
-  std::string context;
-  std::string reuse;
-  std::string fresh;
+  GrowingColumn shape;
+  GrowingColumn context;
+  GrowingColumn reuse;
+  GrowingColumn fresh;
   uint32_t addresses = 0;
   uint32_t run_length = 0;
   uint32_t run_task = 0;
@@ -85,9 +107,9 @@ struct LaneEncoder {
 
   void EndRun() {
     if (run_length == 0) return;
-    AppendVarint(context, std::exchange(run_length, 0) - 1);
-    AppendVarint(context, run_task);
-    AppendVarint(context, run_stack);
+    context.Add(std::exchange(run_length, 0) - 1);
+    context.Add(run_task);
+    context.Add(run_stack);
   }
 
   void AddContext(const Event& event) {
@@ -113,14 +135,14 @@ class AddressEncoder {
     ShapeState& shape = shapes_[event.shape];
     if (!shape.has_address) return;
     const uint32_t position = lane.addresses++;
-    if (event.address == 0) return AppendVarint(lane.reuse, kReuseZero);
+    if (event.address == 0) return lane.reuse.Add(kReuseZero);
 
     LastUse& last = last_uses_[(event.address * 0x9e3779b97f4a7c15) >> shift_];
     if (last.address == event.address && last.lane == lane_index) {
-      AppendVarint(lane.reuse, kReuseZero + position - last.position);
+      lane.reuse.Add(kReuseZero + position - last.position);
     } else {
-      AppendVarint(lane.reuse, kReuseFresh);
-      AppendVarint(lane.fresh, ZigZag(event.address - shape.last_fresh));
+      lane.reuse.Add(kReuseFresh);
+      lane.fresh.Add(ZigZag(event.address - shape.last_fresh));
       shape.last_fresh = event.address;
     }
     last = {event.address, lane_index, position};
@@ -174,18 +196,18 @@ std::vector<std::string> EncodeChunk(const Batch& batch, const SchemaSet& schema
   std::vector<LaneEncoder> lanes(lane_index.cpus().size());
   const auto lane_bits = std::bit_width(lanes.size() - 1);
   AddressEncoder addresses(batch, schemas);
-  std::string time_low;
-  std::string step;
-  time_low.reserve(batch.events.size());
+  std::string time_low(batch.events.size(), 0);
+  char* next_low = time_low.data();
+  GrowingColumn step;
   uint64_t time_ns = batch.events.front().time_ns;
   for (const Event& event : batch.events) {
     const uint64_t delta = event.time_ns - std::exchange(time_ns, event.time_ns);
     if (delta >= kChunkSpanNs) throw Error("a batch of events is not in time order");
     const uint32_t index = lane_index.Of(event.cpu);
     LaneEncoder& lane = lanes[index];
-    time_low.push_back(static_cast<char>(delta));
-    AppendVarint(step, (delta >> 8) << lane_bits | index);
-    AppendVarint(lane.shape, event.shape);
+    *next_low++ = static_cast<char>(delta);
+    step.Add((delta >> 8) << lane_bits | index);
+    lane.shape.Add(event.shape);
     lane.AddContext(event);
     addresses.Add(event, index, lane);
   }
@@ -204,13 +226,14 @@ std::vector<std::string> EncodeChunk(const Batch& batch, const SchemaSet& schema
   AppendColumn(pieces.emplace_back(), ChunkColumn::kTasks, EncodeTasks(batch));
   AppendColumn(pieces.back(), ChunkColumn::kShapes, EncodeShapes(batch, schemas));
   AppendColumn(pieces.emplace_back(), ChunkColumn::kTimeLow, time_low);
-  AppendColumn(pieces.emplace_back(), ChunkColumn::kStep, step);
-  for (const auto& [column, bytes] : {std::pair{ChunkColumn::kShape, &LaneEncoder::shape},
-                                      {ChunkColumn::kContext, &LaneEncoder::context},
-                                      {ChunkColumn::kReuse, &LaneEncoder::reuse},
-                                      {ChunkColumn::kFresh, &LaneEncoder::fresh}}) {
+  AppendColumn(pieces.emplace_back(), ChunkColumn::kStep, step.bytes());
+  for (const auto& [number, column] : {std::pair{ChunkColumn::kShape, &LaneEncoder::shape},
+                                       {ChunkColumn::kContext, &LaneEncoder::context},
+                                       {ChunkColumn::kReuse, &LaneEncoder::reuse},
+                                       {ChunkColumn::kFresh, &LaneEncoder::fresh}}) {
     pieces.emplace_back();
-    for (const LaneEncoder& lane : lanes) AppendColumn(pieces.back(), column, lane.*bytes);
+    for (const LaneEncoder& lane : lanes)
+      AppendColumn(pieces.back(), number, (lane.*column).bytes());
   }
   return pieces;
 }

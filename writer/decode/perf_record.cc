@@ -216,7 +216,8 @@ PerfRecordParser::PerfRecordParser(const PerfAttr& attr, ByteOrder order)
                   PERF_SAMPLE_IDENTIFIER);
 }
 
-bool PerfRecordParser::ParseSample(std::string_view record, PerfSample& sample) const {
+[[gnu::flatten]] bool PerfRecordParser::ParseSample(std::string_view record,
+                                                    PerfSample& sample) const {
   const uint64_t type = attr_.sample_type;
   const auto has = [type](uint64_t bit) { return (type & bit) != 0; };
   sample = PerfSample{.period = attr_.sample_period};

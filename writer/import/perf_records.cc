@@ -203,7 +203,7 @@ void PerfRecords::ScanUnpacked(const Visitor& preview) {
   }
 }
 
-inline bool PerfRecords::NextInRun(FileCursor& cursor, Record& record) {
+[[gnu::flatten]] bool PerfRecords::NextInRun(FileCursor& cursor, Record& record) {
   const std::string_view bytes = PeekPerfRecord(cursor, description_.order());
   cursor.Skip(bytes.size());
   return !bytes.empty() && Identify(bytes, record);
