@@ -1,6 +1,7 @@
 """What `record` may be asked only in a guest: the whole system, modules, hotplug and a crash."""
 
 import collections
+import re
 import subprocess
 from pathlib import Path
 
@@ -36,7 +37,10 @@ def boot(lab, request):
             until [ -s /tmp/ready ]; do sleep 0.1; done
             {RECORD} -a -o earlier.kmem -- sh -c 'kill $(pidof sleep); while pidof counted; do :; done'""",
         "modules": f"""{RECORD} -a --slab -o modules.kmem -- sh -c '
+            insmod /in/brd.ko rd_nr=5; sleep 3; rmmod brd; insmod /in/loop.ko max_loop=3; sleep 1'""",
+        "fleeting": f"""rmmod loop; {RECORD} -a --slab -o fleeting.kmem -- sh -c '
             insmod /in/brd.ko rd_nr=5; rmmod brd; insmod /in/loop.ko max_loop=3; sleep 1'""",
+        "exits": f"{RECORD} -a --slab -o exits.kmem -- sh -c 'for i in $(seq 40); do counted 1; done'",
         "oom": f"{RECORD} -q -o /dev/null --own-only -- sh -c "
                "'cat /proc/$PPID/oom_score_adj /proc/self/oom_score_adj'",
         "hidden": f"""
@@ -64,11 +68,25 @@ def test_the_whole_system_includes_tasks_that_ran_before(lab, boot):
     assert {event["comm"] for event in events} == {"counted"}
 
 
+def test_tasks_keep_their_ids_after_they_are_reaped(lab, boot):
+    events = lab.events(capture(boot, "exits"))
+    assert len({event["tid"] for event in events}) > 40 * 4
+    assert [event for event in events if None in (event["pid"], event["tid"])] == []
+
+
+def module_hits(lab, boot, step):
+    callers = lab.report_json("stat", capture(boot, step), "--slab", "--caller")["slab"]["callers"]
+    return {(row["module"], re.match("0x|[^+.]+", row["callsite"])[0]): row["hits"]
+            for row in callers if row["module"]}
+
+
+def test_a_module_that_goes_before_kallsyms_is_read_gets_no_wrong_name(lab, boot):
+    assert module_hits(lab, boot, "fleeting") in [
+        {("brd", name): 5, ("loop", "loop_add"): 3} for name in ("brd_alloc", "0x")]
+
+
 def test_modules_that_come_and_go_get_their_allocations(lab, boot):
-    callers = lab.report_json("stat", capture(boot, "modules"), "--slab", "--caller")["slab"]
-    hits = {(row["module"], row["callsite"].split("+")[0].split(".")[0]): row["hits"]
-            for row in callers["callers"] if row["module"]}
-    assert hits == {("brd", "brd_alloc"): 5, ("loop", "loop_add"): 3}
+    assert module_hits(lab, boot, "modules") == {("brd", "brd_alloc"): 5, ("loop", "loop_add"): 3}
     modules = {row["name"]: row for row in lab.report_json("info", capture(boot, "modules"))["modules"]}
     assert modules["brd"]["until_ns"] is not None and modules["loop"]["until_ns"] is None
 

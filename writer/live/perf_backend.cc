@@ -9,6 +9,7 @@
 #include "kmem/writer/live/clock.h"
 #include "kmem/writer/live/perf_probe.h"
 #include "kmem/writer/live/perf_session.h"
+#include "kmem/writer/live/proc_scan.h"
 
 namespace kmem {
 namespace {
@@ -25,6 +26,29 @@ bool NamesVisibleTask(HistoryRecord& record) {
       },
       record.what);
 }
+
+// Perf gives no ids for a task that has been reaped, although it runs a moment longer, and
+// interrupts run in its name. A tracepoint's own record still holds the tid.
+class ExitedTasks {
+ public:
+  void Add(const TaskExit& exit) {
+    constexpr size_t kGeneration = 4096;
+    if (recent_.size() == kGeneration) older_ = std::exchange(recent_, {});
+    recent_[exit.tid] = exit.pid;
+  }
+
+  int32_t ProcessOf(int32_t tid) const {
+    for (const auto* generation : {&recent_, &older_}) {
+      if (const auto found = generation->find(tid); found != generation->end())
+        return found->second;
+    }
+    return kUnknownPid;
+  }
+
+ private:
+  boost::unordered_flat_map<int32_t, int32_t> recent_;
+  boost::unordered_flat_map<int32_t, int32_t> older_;
+};
 
 // Merges the CPUs' buffers by time where they lie, so that no record is copied.
 class PerfBackend : public Backend {
@@ -177,10 +201,14 @@ class PerfBackend : public Backend {
     const bool hidden =
         sample.tid == 0 && (!source.format || source.format->CommonPid(sample.raw) != 0);
     if (hidden) parts_.task = {};
+    if (sample.tid == kUnknownPid && source.format && has_host_pids_) {
+      const int32_t tid = source.format->CommonPid(sample.raw);
+      parts_.task = {exited_.ProcessOf(tid), tid};
+    }
     receiver.OnEvent(source.schema, parts_.View());
   }
 
-  static void DeliverRecord(Stream& stream, EventReceiver& receiver) {
+  void DeliverRecord(Stream& stream, EventReceiver& receiver) {
     const bool after_gap = std::exchange(stream.gap_is_last, false);
     std::optional<HistoryRecord> record = stream.source->parser.ParseHistory(stream.record);
     if (!record) return;
@@ -191,6 +219,8 @@ class PerfBackend : public Backend {
       if (!stream.buffer->holds_events) record->what = Gap{};
     } else if (!NamesVisibleTask(*record)) {
       return;
+    } else if (const auto* exit = std::get_if<TaskExit>(&record->what)) {
+      exited_.Add(*exit);
     }
     receiver.OnRecord(std::move(*record));
   }
@@ -216,6 +246,8 @@ class PerfBackend : public Backend {
   std::vector<Stream> streams_;                                     // One for each buffer.
   RunHeap<Turn> turns_;
   EventParts parts_;
+  ExitedTasks exited_;
+  bool has_host_pids_ = !InNestedPidNamespace();
   uint64_t malformed_ = 0;
 };
 
