@@ -16,6 +16,8 @@ if [[ $arch != "$(dpkg --print-architecture)" ]]; then
 	install_packages "g++-${triplet//_/-}"
 fi
 sysroot=$(fetch_sysroot "$arch")
+# CMake remembers paths into the sysroot, which moves when the list of libraries changes.
+grep -qs "^CMAKE_SYSROOT:.*=$sysroot\$" "build/$arch/CMakeCache.txt" || rm -rf "build/$arch"
 
 configure "$arch" -DCMAKE_TOOLCHAIN_FILE="$PWD/$toolchain" -DCMAKE_SYSROOT="$sysroot" \
 	-DKMEM_STATIC=ON -DKMEM_RECORDER_ONLY="$recorder_only"
