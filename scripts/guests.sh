@@ -20,4 +20,5 @@ fi
 build_programs
 for arch in "${chosen[@]}"; do ./dev cross "$arch"; done
 
-KMEM_BIN_DIR=$PWD/build/native/bin KMEM_GUESTS=${chosen[*]} "$PYTHON" -m pytest tests/guest "$@"
+KMEM_BIN_DIR=$PWD/build/native/bin KMEM_GUESTS=${chosen[*]} "$PYTHON" -m pytest tests/guest \
+	--numprocesses "${JOBS:-$(nproc)}" --dist loadfile "$@"

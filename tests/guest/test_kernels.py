@@ -33,7 +33,7 @@ SUPPORT = {
     Machine("mipsel"): Support(32, 4096, 36, "tracefs", WAYS),
     Machine("mips64el"): Support(64, 16384, 64, "tracefs", WAYS),
     Machine("amd64", "bullseye"): Support(64, 4096, 64, "perf", WAYS),
-    Machine("armhf", "bullseye"): Support(32, 4096, 36, "tracefs", NO_KCORE),
+    Machine("armhf", "bullseye"): Support(32, 4096, 36, "perf", NO_KCORE),  # Has frame pointers.
     Machine("amd64", "sid"): Support(64, 4096, 64, "perf", WAYS),
     Machine("amd64", "legacy"): Support(64, 4096, 64, "perf", ("trace_text",)),
     Machine("amd64", userland="i386"): Support(64, 4096, 64, "perf", WAYS),
@@ -94,17 +94,22 @@ def test_every_event_agrees_with_the_kernels_text(boot, backend):
                                page_size=SUPPORT[boot.machine].page_size)
 
 
-def test_the_backend_that_is_chosen_has_stacks_that_hold_the_call_site(lab, boot):
-    backend = SUPPORT[boot.machine].backend
+def test_record_chooses_perf_unless_its_stacks_fail(lab, boot):
     boot.output("auto")
-    assert lab.report_json("info", boot.out / "auto.kmem")["recording"]["source"] == backend
+    source = lab.report_json("info", boot.out / "auto.kmem")["recording"]["source"]
+    assert source == SUPPORT[boot.machine].backend
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_stacks_hold_the_call_site(lab, boot, backend):
+    works = backend in ("tracefs", SUPPORT[boot.machine].backend)
     events = lab.events(boot.out / f"{backend}.kmem")
     assert not any(event["stack"] for event in events if "free" in event["event"])
     assert all(event["comm"].startswith("kmw") for event in events)
     slab = [event for event in events if event["event"] == "kmem:kmem_cache_alloc"]
     held = sum(any((frame["symbol"] or "").split("+")[0] == event["callsite"].split("+")[0]
                    for frame in event["stack"]) for event in slab)
-    assert held > 0.8 * len(slab)
+    assert (held > 0.8 * len(slab)) == works, f"{held} of {len(slab)}"
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -150,7 +155,8 @@ def assert_readers_agree(lab, reader, *capture):
     foreign = [READERS[reader], lab.program(reader, "kmem-report")]
     for view in map(str.split, VIEWS):
         expected = subprocess.check_output([lab.native / "kmem-report", *view, *capture])
-        assert expected and subprocess.check_output([*foreign, *view, *capture]) == expected, view
+        same = subprocess.check_output([*foreign, *view, *capture]) == expected
+        assert expected and same, view  # pytest takes minutes to explain a difference this large.
 
 
 @pytest.mark.parametrize("reader", READERS)

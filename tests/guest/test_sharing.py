@@ -6,7 +6,7 @@ import json
 import pytest
 
 import oracle
-from guest_lab import ROOT, WORKLOADS, Machine
+from guest_lab import LAB, ROOT, WORKLOADS, Machine
 
 BACKENDS = ("perf", "tracefs")
 TOP = "/sys/kernel/tracing"
@@ -40,15 +40,24 @@ STEPS = {
     "swept": f"""kmem-archive record -a -d 0.1 -q --backend perf --objects none -o /tmp/next.kmem
         ls {TOP}/instances; cat {TOP}/kprobe_events""",
 
-    "lossy": """with-oracle lossy.txt kmem-archive record --backend tracefs --own-only \\
-        --no-stacks -m 16K -o lossy.kmem -- kmw 1500 /tmp""",
+    # The second workload is forked while the recorder is stopped and its buffers are full.
+    "lossy": """printf '%s\\n' '#!/bin/sh' 'kill -STOP $PPID; kmw 100 /tmp' \\
+            'kmw 200 /tmp & kill -CONT $PPID; wait' >/tmp/kmw-pause; chmod +x /tmp/kmw-pause
+        with-oracle lossy.txt kmem-archive record --backend tracefs --own-only \\
+            --no-stacks -m 16K -o lossy.kmem -- /tmp/kmw-pause""",
     "own": """with-oracle own.txt kmem-archive record --backend tracefs --own-only \\
         --objects none -o own.kmem -- kmw 200 /tmp""",
     "chosen": """with-oracle chosen.txt kmem-archive record --backend tracefs --slab -C 1 \\
-        --filter 'bytes_req > 200' -e task:task_newtask --grace 0 -o chosen.kmem -- kmw 600 /tmp""",
+        --filter 'bytes_req > 200' -e task:task_newtask --grace 0 -o chosen.kmem -- kmw 300 /tmp""",
     "faults": """kmem-archive record --backend tracefs --grace 0 -o user.kmem \\
         -- sh -c 'kmw 3000 /tmp; true'""",
     "hashed": "kmem-archive record --page --grace 0 --objects none -o hashed.kmem -- true",
+    "unlearned": "kmem-archive record --page --grace 0 --page-layout-way none -o unlearned.kmem "
+                 "-- true",
+    "pairs": "kprobe-layout",
+    "noperf": "with-oracle noperf.txt noperf kmem-archive record --own-only -o noperf.kmem "
+              "-- kmw 50 /tmp",
+    "noperf_doctor": "noperf kmem-archive doctor --json",
 
     "nobody": """echo nobody:x:65534:65534::/:/bin/sh >/etc/passwd; chmod 755 /
         su nobody -c '/in/kmem-archive doctor --json'""",
@@ -66,7 +75,11 @@ STEPS = {
 @pytest.fixture(scope="module", params=[Machine("s390x"), Machine("amd64")], ids=str)
 def boot(request, lab):
     workload = lab.compile(request.param.arch, WORKLOADS / "churn.c", "kmw")
-    return lab.run(request.param, STEPS, put=[workload, ROOT / "tests/guest/with-oracle"])
+    noperf = lab.compile(request.param.arch, WORKLOADS / "noperf.c")
+    steps = {name: text for name, text in STEPS.items()
+             if name != "faults" or request.param.arch == "amd64"}
+    return lab.run(request.param, steps, put=[
+        workload, noperf, LAB / "kprobe-layout", ROOT / "tests/guest/with-oracle"])
 
 
 def kernel_text(boot, step):
@@ -112,7 +125,7 @@ def test_kept_and_lost_events_add_up_to_the_kernels_count(lab, boot):
     events = lab.report_json("info", boot.out / "lossy.kmem")["events"]
     assert events["lost"] > 0
     assert all(loss["cpu"] in (0, 1) and loss["time_ns"] for loss in events["losses"])
-    # The count also holds lost task events: two for each of the workload's few processes.
+    # The count also holds lost task events: up to four for each of the workload's few processes.
     assert 0 <= events["total"] + events["lost"] - fired <= 40
 
 
@@ -145,6 +158,27 @@ def test_the_layout_is_learned_although_pointers_are_hashed(lab, boot):
     boot.output("hashed")
     layout = lab.report_json("info", boot.out / "hashed.kmem")["page_layout"]
     assert (layout["source"], layout["struct_page_size"]) == ("trace_text", 64)
+
+
+def test_the_kprobe_script_gives_the_same_layout_later(lab, boot):
+    boot.output("unlearned")
+    boot.output("pairs")
+    capture = boot.out / "unlearned.kmem"
+    assert lab.report_json("info", capture)["page_layout"] is None
+    events = lab.events(capture, "--page-layout-from", boot.out / "pairs.log")
+    (known,) = lab.report_json("info", boot.out / "hashed.kmem")["page_layout"]["ranges"]
+    assert {int(event["page"], 16) - 64 * event["pfn"] for event in events} == {
+        int(known["address"], 16) - 64 * known["first_pfn"]}
+
+
+def test_without_perf_events_tracefs_is_chosen(lab, boot):
+    fired = kernel_text(boot, "noperf")
+    info = lab.report_json("info", boot.out / "noperf.kmem")
+    assert (info["recording"]["source"], info["events"]["total"]) == ("tracefs", len(fired))
+    doctor = json.loads(boot.output("noperf_doctor"))
+    assert doctor["backend"] == "tracefs"
+    remedies = {check["name"]: check["remedy"] for check in doctor["checks"]}
+    assert "CONFIG_PERF_EVENTS" in remedies["perf_backend"]
 
 
 def test_an_unmounted_tracefs_is_mounted_where_nobody_sees_it(lab, boot):
