@@ -67,14 +67,15 @@ def test_s390x_faults_have_user_functions_and_lines(lab):
 
 @pytest.mark.parametrize("arch", ["arm64", "s390x"])
 def test_module_that_comes_and_goes_is_stored_and_annotated(lab, arch):
-    boot = lab.run(Machine(arch), {"module": """
+    step = """
         mkdir -p /mnt; dd if=/dev/zero of=/tmp/disk bs=1k count=512; mkdosfs /tmp/disk
         file=$(find / -xdev -name 'fat.ko*' | head -1); rmmod vfat fat
         cd $(dirname $file)
         kmem-archive record -o /out/module.kmem --slab --own-only -- sh -ec '
             insmod fat.ko; insmod vfat.ko; mount -t vfat -o loop /tmp/disk /mnt
-            sleep 1; umount /mnt; rmmod vfat fat'"""},
-        options=["--module", "loop,vfat,nls_cp437,nls_ascii"])
+            sleep 1; umount /mnt; rmmod vfat fat'"""
+    boot = lab.run(Machine(arch), {"module": step},
+                   options=["--module", "loop,vfat,nls_cp437,nls_ascii"])
     boot.output("module")
     capture = boot.out / "module.kmem"
     sites = [row for row in lab.report_json("stat", capture)["slab"]["callers"]

@@ -168,8 +168,8 @@ def test_a_reader_of_another_architecture_prints_the_same_bytes(lab, boot, reade
 @pytest.mark.parametrize("reader", READERS)
 def test_so_it_does_for_ppc32_whose_recorder_debian_cannot_build(lab, tmp_path, reader):
     folder, capture = CORPUS / "ppc32-legacy", tmp_path / "ppc32.kmem"
-    archive("import", folder / "perf.data.zst", "-o", capture, "--kallsyms", folder / "kallsyms.zst",
-            "--page-layout-from", folder / "trace.txt.zst")
+    archive("import", folder / "perf.data.zst", "-o", capture,
+            "--kallsyms", folder / "kallsyms.zst", "--page-layout-from", folder / "trace.txt.zst")
     assert_readers_agree(lab, reader, capture)
 
 

@@ -35,12 +35,15 @@ def boot(lab, request):
         "earlier": f"""
             sleep 1000 | counted 100 wait >/tmp/ready &
             until [ -s /tmp/ready ]; do sleep 0.1; done
-            {RECORD} -a -o earlier.kmem -- sh -c 'kill $(pidof sleep); while pidof counted; do :; done'""",
+            {RECORD} -a -o earlier.kmem -- sh -c '
+                kill $(pidof sleep); while pidof counted; do :; done'""",
         "modules": f"""{RECORD} -a --slab -o modules.kmem -- sh -c '
-            insmod /in/brd.ko rd_nr=5; sleep 3; rmmod brd; insmod /in/loop.ko max_loop=3; sleep 1'""",
+            insmod /in/brd.ko rd_nr=5; sleep 3; rmmod brd
+            insmod /in/loop.ko max_loop=3; sleep 1'""",
         "fleeting": f"""rmmod loop; {RECORD} -a --slab -o fleeting.kmem -- sh -c '
             insmod /in/brd.ko rd_nr=5; rmmod brd; insmod /in/loop.ko max_loop=3; sleep 1'""",
-        "exits": f"{RECORD} -a --slab -o exits.kmem -- sh -c 'for i in $(seq 40); do counted 1; done'",
+        "exits": f"{RECORD} -a --slab -o exits.kmem -- "
+                 "sh -c 'for i in $(seq 40); do counted 1; done'",
         "oom": f"{RECORD} -q -o /dev/null --own-only -- sh -c "
                "'cat /proc/$PPID/oom_score_adj /proc/self/oom_score_adj'",
         "hidden": f"""
@@ -87,7 +90,8 @@ def test_a_module_that_goes_before_kallsyms_is_read_gets_no_wrong_name(lab, boot
 
 def test_modules_that_come_and_go_get_their_allocations(lab, boot):
     assert module_hits(lab, boot, "modules") == {("brd", "brd_alloc"): 5, ("loop", "loop_add"): 3}
-    modules = {row["name"]: row for row in lab.report_json("info", capture(boot, "modules"))["modules"]}
+    info = lab.report_json("info", capture(boot, "modules"))
+    modules = {row["name"]: row for row in info["modules"]}
     assert modules["brd"]["until_ns"] is not None and modules["loop"]["until_ns"] is None
 
 
