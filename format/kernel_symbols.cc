@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 
 #include "kmem/format/error.h"
 #include "kmem/format/limits.h"
@@ -86,7 +88,10 @@ std::string KernelSymbols::ToText() const {
 }
 
 void AppendSymbolLine(std::string& text, const KernelSymbol& symbol) {
-  fmt::format_to(std::back_inserter(text), "{:x} {} {}", symbol.address, symbol.type, symbol.name);
+  // Not fmt::format_to: Clang 14 cannot link it against a libfmt that GCC built.
+  std::array<char, 16> digits{};
+  text.append(digits.data(), std::to_chars(digits.begin(), digits.end(), symbol.address, 16).ptr);
+  text.append({' ', symbol.type, ' '}).append(symbol.name);
   if (!symbol.module.empty()) text.append("\t[").append(symbol.module).append("]");
   text += '\n';
 }

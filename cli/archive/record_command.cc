@@ -236,7 +236,7 @@ class RecordCommand : public Command {
     if (to_stdout()) files = "FILE";
     if (output_.rotate_bytes) {
       files = SegmentPath(output_.path, "*");
-      place = fmt::format("{} segments, of which {} are kept", saved.segments,
+      place = fmt::format("{} segment{} ({} kept)", saved.segments, saved.segments == 1 ? "" : "s",
                           std::min(saved.segments, output_.keep.value_or(saved.segments)));
     }
     PrintDiagnostic(fmt::format(

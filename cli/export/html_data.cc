@@ -69,13 +69,16 @@ Value HtmlSection(const char* id, const char* title, const Report& report,
 }
 
 Value HtmlSections(const Dashboard& dashboard) {
-  // The overview's short lists appear in full further down, and the chart shows the points.
+  // The overview's short lists appear in full further down, and points and pageblocks are drawn.
   const TableChoice heading = [](const Table& table) { return table.path == "."; };
   const TableChoice not_points = [](const Table& table) { return table.path != "points"; };
+  const TableChoice not_letters = [](const Table& table) {
+    return table.title != "Physical memory";
+  };
   return Value::List{HtmlSection("overview", "Overview", dashboard.overview, heading),
                      HtmlSection("flames", "Flame graph", {}),
                      HtmlSection("timeline", "Timeline", dashboard.timeline, not_points),
-                     HtmlSection("memory", "Physical memory", dashboard.pages),
+                     HtmlSection("memory", "Physical memory", dashboard.pages, not_letters),
                      HtmlSection("sites", "Call sites", dashboard.callers),
                      HtmlSection("outstanding", "Outstanding", dashboard.outstanding),
                      HtmlSection("caches", "Caches", dashboard.caches)};

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "kmem/cli/report/view.h"
 #include "kmem/format/text.h"
 #include "kmem/reader/analysis/views/pfn.h"
@@ -30,15 +32,21 @@ class PfnCommand : public View {
   }
 
   int Run(const std::vector<std::string>& operands) override {
+    // The value may come before the files or after them.
+    std::vector<std::string> files = operands;
+    if (!files.empty() && !ParsePageValue(files.back())) {
+      std::rotate(files.begin(), files.begin() + 1, files.end());
+    }
     const std::optional<uint64_t> value =
-        operands.empty() ? std::nullopt : ParsePageValue(operands.back());
+        files.empty() ? std::nullopt : ParsePageValue(files.back());
     if (!value) {
       throw UsageError(fmt::format(
           "{}; the last operand must be a pfn, a struct page address or a physical address",
           operands.empty() ? "no VALUE" : "'" + operands.back() + "' is not a number"));
     }
     options_.value = *value;
-    return View::Run({operands.begin(), operands.end() - 1});
+    files.pop_back();
+    return View::Run(files);
   }
 
   int Show(Replay& replay) override { return Print(MakePfnReport(replay, options_), replay); }

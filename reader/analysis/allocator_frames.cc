@@ -11,11 +11,25 @@ namespace {
 // These are matched against BareFunctionName. They are listed one by one where a pattern would
 // also take a real caller, such as alloc_page_buffers or folio_alloc_swap.
 constexpr std::array kPageAllocatorPatterns = {
-    "alloc_pages",           "alloc_pages_*",   "alloc_page",
-    "alloc_page_interleave", "alloc_page_vma",  "alloc_frozen_pages*",
-    "try_alloc_pages",       "folio_alloc",     "folio_alloc_mpol",
-    "folio_alloc_node",      "vma_alloc_folio", "get_free_page",
-    "get_free_pages",        "get_zeroed_page", "get_page_from_freelist",
+    "alloc_pages",
+    "alloc_pages_*",
+    "alloc_page",
+    "alloc_page_interleave",
+    "alloc_page_vma",
+    "alloc_frozen_pages*",
+    "try_alloc_pages",
+    "folio_alloc",
+    "folio_alloc_mpol",
+    "folio_alloc_node",
+    "vma_alloc_folio",
+    "get_free_page",
+    "get_free_pages",
+    "get_zeroed_page",
+    "get_page_from_freelist",
+    "rmqueue",
+    "rmqueue_*",
+    "steal_suitable_fallback",
+    "try_to_claim_block",
 };
 
 constexpr std::array kSlabAllocatorPatterns = {

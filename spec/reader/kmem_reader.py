@@ -174,6 +174,7 @@ ALLOCATORS = """
     alloc_pages alloc_pages_* alloc_page alloc_page_interleave alloc_page_vma alloc_frozen_pages*
     try_alloc_pages folio_alloc folio_alloc_mpol folio_alloc_node vma_alloc_folio get_free_page
     get_free_pages get_zeroed_page get_page_from_freelist
+    rmqueue rmqueue_* steal_suitable_fallback try_to_claim_block
     allocate_slab alloc_slab_page new_slab new_slab_objects slab_alloc slab_alloc_node
     kmem_cache_alloc* kmem_cache_zalloc kmem_cache_prefill_sheaf kmem_cache_refill_sheaf kmalloc
     kmalloc_array* kmalloc_cache* kmalloc_flags kmalloc_large* kmalloc_node* kmalloc_nolock

@@ -5,8 +5,8 @@ import io
 
 import pytest
 
-from support import (CORPUS, CORPUS_NAMES, archive, corpus_facts, notice_kinds, read_shared, report,
-                     report_json)
+from support import (CORPUS, CORPUS_NAMES, ROOT, archive, corpus_facts, notice_kinds, read_shared,
+                     report, report_json)
 
 VIEWS = ["leaks", "caches", "timeline", "pagemap", "check"]
 
@@ -183,3 +183,11 @@ def test_text_and_csv_are_well_formed_even_with_nothing_to_show(view, keep):
     ["pagemap", "--pageblock-order", "64"]])
 def test_bad_options_are_usage_errors(arguments, keep):
     assert arguments[1] in report(*arguments, keep, status=2).stderr
+
+
+def test_a_trend_does_not_depend_on_which_allocators_are_shown():
+    def trends(*options):
+        rows = report_json("leaks", ROOT / "examples/s390x.kmem", *options)["slab"]
+        return {row["callsite"]: (row["trend"], row["objects_by_quarter"]) for row in rows}
+
+    assert trends() and trends() == trends("--slab")

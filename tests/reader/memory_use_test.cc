@@ -160,7 +160,7 @@ TEST(Pagemap, AFarPfnIsNoIndex) {
 
 TEST(Pagemap, FallbacksAndFailuresHaveTheirCallers) {
   CaptureBuilder b;
-  b.WithStack({"__alloc_pages", "own+0x1"}).Fallback(0, 0, 10, 0, 1, true);
+  b.WithStack({"rmqueue_bulk", "__alloc_pages", "own+0x1"}).Fallback(0, 0, 10, 0, 1, true);
   b.Fallback(512, 2, 3, 0, 1, false).Fallback(520, 2, 3, 0, 1, false);
   b.OnCpu(1).PageAlloc("elsewhere+0x1", 4096, 2);
   b.OnCpu(0).PageAlloc("next+0x1", 512, 2);

@@ -167,7 +167,7 @@ void AddInfoPageLayout(const std::optional<PageLayout>& layout, Report& report) 
   Table ranges{.path = "page_layout.ranges",
                .title = "Page ranges",
                .columns = {{"first_pfn", "First pfn", Unit::kHex},
-                           {"count", "Pages"},
+                           {"count", "Pages it can convert"},
                            {"address", "First struct page"}},
                .text_rows = kInfoTextRows};
   for (const PageRange& range : layout->ranges) {

@@ -118,7 +118,7 @@ Table SnapshotGrowth::SlabinfoTable(const ProcUsageByName& outstanding, size_t t
       "slabinfo covers the whole machine and recording, counts older objects that were freed, and "
       "is exact only to a few slabs a CPU.";
   if (const ProcUsage unnamed = UsageNamed(outstanding, ""); unnamed.count != 0) {
-    table.note += "\nAnother " + FormatSize(unnamed.bytes) +
+    table.note += " Another " + FormatSize(unnamed.bytes) +
                   " is outstanding in caches that the events do not name.";
   }
   return table;

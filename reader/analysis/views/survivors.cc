@@ -44,7 +44,7 @@ SurvivorCensus::SurvivorCensus(Replay& replay, LifetimeOptions wanted, uint64_t 
       span_(replay.time_span().value_or(TimeRange{0, 0})),
       has_grace_(replay.capture().facts().recording.scope.other_tasks) {
   // The chosen allocations alone would not tell when the tasks stopped.
-  wanted_.every_event = has_grace_ && replay.filter().NarrowsOrigins();
+  wanted_.every_event = has_grace_;
 }
 
 void SurvivorCensus::OnAllocate(const Allocation& allocation, const Origin& /*origin*/) {
