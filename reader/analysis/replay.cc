@@ -8,10 +8,10 @@
 
 namespace kmem {
 
-Replay::Replay(Capture& capture, SymbolSources sources, Filter filter,
+Replay::Replay(Capture& capture, const SymbolSources& sources, Filter filter,
                AllocatorFrames allocator_frames)
     : capture_(capture),
-      names_(capture, std::move(sources)),
+      names_(capture, sources),
       catalog_(names_, capture.history()),
       filter_(std::move(filter)),
       allocator_frames_(std::move(allocator_frames)) {}
@@ -36,7 +36,7 @@ LifetimeTotals Replay::Run(const std::vector<LifetimeObserver*>& observers,
   if (!filter_.caches.empty() && !std::exchange(caches_inferred_, true)) {
     RunFiltered(Filter(), {}, {.page = false});
   }
-  const LifetimeTotals totals = RunFiltered(filter_, observers, options);
+  LifetimeTotals totals = RunFiltered(filter_, observers, options);
   if (options.page) page_run_ = totals;
   return totals;
 }

@@ -17,7 +17,7 @@ namespace kmem {
 class Replay {
  public:
   // `capture` must outlive the replay.
-  explicit Replay(Capture& capture, SymbolSources sources = {}, Filter filter = {},
+  explicit Replay(Capture& capture, const SymbolSources& sources = {}, Filter filter = {},
                   AllocatorFrames allocator_frames = AllocatorFrames());
 
   Capture& capture() { return capture_; }

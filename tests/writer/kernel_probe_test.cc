@@ -97,7 +97,7 @@ TEST(PageArrayOfFormat, ReadsTheKernelsArithmetic) {
 std::string MadeUpKcore(std::string vmcoreinfo, const std::string& memory) {
   vmcoreinfo.resize((vmcoreinfo.size() + 3) / 4 * 4, '\n');
   const std::string note = ProbedWords({11, static_cast<uint32_t>(vmcoreinfo.size()), 0}) +
-                           std::string("VMCOREINFO\0", 12) + vmcoreinfo;
+                           "VMCOREINFO" + std::string(2, 0) + vmcoreinfo;
   const auto note_size = static_cast<uint32_t>(note.size());
   const auto size = static_cast<uint32_t>(memory.size());
   Elf32_Ehdr header{};

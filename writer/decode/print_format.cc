@@ -74,8 +74,8 @@ struct TableContext {
 };
 
 // Each of `items` is "{VALUE, "NAME"}". One without a name ends the table, as in the kernel.
-std::optional<std::vector<ValueNames::Entry>> EvaluateTable(std::vector<std::string_view> items,
-                                                            const TableContext& context) {
+std::optional<std::vector<ValueNames::Entry>> EvaluateTable(
+    const std::vector<std::string_view>& items, const TableContext& context) {
   std::vector<ValueNames::Entry> entries;
   for (std::string_view item : items) {
     if (item.empty()) continue;
@@ -115,8 +115,8 @@ bool ApplyPrintCall(std::string_view function, std::string_view& rest, uint32_t 
     if (after.starts_with(':')) names.zero = LeadingStringLiteral(after.substr(1)).value_or("");
   }
   arguments.erase(arguments.begin(), arguments.begin() + before_table);
-  auto entries = EvaluateTable(std::move(arguments),
-                               {word_bytes, lookup, function.ends_with("_u64") ? 8 : word_bytes,
+  auto entries =
+      EvaluateTable(arguments, {word_bytes, lookup, function.ends_with("_u64") ? 8 : word_bytes,
                                 field->kind == FieldKind::kSigned});
   if (entries) names.entries = std::move(*entries);
   field->names = std::move(names);

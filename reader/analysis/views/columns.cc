@@ -65,9 +65,9 @@ Value PageBytesCell(const Target& target, uint64_t bytes) {
   return target.page_size ? Value(bytes) : Value();
 }
 
-Table RecordForPrograms(std::string path, Value::Object members) {
+Table RecordForPrograms(std::string path, const Value::Object& members) {
   Table table{.path = std::move(path)};
-  for (auto& [key, value] : members) table.AddField({key, ""}, std::move(value));
+  for (const auto& [key, value] : members) table.AddField({key, ""}, value);
   return table;
 }
 

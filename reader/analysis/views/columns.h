@@ -44,7 +44,7 @@ Value MigrateTypeCell(const Target& target, std::optional<int32_t> migratetype);
 Value PageBytesCell(const Target& target, uint64_t bytes);
 
 // A record that only JSON and CSV show.
-Table RecordForPrograms(std::string path, Value::Object members);
+Table RecordForPrograms(std::string path, const Value::Object& members);
 
 // Keeps the first `limit` rows in every format. Without one, text shows `text_rows` and programs
 // get them all.

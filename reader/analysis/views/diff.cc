@@ -67,7 +67,7 @@ class FunctionAliases {
 
   // The first, in byte order, of the function's names that a call site has.
   std::string Canonical(std::string_view symbol) const {
-    const std::string name = StableFunctionName(symbol);
+    std::string name = StableFunctionName(symbol);
     const auto family = families_.find(name);
     if (family == families_.end()) return name;
     const std::set<std::string>& names = *family->second;
