@@ -3,6 +3,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace kmem {
 
@@ -28,5 +29,8 @@ struct Notice {
 
   bool operator==(const Notice&) const = default;
 };
+
+// Appends `notice` unless an equal one is there, and returns whether it did.
+bool AddNotice(std::vector<Notice>& notices, const Notice& notice);
 
 }  // namespace kmem

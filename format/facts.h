@@ -107,4 +107,7 @@ struct Snapshot {
   bool operator==(const Snapshot&) const = default;
 };
 
+// {6, 1} for the release "6.1.0-13-amd64".
+std::optional<std::pair<uint64_t, uint64_t>> MajorAndMinorOf(std::string_view release);
+
 }  // namespace kmem

@@ -37,6 +37,11 @@ std::optional<uint32_t> Schema::FieldIndex(std::string_view field_name) const {
   return std::nullopt;
 }
 
+std::optional<uint32_t> Schema::IntegerFieldIndex(std::string_view field_name) const {
+  const std::optional<uint32_t> index = FieldIndex(field_name);
+  return index && fields[*index].is_integer() ? index : std::nullopt;
+}
+
 std::optional<uint32_t> ChooseAddressField(const std::vector<Field>& fields) {
   for (const std::string_view name : {"ptr", "pfn", "page", "addr", "address", "skbaddr", "ip"}) {
     for (uint32_t i = 0; i < fields.size(); ++i) {

@@ -63,6 +63,8 @@ struct Schema {
   std::optional<uint32_t> address_field;
 
   std::optional<uint32_t> FieldIndex(std::string_view field_name) const;
+  // The same, but empty for a field that is no integer.
+  std::optional<uint32_t> IntegerFieldIndex(std::string_view field_name) const;
   bool operator==(const Schema&) const = default;
 };
 

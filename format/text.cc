@@ -45,6 +45,11 @@ std::optional<uint64_t> ParseScaled(std::string_view text, uint64_t unit) {
   return value;
 }
 
+bool NeedsNoShellQuotes(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
+         std::string_view("%+,-./:=@_").find(c) != std::string_view::npos;
+}
+
 }  // namespace
 
 std::string Hex(uint64_t value) { return fmt::format("{:#x}", value); }
@@ -137,6 +142,26 @@ std::string FormatCpuList(const std::vector<uint32_t>& sorted_cpus) {
     if (last > first) text += fmt::format("-{}", sorted_cpus[last]);
   }
   return text;
+}
+
+std::string ShellWords(const std::vector<std::string>& words) {
+  std::string line;
+  for (const std::string& word : words) {
+    if (!line.empty()) line += ' ';
+    if (!word.empty() && std::all_of(word.begin(), word.end(), NeedsNoShellQuotes)) {
+      line += word;
+      continue;
+    }
+    line += '\'';
+    for (const char c : word) line += c == '\'' ? "'\\''" : std::string(1, c);
+    line += '\'';
+  }
+  return line;
+}
+
+std::string FormatLossCount(uint64_t counted, bool exact) {
+  if (exact) return std::to_string(counted);
+  return counted == 0 ? "an unknown number" : fmt::format("at least {}", counted);
 }
 
 std::string_view Trim(std::string_view text) {

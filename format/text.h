@@ -23,6 +23,10 @@ std::string FormatSize(uint64_t bytes);        // "512 B", "1.5 MiB"
 std::string FormatSeconds(uint64_t time_ns);   // "12.500000000"
 std::string FormatDuration(uint64_t time_ns);  // "340 us", "1.25 s"
 std::string FormatCpuList(const std::vector<uint32_t>& sorted_cpus);
+// As one would type them in a shell.
+std::string ShellWords(const std::vector<std::string>& words);
+// "12"; or, where a loss was of unknown size, "at least 12" or "an unknown number".
+std::string FormatLossCount(uint64_t counted, bool exact);
 
 std::string_view Trim(std::string_view text);
 // Removes the first blank-separated word from `text` and returns it; empty when none is left.

@@ -117,10 +117,7 @@ struct Capture::State {
   void AddDescription(const Segment& segment) {
     const Recording& later = segment.facts().recording;
     facts.recording.end_ns = later.end_ns;
-    std::vector<Notice>& notices = facts.recording.notices;
-    for (const Notice& notice : later.notices) {
-      if (std::count(notices.begin(), notices.end(), notice) == 0) notices.push_back(notice);
-    }
+    for (const Notice& notice : later.notices) AddNotice(facts.recording.notices, notice);
     for (const Schema& schema : segment.schemas().all()) {
       if (const Schema* known = schemas.Find(schema.id); known != nullptr && *known != schema) {
         throw Error(

@@ -64,6 +64,7 @@ struct CaptureWriter::State {
   SchemaSet schemas;
   bool stays_cut = false;
   uint64_t lost_events = 0;
+  bool lost_is_exact = true;
   std::map<uint64_t, uint64_t> object_bytes;  // By the number of the object's member.
 
   History history;
@@ -151,6 +152,7 @@ void CaptureWriter::AddHistory(std::span<const HistoryRecord> records) {
     state_->history_time_ns = std::max(state_->history_time_ns, record.time_ns);
     if (const auto* loss = std::get_if<Loss>(&record.what)) {
       state_->lost_events += loss->count.value_or(0);
+      if (!loss->count) state_->lost_is_exact = false;
     }
   }
   state_->CheckpointIfDue();
@@ -213,6 +215,7 @@ std::vector<HistoryRecord> CaptureWriter::RestateHistory() const {
 
 const EventTotals& CaptureWriter::totals() const { return state_->end.totals; }
 uint64_t CaptureWriter::lost_events() const { return state_->lost_events; }
+bool CaptureWriter::lost_is_exact() const { return state_->lost_is_exact; }
 uint64_t CaptureWriter::bytes_written() const { return state_->tar.bytes_written(); }
 
 }  // namespace kmem

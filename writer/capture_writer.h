@@ -46,6 +46,7 @@ class CaptureWriter : public Sink {
   // Of what has reached the file.
   const EventTotals& totals() const;
   uint64_t lost_events() const;
+  bool lost_is_exact() const;  // No loss was of unknown size.
   uint64_t bytes_written() const;
 
  private:

@@ -51,7 +51,8 @@ class ImportCommand : public Command {
     }
     for (const Notice& notice : sink.notices()) PrintDiagnostic(notice.message);
     PrintDiagnostic(fmt::format("{}: {} events, {} lost, {}", output.name(),
-                                writer.totals().total(), writer.lost_events(),
+                                writer.totals().total(),
+                                FormatLossCount(writer.lost_events(), writer.lost_is_exact()),
                                 FormatSize(writer.bytes_written())));
     return damaged ? kExitDamaged : kExitDone;
   }

@@ -9,10 +9,11 @@
 #include <tuple>
 
 #include "kmem/cli/archive/record_signals.h"
-#include "kmem/cli/common/command.h"
+#include "kmem/cli/archive/recording_command.h"
+#include "kmem/cli/common/store_sources.h"
 #include "kmem/format/text.h"
+#include "kmem/io/clock.h"
 #include "kmem/io/unique_fd.h"
-#include "kmem/writer/live/clock.h"
 #include "kmem/writer/live/recorder.h"
 #include "kmem/writer/live/recording_output.h"
 
@@ -66,111 +67,57 @@ class RecordProgressLine {
   bool shown_;
 };
 
-std::string QuotedForShell(const std::string& path) {
-  const bool plain = std::all_of(path.begin(), path.end(), [](unsigned char c) {
-    return std::isalnum(c) != 0 ||
-           std::string_view("/._-+,:@").find(static_cast<char>(c)) != std::string_view::npos;
-  });
-  if (plain) return path;
-  std::string quoted = "'";
-  for (const char c : path) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return quoted + "'";
-}
-
-class RecordCommand : public Command {
+class RecordCommand : public RecordingCommand {
  public:
   void Declare(Options& options) override {
     DeclareEvents(options);
+    options.Group("Scope");
     DeclareScope(options);
+    options.CpuList("-C,--cpu", "Only these CPUs", recording().cpus);
     DeclareOutput(options);
     DeclareKernel(options);
-  }
-
-  int Run(const std::vector<std::string>& operands) override {
-    Settle(operands);
-    KeepRecorderHeapSmall();
-    try {
-      Recorder recorder(record_);
-      return Record(recorder);
-    } catch (const CommandError& error) {
-      PrintDiagnostic(error.what());
-      return error.status();
-    }
-  }
-
-  // Only a command's own status needs telling apart from ours.
-  int failure_code() const override {
-    return record_.command.empty() ? kExitFailed : kExitRecorderFailed;
   }
 
  private:
   void DeclareEvents(Options& options) {
     options.Group("Events (slab and page, unless any is named)");
-    options.Flag("--slab", "Slab allocations and frees", record_.slab);
-    options.Flag("--page", "Page allocations, frees and fallbacks", record_.page);
-    options.Flag("--faults", "Page faults, with their addresses", record_.faults);
-    options.List("-e,--event", "SYSTEM:EVENT", "Any tracepoint; * and ? match", record_.events);
+    options.Flag("--slab", "Slab allocations and frees", recording().slab);
+    options.Flag("--page", "Page allocations, frees and fallbacks", recording().page);
+    options.Flag("--faults", "Page faults, with their addresses", recording().faults);
+    options.List("-e,--event", "SYSTEM:EVENT", "Any tracepoint; * and ? match", recording().events);
     options.Text("--filter", "EXPR", "Kernel filter for the events that have its fields, but frees",
-                 record_.filter);
+                 recording().filter);
     options.Flag("-g,--stacks", "Stacks on slab allocations and -e events too", all_stacks_);
     options.Flag("--no-stacks", "No stacks, even on page allocations and faults", no_stacks_);
-  }
-
-  void DeclareScope(Options& options) {
-    options.Group("Scope");
-    options.Flag("-a,--all", "The whole system, even with a command", record_.system_wide);
-    options.List("-p,--pid", "PID", "A running process, its threads and later children", pids_);
-    options.CpuList("-C,--cpu", "Only these CPUs", record_.cpus);
-    options.Flag("--own-only", "Leave out other tasks' events, and so the frees that they do",
-                 record_.own_only);
-    options.Seconds("-d,--duration", "Stop after this long", record_.duration_ns);
-    options.Seconds("--grace", "Await frees this long after the tasks end (2; with -a, 0)", grace_);
   }
 
   void DeclareOutput(Options& options) {
     options.Group("Output");
     options.Text("-o,--output", "FILE", "The capture, or - for standard output (capture.kmem)",
                  output_.path);
-    options.Choice("--objects", {"none", "symbols", "full"},
-                   "How much of each binary to store (whole files, without debug files)", objects_);
+    DeclareObjectsOption(options, output_.objects);
     options.Size("--rotate", "Begin a new NAME.NNNN.kmem at this size", output_.rotate_bytes);
     options.Number("--keep", "N", "With --rotate, keep only the newest N", output_.keep);
     options.Flag("-q,--quiet", "Print no progress line and no summary", quiet_);
   }
 
   void DeclareKernel(Options& options) {
-    options.Group("Kernel interface");
-    options.Size("-m,--buffer", "The kernel's buffer for each CPU (up to 8M)",
-                 record_.buffer_bytes);
-    options.Choice("--backend", {"perf", "tracefs"}, "How to take events (perf, where it serves)",
-                   backend_);
+    DeclareKernelInterface(options);
     options.Flag("--boot", "Take what trace_event= on the kernel command line has gathered",
-                 record_.boot);
+                 recording().boot);
     options.Each(
         "--page-layout-way", "WAY", "auto, trace_text, kprobe, kcore or none",
-        [this](const std::string& way) { record_.page_layout_way = ParsePageLayoutWay(way); });
+        [this](const std::string& way) { recording().page_layout_way = ParsePageLayoutWay(way); });
   }
 
-  void Settle(const std::vector<std::string>& command) {
+  void Settle() override {
     RefuseBadOutput();
     if (all_stacks_ && no_stacks_) throw UsageError("-g and --no-stacks exclude each other");
-    if (all_stacks_) record_.stacks = RecordOptions::Stacks::kAll;
-    if (no_stacks_) record_.stacks = RecordOptions::Stacks::kNone;
-    for (const std::string& text : pids_) {
-      const uint64_t pid = ParseDecimal(text).value_or(0);
-      if (pid == 0 || pid > INT32_MAX) throw UsageError(fmt::format("-p {}: not a pid", text));
-      record_.pids.push_back(static_cast<int32_t>(pid));
-    }
-    if (backend_ == "perf") record_.backend = RecordOptions::BackendChoice::kPerf;
-    if (backend_ == "tracefs") record_.backend = RecordOptions::BackendChoice::kTracefs;
-    if (objects_ == "none") output_.objects = ObjectPolicy::kNone;
-    if (objects_ == "symbols") output_.objects = ObjectPolicy::kSymbols;
-    if (objects_ == "full") output_.objects = ObjectPolicy::kFull;
-    record_.grace_ns = grace_.value_or(record_.system_wide || record_.boot ? 0 : record_.grace_ns);
-    record_.tick_ns = kRecordTickNs;
-    record_.command = command;
-    record_.command_output_to_stderr = to_stdout();
-    record_.command_line = ProgramArguments();
+    if (all_stacks_) recording().stacks = RecordOptions::Stacks::kAll;
+    if (no_stacks_) recording().stacks = RecordOptions::Stacks::kNone;
+    recording().tick_ns = kRecordTickNs;
+    recording().command_output_to_stderr = to_stdout();
+    KeepRecorderHeapSmall();
   }
 
   void RefuseBadOutput() const {
@@ -187,7 +134,7 @@ class RecordCommand : public Command {
 
   bool to_stdout() const { return output_.path == "-" || output_.path == "/dev/stdout"; }
 
-  int Record(Recorder& recorder) {
+  int Record(Recorder& recorder) override {
     const RecordSignals signals(recorder);
     ProtectRecorderFromLoad();
     RecordingOutput output(output_);
@@ -217,9 +164,7 @@ class RecordCommand : public Command {
 
   void Warn(const std::vector<Notice>& notices) {
     for (const Notice& notice : notices) {
-      if (std::find(warned_.begin(), warned_.end(), notice) != warned_.end()) continue;
-      warned_.push_back(notice);
-      PrintDiagnostic("warning: " + notice.message);
+      if (AddNotice(warned_, notice)) PrintDiagnostic("warning: " + notice.message);
     }
   }
 
@@ -231,7 +176,7 @@ class RecordCommand : public Command {
   }
 
   void Summarize(const RecordProgress& progress, const RecordingOutput::Saved& saved) const {
-    std::string files = QuotedForShell(output_.path);
+    std::string files = ShellWords({output_.path});
     std::string place = to_stdout() ? "standard output" : output_.path;
     if (to_stdout()) files = "FILE";
     if (output_.rotate_bytes) {
@@ -247,12 +192,7 @@ class RecordCommand : public Command {
         FormatDuration(progress.elapsed_ns), FormatSize(saved.bytes), place, files));
   }
 
-  RecordOptions record_;
   OutputOptions output_;
-  std::vector<std::string> pids_;
-  std::optional<uint64_t> grace_;
-  std::string objects_;
-  std::string backend_;
   bool all_stacks_ = false;
   bool no_stacks_ = false;
   bool quiet_ = false;

@@ -4,7 +4,7 @@
 #include <csignal>
 #include <cstdint>
 
-#include "kmem/writer/live/clock.h"
+#include "kmem/io/clock.h"
 #include "kmem/writer/live/recorder.h"
 
 namespace kmem {

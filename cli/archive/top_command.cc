@@ -7,7 +7,7 @@
 #include <cstdlib>
 
 #include "kmem/cli/archive/record_signals.h"
-#include "kmem/cli/common/command.h"
+#include "kmem/cli/archive/recording_command.h"
 #include "kmem/cli/render/json_writer.h"
 #include "kmem/cli/render/output.h"
 #include "kmem/cli/render/text_renderer.h"
@@ -92,12 +92,12 @@ class TopScreen {
   Output output_{stdout};
 };
 
-class TopCommand : public Command {
+class TopCommand : public RecordingCommand {
  public:
   void Declare(Options& options) override {
     options.Group("View");
-    options.Flag("--slab", "Slab objects (the default)", record_.slab);
-    options.Flag("--page", "Pages; with --slab, both", record_.page);
+    options.Flag("--slab", "Slab objects (the default)", recording().slab);
+    options.Flag("--page", "Pages; with --slab, both", recording().page);
     options.Choice("--by", {"site", "cache"}, "What a row stands for (site)", by_);
     options.Choice("-s,--sort", {"outstanding", "rate", "bytes", "waste"},
                    "Order by outstanding bytes, allocations/s, bytes/s or waste", sort_);
@@ -110,65 +110,28 @@ class TopCommand : public Command {
     options.Flag("-b,--plain", "Print frames one after another, even on a terminal", plain_);
     options.Flag("--json", "Print each frame as one line of JSON", json_);
     options.Group("Scope (the whole system, unless a command or a pid is given)");
-    options.Flag("-a,--all", "The whole system, even with a command", record_.system_wide);
-    options.List("-p,--pid", "PID", "A running process, its threads and later children", pids_);
-    options.Flag("--own-only", "Leave out other tasks' events, and so the frees that they do",
-                 record_.own_only);
-    options.Seconds("-d,--duration", "Stop after this long", record_.duration_ns);
-    options.Seconds("--grace", "Await frees this long after the tasks end (2; with -a, 0)", grace_);
-    options.Group("Kernel interface");
-    options.Size("-m,--buffer", "The kernel's buffer for each CPU", record_.buffer_bytes);
-    options.Choice("--backend", {"perf", "tracefs"}, "How to take events (perf, where it serves)",
-                   backend_);
-  }
-
-  int Run(const std::vector<std::string>& operands) override {
-    SettleView();
-    SettleRecording(operands);
-    try {
-      Recorder recorder(record_);
-      return Watch(recorder);
-    } catch (const CommandError& error) {
-      PrintDiagnostic(error.what());
-      return error.status();
-    }
-  }
-
-  int failure_code() const override {
-    return record_.command.empty() ? kExitFailed : kExitRecorderFailed;
+    DeclareScope(options);
+    DeclareKernelInterface(options);
   }
 
  private:
-  void SettleView() {
+  void Settle() override {
     if (count_ == 0) throw UsageError("-n and --count must be above 0");
     if (interval_ns_ && *interval_ns_ < kTopShortestIntervalNs) {
       throw UsageError("--interval must be at least 0.01");
     }
-    record_.slab = record_.slab || !record_.page;
-    usage_.slab = record_.slab;
-    usage_.page = record_.page;
+    recording().slab = recording().slab || !recording().page;
+    usage_.slab = recording().slab;
+    usage_.page = recording().page;
     usage_.by_cache = by_ == "cache";
     if (sort_ == "rate") usage_.sort = LiveUsageOptions::Sort::kRate;
     if (sort_ == "bytes") usage_.sort = LiveUsageOptions::Sort::kBytes;
     if (sort_ == "waste") usage_.sort = LiveUsageOptions::Sort::kWaste;
+    recording().tick_ns = interval_ns_.value_or(recording().tick_ns);
+    recording().command_output_to_stderr = json_;
   }
 
-  void SettleRecording(const std::vector<std::string>& command) {
-    for (const std::string& text : pids_) {
-      const uint64_t pid = ParseDecimal(text).value_or(0);
-      if (pid == 0 || pid > INT32_MAX) throw UsageError(fmt::format("-p {}: not a pid", text));
-      record_.pids.push_back(static_cast<int32_t>(pid));
-    }
-    if (backend_ == "perf") record_.backend = RecordOptions::BackendChoice::kPerf;
-    if (backend_ == "tracefs") record_.backend = RecordOptions::BackendChoice::kTracefs;
-    record_.grace_ns = grace_.value_or(record_.system_wide ? 0 : record_.grace_ns);
-    record_.tick_ns = interval_ns_.value_or(record_.tick_ns);
-    record_.command = command;
-    record_.command_output_to_stderr = json_;
-    record_.command_line = ProgramArguments();
-  }
-
-  int Watch(Recorder& recorder) {
+  int Record(Recorder& recorder) override {
     const RecordSignals signals(recorder);
     for (const Notice& notice : recorder.notices()) PrintDiagnostic("warning: " + notice.message);
     LiveUsage usage(usage_);
@@ -193,16 +156,12 @@ class TopCommand : public Command {
     return result.command_status.value_or(kExitDone);
   }
 
-  RecordOptions record_;
   LiveUsageOptions usage_;
   std::string by_;
   std::string sort_;
-  std::string backend_;
-  std::vector<std::string> pids_;
   std::optional<uint64_t> interval_ns_;
   std::optional<uint64_t> count_;
   std::optional<uint64_t> rows_;
-  std::optional<uint64_t> grace_;
   bool plain_ = false;
   bool json_ = false;
 };

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "kmem/format/error.h"
 #include "kmem/format/text.h"
@@ -76,8 +77,13 @@ void Options::Seconds(std::string names, std::string help, std::optional<uint64_
 }
 
 void Options::CpuList(std::string names, std::string help, std::vector<uint32_t>& into) {
-  Each(std::move(names), "CPUS", std::move(help),
-       StoreParsed(into, ParseCpuList, "a list of CPUs such as 0,2-3"));
+  Each(std::move(names), "CPUS", std::move(help), [&into](const std::string& text) {
+    std::vector<uint32_t> more;
+    StoreParsed(more, ParseCpuList, "a list of CPUs such as 0,2-3")(text);
+    std::set<uint32_t> all(into.begin(), into.end());
+    all.insert(more.begin(), more.end());
+    into.assign(all.begin(), all.end());
+  });
 }
 
 }  // namespace kmem

@@ -36,6 +36,7 @@ class Options {
               std::optional<uint64_t>& into);
   void Size(std::string names, std::string help, std::optional<uint64_t>& bytes);
   void Seconds(std::string names, std::string help, std::optional<uint64_t>& nanoseconds);
+  // May be repeated. The list is sorted.
   void CpuList(std::string names, std::string help, std::vector<uint32_t>& into);
 
   const std::vector<Option>& all() const { return all_; }

@@ -1,6 +1,5 @@
 #include "kmem/cli/common/store_sources.h"
 
-#include <algorithm>
 #include <map>
 #include <set>
 
@@ -91,11 +90,7 @@ struct SourceStoringSink::State {
                notice.kind == "symbols_partial";
       });
     }
-    for (const Notice& notice : notices) {
-      if (std::find(recorded.begin(), recorded.end(), notice) == recorded.end()) {
-        recorded.push_back(notice);
-      }
-    }
+    for (const Notice& notice : notices) AddNotice(recorded, notice);
     archiver.SetFacts(amended);
   }
 

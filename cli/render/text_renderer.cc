@@ -1,13 +1,12 @@
 #include "kmem/cli/render/text_renderer.h"
 
+#include <fmt/core.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <utility>
-
-#include <fmt/core.h>
 
 #include "kmem/cli/render/escape.h"
 #include "kmem/cli/render/json_writer.h"
@@ -251,8 +250,9 @@ std::string CellText(const Value& value, Unit unit) {
 }
 
 bool IsWarning(const Notice& notice) {
-  constexpr std::array<std::string_view, 6> kKinds = {"cut",  "damaged",     "input_damaged",
-                                                      "lost", "segment_gap", "unreliable"};
+  constexpr std::array<std::string_view, 7> kKinds = {
+      "cut",       "damaged", "input_damaged", "lost", "segment_gap", "repeated_tracepoint",
+      "unreliable"};
   return std::find(kKinds.begin(), kKinds.end(), notice.kind) != kKinds.end();
 }
 

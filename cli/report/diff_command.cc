@@ -17,6 +17,8 @@ class DiffCommand : public View {
     Capture later = Open({paths[1]});
     Replay a = MakeReplay(capture);
     Replay b = MakeReplay(later);
+    AllowDownloads(a);
+    AllowDownloads(b);
     const DiffResult result = MakeDiffReport(a, b, ChosenOptions());
     Render(result.report, format(), stdout);
     const int code = std::max(ExitCode(capture), ExitCode(later));

@@ -1,4 +1,5 @@
 #include "kmem/cli/export/destination.h"
+
 #include "kmem/cli/export/folded.h"
 #include "kmem/cli/export/pprof.h"
 #include "kmem/cli/report/graph_options.h"
@@ -64,7 +65,9 @@ class ExportCommand : public View {
     const std::vector<AllocationProfile> profiles =
         MakeAllocationProfiles(replay, allocators, graph_.weight(), graph_.full_stacks(), frames);
     const AllocationProfile& profile = profiles.front();
-    std::vector<Notice> notices = profile.Notices(replay);
+    // A pprof profile holds every weight.
+    std::vector<Notice> notices =
+        profile.Notices(replay, kind_ == "pprof" ? GraphWeight::kOutstanding : graph_.weight());
     if (kind_ == "pprof") {
       destination.output().text() = EncodePprof(
           profile, frames, replay, {graph_.weight(), detail == FrameDetail::kLine, notices});

@@ -27,11 +27,11 @@ class MemCommand : public View {
   int Show(Replay& replay) override {
     options_.detail = detail_.detail();
     options_.threshold_percent = threshold_.Percent(format());
-    options_.samples = replay.filter();
-    Replay whole(replay.capture(), sources().symbols, MemObjectFilter(replay.filter()),
-                 replay.allocator_frames());
-    return Print(MakeMemReport(whole, options_), whole);
+    options_.samples = filter();
+    return Print(MakeMemReport(replay, options_), replay);
   }
+
+  Filter ReplayFilter() const override { return MemObjectFilter(filter()); }
 
  private:
   void AddKeys(std::string_view list) {

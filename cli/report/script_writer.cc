@@ -1,8 +1,8 @@
 #include "kmem/cli/report/script_writer.h"
 
-#include <algorithm>
-
 #include <fmt/core.h>
+
+#include <algorithm>
 
 #include "kmem/cli/render/escape.h"
 #include "kmem/cli/render/text_renderer.h"
@@ -18,8 +18,7 @@ class ScriptRemarks {
       : filter_(replay.filter()), losses_(replay.capture().history().losses()), out_(out) {}
 
   void AppendNoticeOnce(const Notice& notice) {
-    if (std::find(said_.begin(), said_.end(), notice) != said_.end()) return;
-    said_.push_back(notice);
+    if (!AddNotice(said_, notice)) return;
     out_ += "# " + EscapeForTerminal(NoticeText(notice)) + "\n";
   }
 

@@ -46,7 +46,7 @@ int View::Run(const std::vector<std::string>& operands) {
   }
   Capture capture = Open(InputPaths(operands));
   Replay replay = MakeReplay(capture);
-  if (sources_.symbols.debuginfod) replay.names().set_downloader(MakeDebuginfodDownloader());
+  AllowDownloads(replay);
   return Show(replay);
 }
 
@@ -65,7 +65,11 @@ Capture View::Open(const std::vector<std::string>& paths) const {
 }
 
 Replay View::MakeReplay(Capture& capture) const {
-  return Replay(capture, sources_.symbols, filter_, AllocatorFrames(allocators_));
+  return Replay(capture, sources_.symbols, ReplayFilter(), AllocatorFrames(allocators_));
+}
+
+void View::AllowDownloads(Replay& replay) const {
+  if (sources_.symbols.debuginfod) replay.names().set_downloader(MakeDebuginfodDownloader());
 }
 
 int View::Print(Report report, Replay& replay) const {

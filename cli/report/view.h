@@ -24,11 +24,14 @@ class View : public Command {
   virtual void DeclareOwn(Options& /*options*/) {}
   // Usually `return Print(MakeSomeReport(replay, options_), replay);`.
   virtual int Show(Replay& replay) = 0;
+  // What chooses the allocations of the replay.
+  virtual Filter ReplayFilter() const { return filter_; }
 
   // The files that -i and the operands name, or else capture.kmem.
   std::vector<std::string> InputPaths(const std::vector<std::string>& operands) const;
   Capture Open(const std::vector<std::string>& paths) const;
   Replay MakeReplay(Capture& capture) const;
+  void AllowDownloads(Replay& replay) const;  // If --debuginfod was given.
 
   // Adds the replay's notices, prints the report as the user asked, and returns ExitCode.
   int Print(Report report, Replay& replay) const;
@@ -37,7 +40,7 @@ class View : public Command {
   int ExitCode(const Capture& capture) const;
 
   OutputFormat format() const { return format_; }
-  const SourceOptions& sources() const { return sources_; }
+  const Filter& filter() const { return filter_; }
 
  private:
   std::vector<std::string> inputs_;

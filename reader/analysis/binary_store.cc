@@ -177,10 +177,7 @@ std::unique_ptr<ElfFile> BinaryStore::KeepSymbols(std::unique_ptr<ElfFile> file)
 }
 
 void BinaryStore::Refuse(std::string message) {
-  Notice notice{"object_refused", std::move(message)};
-  if (std::find(notices_.begin(), notices_.end(), notice) == notices_.end()) {
-    notices_.push_back(std::move(notice));
-  }
+  AddNotice(notices_, {"object_refused", std::move(message)});
 }
 
 std::vector<Notice> BinaryStore::notices() const {

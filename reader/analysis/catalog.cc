@@ -216,7 +216,7 @@ std::span<const SiteId> Catalog::stack(StackId id) const { return state_->stacks
 const NamedTask& Catalog::task(TaskId id) const { return state_->tasks[id]; }
 const Origin& Catalog::origin(OriginId id) const { return state_->origins[id]; }
 size_t Catalog::site_count() const { return state_->sites.size(); }
-size_t Catalog::stack_count() const { return state_->stacks.size(); }
+size_t Catalog::task_count() const { return state_->tasks.size(); }
 size_t Catalog::origin_count() const { return state_->origins.size(); }
 
 }  // namespace kmem

@@ -95,7 +95,7 @@ class Catalog {
   const Origin& origin(OriginId id) const;
 
   size_t site_count() const;
-  size_t stack_count() const;
+  size_t task_count() const;
   size_t origin_count() const;
 
  private:

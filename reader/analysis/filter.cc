@@ -52,6 +52,12 @@ bool Filter::AcceptsCpu(uint32_t cpu) const {
   return EmptyOrAny(cpus, [&](uint32_t wanted) { return wanted == cpu; });
 }
 
+bool Filter::AcceptsEvent(const Batch& batch, const Event& event, Catalog& catalog) const {
+  if (!time.Contains(event.time_ns) || !AcceptsCpu(event.cpu)) return false;
+  return (pids.empty() && comms.empty()) ||
+         AcceptsTask(catalog.task(catalog.TaskAt(batch.tasks[event.task], event.time_ns)));
+}
+
 bool Filter::AcceptsOrigin(const Origin& origin, const Site& site, const Target& target,
                            const ValueNames* gfp_names) const {
   const bool page = origin.allocator() == Allocator::kPage;

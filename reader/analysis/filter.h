@@ -25,6 +25,8 @@ struct Filter {
 
   bool AcceptsTask(const NamedTask& task) const;
   bool AcceptsCpu(uint32_t cpu) const;
+  // By its time, task and CPU.
+  bool AcceptsEvent(const Batch& batch, const Event& event, Catalog& catalog) const;
   // `gfp_names` is the capture's table of flags, or null if it has none.
   bool AcceptsOrigin(const Origin& origin, const Site& site, const Target& target,
                      const ValueNames* gfp_names) const;

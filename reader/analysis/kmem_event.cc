@@ -1,5 +1,7 @@
 #include "kmem/reader/analysis/kmem_event.h"
 
+#include <fmt/core.h>
+
 #include <array>
 
 #include "kmem/format/bytes.h"
@@ -105,6 +107,11 @@ PageIdentity IdentifyPage(const Batch& batch, const Event& event, const Schema& 
     identity.pfn = layout->PageToPfn(*identity.page);
   }
   return identity;
+}
+
+std::string KmallocCacheName(uint64_t bytes) {
+  if (bytes >= 1024 && bytes % 1024 == 0) return fmt::format("kmalloc-{}k", bytes / 1024);
+  return fmt::format("kmalloc-{}", bytes);
 }
 
 }  // namespace kmem

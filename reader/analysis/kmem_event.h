@@ -40,6 +40,9 @@ std::optional<std::string> GfpText(const Batch& batch, const Shape& shape, const
 // "MOVABLE", or the number where the capture has no name for it.
 std::string MigrateTypeName(const Target& target, int64_t migratetype);
 
+// As slabinfo names the general caches. The cgroup, DMA and reclaimable copies count with them.
+std::string KmallocCacheName(uint64_t bytes);
+
 // All ones in the field's own width.
 inline bool IsFailedPfn(uint64_t pfn, size_t field_bytes) {
   return (pfn & AllOnes(field_bytes)) == AllOnes(field_bytes);

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "kmem/format/text.h"
 #include "kmem/reader/analysis/engine.h"
+#include "kmem/reader/analysis/filter_notices.h"
 
 namespace kmem {
 
@@ -30,6 +32,11 @@ bool Replay::Recorded(EventRole role) const {
                      [&](const Schema& schema) { return KmemFields(schema).role == role; });
 }
 
+bool Replay::Recorded(Allocator allocator) const {
+  if (allocator == Allocator::kPage) return Recorded(EventRole::kPageAlloc);
+  return Recorded(EventRole::kKmalloc) || Recorded(EventRole::kCacheAlloc);
+}
+
 LifetimeTotals Replay::Run(const std::vector<LifetimeObserver*>& observers,
                            LifetimeOptions options) {
   // Most allocations learn their cache from a later free, so choosing by it takes two passes.
@@ -38,6 +45,11 @@ LifetimeTotals Replay::Run(const std::vector<LifetimeObserver*>& observers,
   }
   LifetimeTotals totals = RunFiltered(filter_, observers, options);
   if (options.page) page_run_ = totals;
+  const bool any_followed =
+      (options.slab && Recorded(Allocator::kSlab)) || (options.page && Recorded(Allocator::kPage));
+  const uint64_t chosen = totals.slab.allocations + totals.slab.failures + totals.zero_size +
+                          totals.page.allocations + totals.page.failures;
+  chose_nothing_ = any_followed && chosen == 0 && filter_.NarrowsAnything();
   return totals;
 }
 
@@ -83,13 +95,24 @@ std::vector<Notice> Replay::PageNotices() const {
   return notices;
 }
 
+std::vector<Notice> Replay::FilterNotices() const {
+  if (const std::optional<TimeRange> span = capture_.time_span(); span && !time_span()) {
+    return {{"no_match",
+             fmt::format("--time lies outside the capture, whose clock runs from {} to {} s",
+                         FormatSeconds(span->first_ns), FormatSeconds(span->last_ns))}};
+  }
+  std::vector<Notice> notices = UnsureFilterNotices(filter_, catalog_);
+  if (chose_nothing_) notices.push_back({"no_match", "no allocation passes the filters"});
+  return notices;
+}
+
 std::vector<Notice> Replay::notices() const {
   // Names first: asking them may read a member and find it damaged.
   const std::vector<Notice> of_names = names_.notices();
-  const std::vector<Notice> of_pages = PageNotices();
   std::vector<Notice> all = capture_.notices();
-  all.insert(all.end(), of_pages.begin(), of_pages.end());
-  all.insert(all.end(), of_names.begin(), of_names.end());
+  for (const std::vector<Notice>& more : {PageNotices(), FilterNotices(), of_names}) {
+    all.insert(all.end(), more.begin(), more.end());
+  }
   return all;
 }
 

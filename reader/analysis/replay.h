@@ -30,6 +30,7 @@ class Replay {
   std::optional<TimeRange> time_span() const;
   // Whether the capture has a schema in that role, that is, whether such events were recorded.
   bool Recorded(EventRole role) const;
+  bool Recorded(Allocator allocator) const;  // Its allocations.
 
   // Runs the events through the lifetime engine. Ids stay the same from one run to the next.
   LifetimeTotals Run(const std::vector<LifetimeObserver*>& observers, LifetimeOptions options = {});
@@ -41,6 +42,7 @@ class Replay {
   LifetimeTotals RunFiltered(const Filter& filter, const std::vector<LifetimeObserver*>& observers,
                              LifetimeOptions options);
   std::vector<Notice> PageNotices() const;
+  std::vector<Notice> FilterNotices() const;
 
   Capture& capture_;
   Names names_;
@@ -48,6 +50,7 @@ class Replay {
   Filter filter_;
   AllocatorFrames allocator_frames_;
   bool caches_inferred_ = false;
+  bool chose_nothing_ = false;              // In the last run.
   std::optional<LifetimeTotals> page_run_;  // Of the last run that followed pages.
 };
 

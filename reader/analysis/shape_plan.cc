@@ -1,18 +1,10 @@
 #include "kmem/reader/analysis/shape_plan.h"
 
-#include <fmt/core.h>
-
 #include "kmem/format/bytes.h"
 #include "kmem/format/intern_table.h"
 
 namespace kmem {
 namespace {
-
-// As slabinfo names the general caches. The cgroup, DMA and reclaimable copies count with them.
-std::string KmallocCacheName(uint64_t bytes) {
-  if (bytes >= 1024 && bytes % 1024 == 0) return fmt::format("kmalloc-{}k", bytes / 1024);
-  return fmt::format("kmalloc-{}", bytes);
-}
 
 ShapePlan::Action ActionOfRole(EventRole role, LifetimeOptions options) {
   using Action = ShapePlan::Action;

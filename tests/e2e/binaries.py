@@ -132,8 +132,8 @@ class MadeRecording:
         self.data.event(self.kmalloc, time, stack=stack, call_site=call_site,
                         ptr=0xffff888000000000 + 64 * time, bytes_req=size, bytes_alloc=size)
 
-    def touch(self, address):
-        self.data.memory_sample(self.now(), address, (1, 0, 0), 0)
+    def touch(self, address, **where):
+        self.data.memory_sample(self.now(), address, (1, 0, 0), 0, **where)
 
     def save(self, folder):
         (folder / "perf.data").write_bytes(self.data.file())

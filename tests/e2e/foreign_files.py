@@ -126,10 +126,11 @@ class PerfData:
                                      tid, tid, time, cpu, 0, 1, len(stack), *stack, len(raw))
                  + raw, misc=1)
 
-    def memory_sample(self, time, address, weights, data_src):
+    def memory_sample(self, time, address, weights, data_src, ip=0x401000, stack=()):
         weight = weights[0] | weights[1] << 32 | weights[2] << 48
-        self.add(9, self.target.pack("QQIIQQIIQQQQ", 100, 0x401000, 7, 7, time, address, 0, 0, 1,
-                                     0, weight, data_src), misc=2)
+        self.add(9, self.target.pack(f"QQIIQQIIQQ{len(stack)}QQQ", 100, ip, 7, 7, time, address,
+                                     0, 0, 1, len(stack), *stack, weight, data_src),
+                 misc=1 if ip >= self.target.kernel else 2)
 
     def string(self, text):
         data = padded(text.encode() + b"\0", 64)

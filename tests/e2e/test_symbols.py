@@ -10,6 +10,7 @@ import pytest
 
 from binaries import (NATIVE, TOOLCHAINS, TOUCHER, MadeRecording, Toolchain, build_id, frames_of,
                       source_line, stored_objects)
+from foreign_files import CONTEXT_KERNEL, CONTEXT_USER
 from made_capture import MadeCapture
 from support import (CORPUS, archive, needs_shared, notice_kinds, read_shared, report, report_json,
                      run, script_events, zstd)
@@ -222,6 +223,39 @@ def test_module_of_any_architecture_has_lines(tmp_path, tools):
         ("second", str(source), source_line(source, "the inlining"))]
 
 
+def test_sample_in_the_kernel_has_its_own_line_and_not_that_of_a_call(tmp_path):
+    module = build_module(Toolchain("x86_64-linux-gnu"), tmp_path / "root/my-mod.ko")
+    made = MadeRecording()
+    made.map_kernel("/my-mod.ko", made.MODULE, 0x4000, identity=build_id(module))
+    made.touch(0x1000, ip=made.MODULE, stack=[CONTEXT_KERNEL, made.MODULE])
+    [event] = script_events(made.save(tmp_path), "--symfs", tmp_path / "root", "--lines")
+    source = module.with_suffix(".c")
+    assert frames_of(event["source"]) == frames_of(event["stack"][0]["source"]) == [
+        ("first", str(source), source_line(source, "int first"))]
+
+
+def test_one_address_in_two_loads_of_a_module_has_the_line_of_each(tmp_path):
+    tools = Toolchain("x86_64-linux-gnu")
+    module = build_module(tools, tmp_path / "root/my-mod.ko")
+    text_size = int(re.search(r"\.text +(\d+)", tools.tool("size", "-A", module))[1])
+    made = MadeRecording()
+    for base in (made.MODULE, made.MODULE - text_size):
+        made.map_kernel("/my-mod.ko", base, 0x4000, identity=build_id(module))
+        made.allocate(made.MODULE + 5)
+    sites = call_sites(made.save(tmp_path), "--symfs", tmp_path / "root", "--lines")
+    assert {site: row["source"][-1]["function"] for site, row in sites.items()} == {
+        "first+0x5": "first", "second+0x5": "second"}
+
+
+def test_interrupted_user_instruction_is_no_return_address(tmp_path):
+    library = NATIVE.build(tmp_path / "root/libx.so", LIBRARY, "-shared", "-fPIC", "-nostdlib")
+    made = MadeRecording()
+    entry = made.load(library, "/libx.so") + NATIVE.symbols(library)["second"]
+    made.touch(0x1000, ip=made.KERNEL, stack=[CONTEXT_KERNEL, made.KERNEL, CONTEXT_USER, entry])
+    [row] = report_json("mem", "-g", made.save(tmp_path), "--symfs", tmp_path / "root")["rows"]
+    assert row["callers"][-1]["function"] == "second"
+
+
 @pytest.mark.parametrize("objects", [(), ("--objects", "symbols")])
 @pytest.mark.parametrize("suffix, pack", [("", bytes), (".gz", gzip.compress),
                                           (".xz", lzma.compress), (".zst", zstd)])
@@ -365,6 +399,13 @@ def test_debuginfod_is_asked_only_when_told(tmp_path, stripped):
         pytest.skip("libdebuginfod is not installed")
     assert re.search(r"fill_pages.*toucher\.c:\d+", asked.stdout)
     assert "DEBUGINFOD_URLS" in report("script", recording, "--debuginfod", status=1).stderr
+    assert "DEBUGINFOD_URLS" in report("diff", recording, recording, "--debuginfod",
+                                       status=1).stderr
+
+    made = MadeRecording()
+    made.touch(0x1000, ip=made.load(program, "/bin/prog") + NATIVE.symbols(debug)["fill_pages"])
+    [row] = report_json("mem", made.save(tmp_path), "--debuginfod", env=environment)["rows"]
+    assert row["sym"] == "fill_pages"
 
 
 def test_local_file_with_another_build_id_is_refused(tmp_path):

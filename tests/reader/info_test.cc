@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "kmem/format/text.h"
 #include "kmem/reader/analysis/views/capture_facts.h"
 #include "support/capture_builder.h"
 

@@ -24,10 +24,6 @@ Report UseReport(Report (*make)(Replay&, const Options&), const CaptureBuilder& 
   return make(replay, options);
 }
 
-UseLines UseRows(const Report& report, std::string_view path, const UseLines& keys) {
-  return RowsText(TableAt(report, path), keys);
-}
-
 CaptureBuilder SomeCaches() {
   CaptureBuilder b;
   b.Kmalloc("quick+0x1", 0x1000, 130, 192).Kfree(0x1000);
@@ -42,32 +38,32 @@ CaptureBuilder SomeCaches() {
 TEST(Caches, SumsEachCache) {
   const Report report = UseReport(MakeCachesReport, SomeCaches());
   EXPECT_EQ(
-      UseRows(report, "caches",
-              {"cache", "allocations", "bytes_allocated", "bytes_wasted", "objects_outstanding",
-               "short_lived", "inferred_frees"}),
+      RowsAt(report, "caches",
+             {"cache", "allocations", "bytes_allocated", "bytes_wasted", "objects_outstanding",
+              "short_lived", "inferred_frees"}),
       (UseLines{"kmalloc-512 1 512 112 1 0 0", "kmalloc-192 2 384 124 0 2 0",
                 "kmalloc-128 1 128 0 1 0 0", "node_cache 2 96 0 0 0 1", "null 1 40 0 1 0 0"}));
-  EXPECT_EQ(UseRows(report, "size_classes", {"object_bytes", "allocations"}),
+  EXPECT_EQ(RowsAt(report, "size_classes", {"object_bytes", "allocations"}),
             (UseLines{"128 1", "192 2", "512 1"}));
-  EXPECT_EQ(UseRows(report, "sizes", {"up_to_bytes", "allocations"}),
+  EXPECT_EQ(RowsAt(report, "sizes", {"up_to_bytes", "allocations"}),
             (UseLines{"64 3", "128 1", "256 2", "512 1"}));
-  EXPECT_EQ(UseRows(report, "churn", {"callsite", "short_lived", "bytes_short_lived"}),
+  EXPECT_EQ(RowsAt(report, "churn", {"callsite", "short_lived", "bytes_short_lived"}),
             UseLines{"quick+0x1 2 384"});
 }
 
 TEST(Caches, AnInferredFreeGivesNoLifetime) {
-  EXPECT_EQ(UseRows(UseReport(MakeCachesReport, SomeCaches()), "summary",
-                    {"lifetimes", "inferred_frees", "objects_outstanding"}),
+  EXPECT_EQ(RowsAt(UseReport(MakeCachesReport, SomeCaches()), "summary",
+                   {"lifetimes", "inferred_frees", "objects_outstanding"}),
             UseLines{"[0,2,0,0,1,0,0,0,0] 1 3"});
 }
 
 TEST(Caches, FindsRequestsJustAboveAClass) {
   const UseLines keys = {"callsite", "trim_bytes", "smaller_class_bytes", "bytes_saved"};
-  EXPECT_EQ(UseRows(UseReport(MakeCachesReport, SomeCaches()), "near_misses", keys),
+  EXPECT_EQ(RowsAt(UseReport(MakeCachesReport, SomeCaches()), "near_misses", keys),
             UseLines{"quick+0x1 2 128 128"});
-  EXPECT_EQ(UseRows(UseReport(MakeCachesReport, SomeCaches(), {.within_bytes = 144}), "near_misses",
-                    keys),
-            (UseLines{"roomy+0x1 144 256 256", "quick+0x1 2 128 128"}));
+  EXPECT_EQ(
+      RowsAt(UseReport(MakeCachesReport, SomeCaches(), {.within_bytes = 144}), "near_misses", keys),
+      (UseLines{"roomy+0x1 144 256 256", "quick+0x1 2 128 128"}));
 }
 
 TEST(Caches, ProposesNoClassThatTheKernelMayLack) {
@@ -84,14 +80,14 @@ TEST(Timeline, GivesLevelsThePeakAndItsHolders) {
   b.PageAlloc("ring+0x1", 8, 1);
   b.At(25'000).Kmalloc("late+0x1", 0x3000, 128, 128).Lose(1).PageFree(9, 0);
   const Report report = UseReport(MakeTimelineReport, b, {.points = 4});
-  EXPECT_EQ(UseRows(report, "points",
-                    {"last_ns", "slab_bytes_outstanding", "slab_bytes_peak", "slab_bytes_allocated",
-                     "slab_bytes_freed", "page_bytes_outstanding", "loss"}),
+  EXPECT_EQ(RowsAt(report, "points",
+                   {"last_ns", "slab_bytes_outstanding", "slab_bytes_peak", "slab_bytes_allocated",
+                    "slab_bytes_freed", "page_bytes_outstanding", "loss"}),
             (UseLines{"9999 64 576 576 512 8192 false", "19999 64 64 0 0 8192 false",
                       "29999 192 192 128 0 4096 true", "40000 192 192 0 0 4096 false"}));
-  EXPECT_EQ(UseRows(report, "slab.peak", {"bytes", "time_ns", "bytes_at_end", "trust"}),
+  EXPECT_EQ(RowsAt(report, "slab.peak", {"bytes", "time_ns", "bytes_at_end", "trust"}),
             UseLines{"576 2000 192 low"});
-  EXPECT_EQ(UseRows(report, "slab.holders", {"callsite", "bytes", "bytes_at_end"}),
+  EXPECT_EQ(RowsAt(report, "slab.holders", {"callsite", "bytes", "bytes_at_end"}),
             (UseLines{"spike+0x1 512 0", "base+0x1 64 64"}));
 }
 
@@ -115,7 +111,7 @@ TEST(Timeline, HoldersAreThoseOfACopyTakenAtEveryPeak) {
     UseLines expected;
     for (const auto& [site, count] : counts) expected.push_back(site + " " + std::to_string(count));
     UseLines found =
-        UseRows(UseReport(MakeTimelineReport, b), "slab.holders", {"callsite", "objects"});
+        RowsAt(UseReport(MakeTimelineReport, b), "slab.holders", {"callsite", "objects"});
     std::sort(found.begin(), found.end());
     EXPECT_EQ(found, expected) << "seed " << seed;
   }
@@ -133,28 +129,27 @@ TEST(Pagemap, NamesWhoPinsSparseBlocks) {
   b.PageAlloc("user+0x1", 1536, 0, 1);
   b.PageAlloc("gone+0x1", 2048, 0).PageFree(2048, 0);
   const Report report = UseReport(MakePagemapReport, b);
-  EXPECT_EQ(UseRows(report, "blocks",
-                    {"pfn", "unmovable_pages", "reclaimable_pages", "movable_pages", "pinned",
-                     "top_callsite"}),
+  EXPECT_EQ(RowsAt(report, "blocks",
+                   {"pfn", "unmovable_pages", "reclaimable_pages", "movable_pages", "pinned",
+                    "top_callsite"}),
             (UseLines{"0 1 0 256 true lone+0x1", "512 1 2 0 true inodes+0x1",
                       "1024 256 0 0 false dense+0x1", "1536 0 0 1 false user+0x1"}));
-  EXPECT_EQ(
-      UseRows(report, "pinners", {"callsite", "blocks", "blocks_alone", "bytes_pinned_alone"}),
-      (UseLines{"lone+0x1 2 1 2097152", "inodes+0x1 1 0 0"}));
-  EXPECT_EQ(UseRows(report, "summary", {"pinned_blocks", "pinning_pages"}), UseLines{"2 4"});
+  EXPECT_EQ(RowsAt(report, "pinners", {"callsite", "blocks", "blocks_alone", "bytes_pinned_alone"}),
+            (UseLines{"lone+0x1 2 1 2097152", "inodes+0x1 1 0 0"}));
+  EXPECT_EQ(RowsAt(report, "summary", {"pinned_blocks", "pinning_pages"}), UseLines{"2 4"});
 }
 
 TEST(Pagemap, FollowsALargeBlockThatIsFreedInPieces) {
   CaptureBuilder b;
   b.PageAlloc("huge+0x1", 2048, 11).PageFree(2048, 9).PageFree(3072, 8).PageFree(3072, 0);
-  EXPECT_EQ(UseRows(UseReport(MakePagemapReport, b), "blocks", {"pfn", "unmovable_pages"}),
+  EXPECT_EQ(RowsAt(UseReport(MakePagemapReport, b), "blocks", {"pfn", "unmovable_pages"}),
             (UseLines{"2560 512", "3072 256", "3584 512"}));
 }
 
 TEST(Pagemap, AFarPfnIsNoIndex) {
   CaptureBuilder b;
   b.PageAlloc("hotplug+0x1", uint64_t{1} << 50, 0);
-  EXPECT_EQ(UseRows(UseReport(MakePagemapReport, b), "blocks", {"pfn"}),
+  EXPECT_EQ(RowsAt(UseReport(MakePagemapReport, b), "blocks", {"pfn"}),
             UseLines{"1125899906842624"});
 }
 
@@ -167,12 +162,12 @@ TEST(Pagemap, FallbacksAndFailuresHaveTheirCallers) {
   b.PageAlloc("jumbo+0x1", CaptureBuilder::kFailedPfn, 9);
   b.Fallback(1024, 1, 1, 2, 0, false);
   const Report report = UseReport(MakePagemapReport, b);
-  EXPECT_EQ(UseRows(report, "fallbacks",
-                    {"callsite", "count", "fragmenting", "changed_ownership", "migratetype",
-                     "fallback_migratetype"}),
+  EXPECT_EQ(RowsAt(report, "fallbacks",
+                   {"callsite", "count", "fragmenting", "changed_ownership", "migratetype",
+                    "fallback_migratetype"}),
             (UseLines{"next+0x1 2 2 0 UNMOVABLE MOVABLE", "null 1 1 0 RECLAIMABLE UNMOVABLE",
                       "own+0x1 1 0 1 UNMOVABLE MOVABLE"}));
-  EXPECT_EQ(UseRows(report, "failures", {"callsite", "order", "count", "gfp"}),
+  EXPECT_EQ(RowsAt(report, "failures", {"callsite", "order", "count", "gfp"}),
             UseLines{"jumbo+0x1 9 1 GFP_KERNEL"});
 }
 
@@ -187,15 +182,15 @@ TEST(Pagemap, SaysWhenItAssumesTheBlockSize) {
 TEST(Pagemap, SumsBuddyinfoOverZones) {
   CaptureBuilder b;
   b.snapshots = {{.files = {{"buddyinfo", "Node 0, zone DMA 1 2\nNode 1, zone Normal 10 20 \n"}}}};
-  EXPECT_EQ(UseRows(UseReport(MakePagemapReport, b), "free_blocks", {"at_start", "at_end"}),
+  EXPECT_EQ(RowsAt(UseReport(MakePagemapReport, b), "free_blocks", {"at_start", "at_end"}),
             (UseLines{"11 null", "22 null"}));
 }
 
 TEST(MemoryUse, AnEmptyCaptureGivesNoRowsAndNoPercentages) {
   const CaptureBuilder b;
-  EXPECT_EQ(UseRows(UseReport(MakeCachesReport, b), "summary", {"allocations", "waste_percent"}),
+  EXPECT_EQ(RowsAt(UseReport(MakeCachesReport, b), "summary", {"allocations", "waste_percent"}),
             UseLines{"0 null"});
-  EXPECT_EQ(UseRows(UseReport(MakeTimelineReport, b), "slab.peak", {"bytes", "time_ns"}),
+  EXPECT_EQ(RowsAt(UseReport(MakeTimelineReport, b), "slab.peak", {"bytes", "time_ns"}),
             UseLines{"0 null"});
   EXPECT_TRUE(TableAt(UseReport(MakePagemapReport, b), "blocks").rows.empty());
 }
@@ -206,11 +201,11 @@ TEST(LiveUsage, RatesCoverOneFrameAndLevelsTheWholeRun) {
   const UseLines keys = {"allocations_per_second", "bytes_per_second", "bytes_outstanding",
                          "bytes_change", "bytes_wasted"};
   const Report first = usage.NextFrame(500'000'000, 0);
-  EXPECT_EQ(UseRows(first, "slab_total", keys), UseLines{"14 2320 680 680 236"});
-  EXPECT_EQ(UseRows(first, "slab", {"callsite"}),
+  EXPECT_EQ(RowsAt(first, "slab_total", keys), UseLines{"14 2320 680 680 236"});
+  EXPECT_EQ(RowsAt(first, "slab", {"callsite"}),
             (UseLines{"roomy+0x1", "small+0x1", "nameless+0x1", "quick+0x1", "node+0x1"}));
   const Report second = usage.NextFrame(1'000'000'000, 7);
-  EXPECT_EQ(UseRows(second, "slab_total", keys), UseLines{"0 0 680 0 236"});
+  EXPECT_EQ(RowsAt(second, "slab_total", keys), UseLines{"0 0 680 0 236"});
   EXPECT_EQ(NoticeKinds(second.notices), UseLines{"lost"});
 }
 
@@ -218,7 +213,7 @@ TEST(LiveUsage, SortsCachesByWaste) {
   LiveUsage usage({.by_cache = true, .sort = LiveUsageOptions::Sort::kWaste});
   SomeCaches().SendTo(usage);
   EXPECT_EQ(
-      UseRows(usage.NextFrame(1, 0), "slab", {"cache", "bytes_wasted"}),
+      RowsAt(usage.NextFrame(1, 0), "slab", {"cache", "bytes_wasted"}),
       (UseLines{"kmalloc-192 124", "kmalloc-512 112", "kmalloc-128 0", "node_cache 0", "null 0"}));
 }
 

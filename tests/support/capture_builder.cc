@@ -294,6 +294,11 @@ std::vector<std::string> RowsText(const Table& table, const std::vector<std::str
   return rows;
 }
 
+std::vector<std::string> RowsAt(const Report& report, std::string_view path,
+                                const std::vector<std::string>& keys) {
+  return RowsText(TableAt(report, path), keys);
+}
+
 std::vector<std::string> NoticeKinds(const std::vector<Notice>& notices) {
   std::vector<std::string> kinds;
   kinds.reserve(notices.size());

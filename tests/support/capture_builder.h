@@ -103,6 +103,9 @@ const Table& TableAt(const Report& report, std::string_view path);
 std::string CellText(const Table& table, size_t row, std::string_view key);
 // Each row as its cells for `keys`, joined by blanks: for comparing whole tables.
 std::vector<std::string> RowsText(const Table& table, const std::vector<std::string>& keys);
+// The same for the table with that path.
+std::vector<std::string> RowsAt(const Report& report, std::string_view path,
+                                const std::vector<std::string>& keys);
 std::vector<std::string> NoticeKinds(const std::vector<Notice>& notices);
 
 }  // namespace kmem

@@ -237,8 +237,4 @@ int32_t TracepointFormat::CommonPid(std::string_view payload) const {
   return static_cast<int32_t>(Load<uint32_t>(payload.data() + *pid_offset_, abi_.byte_order));
 }
 
-void AddNotice(std::vector<Notice>& notices, const Notice& notice) {
-  if (std::find(notices.begin(), notices.end(), notice) == notices.end()) notices.push_back(notice);
-}
-
 }  // namespace kmem

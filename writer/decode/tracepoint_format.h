@@ -94,7 +94,4 @@ class TracepointFormat {
   size_t fixed_bytes_ = 0;
 };
 
-// Appends `notice` unless an equal one is there.
-void AddNotice(std::vector<Notice>& notices, const Notice& notice);
-
 }  // namespace kmem

@@ -10,14 +10,6 @@
 namespace kmem {
 namespace {
 
-std::optional<std::pair<uint64_t, uint64_t>> MajorAndMinorOf(std::string_view release) {
-  const auto parts = Split(release.substr(0, release.find_first_not_of("0123456789.")), '.');
-  if (parts.size() < 2) return std::nullopt;
-  const std::optional<uint64_t> major = ParseDecimal(parts[0]);
-  const std::optional<uint64_t> minor = ParseDecimal(parts[1]);
-  return major && minor ? std::optional(std::pair(*major, *minor)) : std::nullopt;
-}
-
 bool NamesGfpFlag(const Schema& schema, std::string_view ending) {
   const std::optional<uint32_t> index = schema.FieldIndex("gfp_flags");
   if (!index || !schema.fields[*index].names) return false;

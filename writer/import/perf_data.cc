@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 #include <linux/perf_event.h>
 
-#include <algorithm>
 #include <ctime>
 #include <map>
+#include <set>
 
 #include "kmem/format/text.h"
 #include "kmem/writer/collector.h"
@@ -182,6 +182,13 @@ class PerfDataImporter {
                 "perf took only a sample of the kmem events, so totals are too low and outstanding "
                 "memory means nothing; record with -c 1");
     }
+    if (decoder.schema.name.starts_with("kmem:") && event.samples != 0 &&
+        !kmem_events_.insert(decoder.schema.name).second) {
+      job_.Note("repeated_tracepoint",
+                fmt::format("perf recorded {} more than once, so its events count as often, unless "
+                            "filters kept them apart; record with each event named once",
+                            decoder.schema.name));
+    }
     const bool is_dummy =
         event.attr.type == PERF_TYPE_SOFTWARE && event.attr.config == PERF_COUNT_SW_DUMMY;
     if (!is_dummy || event.samples != 0) schemas_.push_back(decoder.schema);
@@ -222,6 +229,7 @@ class PerfDataImporter {
   std::map<uint64_t, TracepointFormat> formats_;  // By the kernel's id.
   std::vector<SampleDecoder> decoders_;           // One for each event.
   std::vector<Schema> schemas_;
+  std::set<std::string> kmem_events_;  // Those that have samples.
   SampleMemo memo_;
   PerfSample sample_;
   EventParts parts_;

@@ -9,7 +9,7 @@
 #include <cerrno>
 #include <tuple>
 
-#include "kmem/writer/live/clock.h"
+#include "kmem/io/clock.h"
 
 namespace kmem {
 namespace {

@@ -5,8 +5,8 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <utility>
 
+#include "kmem/io/clock.h"
 #include "kmem/writer/decode/run_heap.h"
-#include "kmem/writer/live/clock.h"
 #include "kmem/writer/live/perf_probe.h"
 #include "kmem/writer/live/perf_session.h"
 #include "kmem/writer/live/proc_scan.h"

@@ -8,7 +8,7 @@
 #include <cerrno>
 
 #include "kmem/format/text.h"
-#include "kmem/writer/live/clock.h"
+#include "kmem/io/clock.h"
 #include "kmem/writer/live/perf_event.h"
 
 namespace kmem {

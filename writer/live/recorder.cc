@@ -8,11 +8,11 @@
 
 #include "kmem/format/text.h"
 #include "kmem/format/version.h"
+#include "kmem/io/clock.h"
 #include "kmem/symbolizer/elf/kallsyms_fit.h"
 #include "kmem/writer/decode/ring_page.h"
 #include "kmem/writer/decode/tracepoint_format.h"
 #include "kmem/writer/live/backlog.h"
-#include "kmem/writer/live/clock.h"
 #include "kmem/writer/live/drain_loop.h"
 #include "kmem/writer/live/recording_plan.h"
 #include "kmem/writer/live/target_facts.h"

@@ -96,9 +96,4 @@ std::optional<std::string> TraceInstance::AddKprobe(std::string_view definition)
   return fmt::format("{}:probe{}", name_, kprobes_++);
 }
 
-void RemoveAbandonedInstances(const Tracefs& top) {
-  const UniqueFd lock = LockInstances(top);
-  SweepInstances(top);
-}
-
 }  // namespace kmem

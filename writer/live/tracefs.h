@@ -78,7 +78,4 @@ class TraceInstance {
   int kprobes_ = 0;
 };
 
-// Removes the instances and kprobes of recorders that were killed. Live ones are left alone.
-void RemoveAbandonedInstances(const Tracefs& top);
-
 }  // namespace kmem

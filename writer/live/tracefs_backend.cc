@@ -7,8 +7,8 @@
 #include <cerrno>
 #include <deque>
 
+#include "kmem/io/clock.h"
 #include "kmem/writer/decode/ftrace_decoder.h"
-#include "kmem/writer/live/clock.h"
 #include "kmem/writer/live/trace_buffers.h"
 #include "kmem/writer/live/trace_stream.h"
 #include "kmem/writer/live/trace_tasks.h"

@@ -1,7 +1,5 @@
 #include "kmem/writer/objects/archiving_sink.h"
 
-#include <algorithm>
-
 #include "kmem/symbolizer/elf/image_mapping.h"
 #include "kmem/symbolizer/elf/kallsyms_fit.h"
 #include "kmem/writer/objects/held_files.h"
@@ -125,10 +123,7 @@ void ArchivingSink::Finish() {
   std::vector<Notice>& recorded = state_->facts.recording.notices;
   const size_t before = recorded.size();
   for (const Notice& notice : notices()) {
-    if (notice.kind != "object_assumed") continue;
-    if (std::find(recorded.begin(), recorded.end(), notice) == recorded.end()) {
-      recorded.push_back(notice);
-    }
+    if (notice.kind == "object_assumed") AddNotice(recorded, notice);
   }
   if (recorded.size() != before) next().SetFacts(state_->facts);
   next().Finish();

@@ -5,6 +5,7 @@
 
 #include "kmem/format/error.h"
 #include "kmem/format/text.h"
+#include "kmem/io/clock.h"
 #include "kmem/symbolizer/elf/binary_finder.h"
 #include "kmem/symbolizer/elf/object_id.h"
 
@@ -17,16 +18,6 @@ constexpr size_t kMaxKnownRoots = 8;
 constexpr uint64_t kHoldSeconds = 10;
 constexpr uint64_t kSmallFileBytes = 1 << 20;
 constexpr uint64_t kMaxCopiedBytes = 3 << 20;
-
-uint64_t TimespecNs(const timespec& time) {
-  return static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(time.tv_nsec);
-}
-
-uint64_t ClockNs(clockid_t clock) {
-  timespec now{};
-  clock_gettime(clock, &now);
-  return TimespecNs(now);
-}
 
 uint64_t HoldingClockSeconds() { return ClockNs(CLOCK_MONOTONIC) / 1'000'000'000; }
 

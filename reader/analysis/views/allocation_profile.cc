@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <boost/unordered/unordered_flat_map.hpp>
 
-#include "kmem/reader/analysis/views/allocator_summary.h"
+#include "kmem/reader/analysis/views/trust.h"
 
 namespace kmem {
 namespace {
@@ -111,19 +111,19 @@ std::vector<CallPath> AllocationProfile::Paths(GraphWeight weight) const {
   return paths;
 }
 
-std::vector<Notice> AllocationProfile::Notices(const Replay& replay) const {
+std::vector<Notice> AllocationProfile::Notices(Replay& replay, GraphWeight weight) const {
   const bool slab = allocator == Allocator::kSlab;
-  const char* name = slab ? "slab" : "page";
-  if (!AllocatorRecorded(replay, allocator)) {
-    return {{"not_recorded",
-             fmt::format("{0} allocations were not recorded; record with --{0}", name)}};
-  }
-  if (without_stack.hits == 0) return {};
-  return {{"no_stacks",
-           fmt::format("{} of {} {} allocations have no stack, and count under {}{}",
-                       without_stack.hits, total.hits, name,
-                       slab ? "their call site alone" : "[unknown]",
-                       without_stack.hits == total.hits ? "; record with -g to get stacks" : "")}};
+  std::vector<Notice> notices;
+  NoteUnrecorded(replay, {.slab = slab, .page = !slab}, notices);
+  if (weight == GraphWeight::kOutstanding) NoteUnseenFrees(replay, allocator, notices);
+  if (without_stack.hits == 0) return notices;
+  notices.push_back(
+      {"no_stacks",
+       fmt::format("{} of {} {} allocations have no stack, and count under {}{}",
+                   without_stack.hits, total.hits, slab ? "slab" : "page",
+                   slab ? "their call site alone" : "[unknown]",
+                   without_stack.hits == total.hits ? "; record with -g to get stacks" : "")});
+  return notices;
 }
 
 struct StackObserver::State {
@@ -181,8 +181,7 @@ AllocationProfile StackObserver::Profile(Allocator allocator, bool full_stacks,
 }
 
 Allocator DefaultAllocator(const Replay& replay) {
-  const bool pages_alone =
-      !AllocatorRecorded(replay, Allocator::kSlab) && AllocatorRecorded(replay, Allocator::kPage);
+  const bool pages_alone = !replay.Recorded(Allocator::kSlab) && replay.Recorded(Allocator::kPage);
   return pages_alone ? Allocator::kPage : Allocator::kSlab;
 }
 

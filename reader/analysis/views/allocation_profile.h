@@ -42,8 +42,8 @@ struct AllocationProfile {
 
   // They refer to `stacks`.
   std::vector<CallPath> Paths(GraphWeight weight) const;
-  // That allocations have no stack, or that none were recorded.
-  std::vector<Notice> Notices(const Replay& replay) const;
+  // That allocations have no stack, that none were recorded, or that `weight` is unreliable.
+  std::vector<Notice> Notices(Replay& replay, GraphWeight weight) const;
 };
 
 // Sums allocations by stack. It needs LifetimeOptions::stacks, and its memory depends only on the

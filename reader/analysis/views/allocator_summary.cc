@@ -27,17 +27,12 @@ std::string ExactAndRoundedBytes(uint64_t bytes) {
 
 }  // namespace
 
-bool AllocatorRecorded(const Replay& replay, Allocator allocator) {
-  if (allocator == Allocator::kPage) return replay.Recorded(EventRole::kPageAlloc);
-  return replay.Recorded(EventRole::kKmalloc) || replay.Recorded(EventRole::kCacheAlloc);
-}
-
 Table SlabSummaryRecord(Replay& replay, const LifetimeTotals& totals,
                         const std::vector<UsageRow>& callers) {
   const AllocatorTotals& slab = totals.slab;
   const Usage sum = SumOfUsage(callers);
   return RecordForPrograms("slab.summary",
-                           {{"recorded", AllocatorRecorded(replay, Allocator::kSlab)},
+                           {{"recorded", replay.Recorded(Allocator::kSlab)},
                             {"allocations", slab.allocations},
                             {"bytes_requested", slab.bytes_requested},
                             {"bytes_allocated", slab.bytes_allocated},
@@ -62,7 +57,7 @@ Table PageSummaryRecord(Replay& replay, const LifetimeTotals& totals) {
   const AllocatorTotals& page = totals.page;
   const Target& target = replay.capture().facts().target;
   return RecordForPrograms("page.summary",
-                           {{"recorded", AllocatorRecorded(replay, Allocator::kPage)},
+                           {{"recorded", replay.Recorded(Allocator::kPage)},
                             {"allocations", page.allocations},
                             {"bytes_allocated", PageBytesCell(target, page.bytes_allocated)},
                             {"bytes_freed", PageBytesCell(target, page.bytes_freed)},

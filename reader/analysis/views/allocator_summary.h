@@ -8,9 +8,6 @@
 // The totals of each allocator, as `stat` and the overview give them.
 namespace kmem {
 
-// Whether the capture was to hold that allocator's allocations.
-bool AllocatorRecorded(const Replay& replay, Allocator allocator);
-
 // For programs: the records "slab.summary" and "page.summary". `callers` are the slab rows of
 // CallerUsage for UsageScope::kAll.
 Table SlabSummaryRecord(Replay& replay, const LifetimeTotals& totals,

@@ -7,7 +7,8 @@ LifetimeOptions CombineNeeds(const LifetimeOptions& a, const LifetimeOptions& b)
           .page = a.page || b.page,
           .tasks = a.tasks || b.tasks,
           .stacks = a.stacks || b.stacks,
-          .every_event = a.every_event || b.every_event};
+          .every_event = a.every_event || b.every_event,
+          .unchosen_events = a.unchosen_events || b.unchosen_events};
 }
 
 Report RunAnalysis(Replay& replay, Analysis& analysis) {

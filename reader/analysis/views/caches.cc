@@ -1,7 +1,5 @@
 #include "kmem/reader/analysis/views/caches.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -11,6 +9,7 @@
 #include "kmem/format/text.h"
 #include "kmem/reader/analysis/views/grouping.h"
 #include "kmem/reader/analysis/views/proc_files.h"
+#include "kmem/reader/analysis/views/trust.h"
 
 namespace kmem {
 namespace {
@@ -140,10 +139,8 @@ class CachesAnalysis : public Analysis {
     }
     Report report{.tables = {Summary(all), Caches(), SizeClasses(), Sizes(all), Lifetimes(all),
                              Churn(), NearMisses()}};
-    if (!AllocationsRecorded(replay_, Allocator::kSlab)) {
-      report.notices.push_back(
-          {"not_recorded", "the capture has no slab events; record with --slab"});
-    }
+    NoteUnrecorded(replay_, needs(), report.notices);
+    NoteUnseenFrees(replay_, Allocator::kSlab, report.notices);
     return report;
   }
 

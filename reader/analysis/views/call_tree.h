@@ -62,7 +62,7 @@ uint64_t WeightAtPercent(uint64_t total, double percent);
 // A line for each node, for people. Only a fork indents, so that deep stacks stay narrow.
 std::vector<std::string> DrawCallTree(std::span<const TreeNode> tree, const FrameTable& frames);
 
-// A frame for programs: function, object, user and, under FrameDetail::kLine, source.
+// A frame for programs: function, object, user and, under FrameDetail::kLine, source_line.
 std::vector<Column> FrameColumns(const FrameTable& frames);
 // Appends a cell for each of those columns. All are null where `frame` is.
 void AppendFrameCells(const Frame* frame, const FrameTable& frames, std::vector<Value>& row);

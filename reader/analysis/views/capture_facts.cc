@@ -1,9 +1,9 @@
 #include "kmem/reader/analysis/views/capture_facts.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <map>
-
-#include <fmt/core.h>
 
 #include "kmem/format/text.h"
 #include "kmem/reader/analysis/views/columns.h"
@@ -26,11 +26,6 @@ bool LossIsExact(const Capture& capture) {
   const auto& losses = capture.history().losses();
   return std::all_of(losses.begin(), losses.end(),
                      [](const History::TimedLoss& timed) { return timed.loss.count.has_value(); });
-}
-
-bool NeedsNoShellQuotes(char c) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
-         std::string_view("%+,-./:=@_").find(c) != std::string_view::npos;
 }
 
 }  // namespace
@@ -108,24 +103,7 @@ std::optional<std::string> ScopeDescription(const Scope& scope) {
 }
 
 std::string LossDescription(const Capture& capture) {
-  const uint64_t lost = capture.lost_events();
-  if (LossIsExact(capture)) return std::to_string(lost);
-  return lost == 0 ? "an unknown number" : fmt::format("at least {}", lost);
-}
-
-std::string ShellWords(const std::vector<std::string>& words) {
-  std::string line;
-  for (const std::string& word : words) {
-    if (!line.empty()) line += ' ';
-    if (!word.empty() && std::all_of(word.begin(), word.end(), NeedsNoShellQuotes)) {
-      line += word;
-      continue;
-    }
-    line += '\'';
-    for (const char c : word) line += c == '\'' ? "'\\''" : std::string(1, c);
-    line += '\'';
-  }
-  return line;
+  return FormatLossCount(capture.lost_events(), LossIsExact(capture));
 }
 
 }  // namespace kmem

@@ -25,7 +25,4 @@ std::optional<std::string> ScopeDescription(const Scope& scope);
 // "12", or "at least 12" where a loss was of unknown size.
 std::string LossDescription(const Capture& capture);
 
-// As one would type them in a shell.
-std::string ShellWords(const std::vector<std::string>& words);
-
 }  // namespace kmem

@@ -73,14 +73,9 @@ class RecentFrees {
 
 // SLOB could not kfree an object of a cache, so the API forbade it until SLOB went, in 6.4.
 std::optional<bool> KfreeTakesCacheObjects(const Target& target) {
-  const std::string release = target.release.value_or("");
-  const std::vector<std::string_view> parts = Split(release, '.');
-  if (parts.size() < 2) return std::nullopt;
-  const std::optional<uint64_t> major = ParseDecimal(parts[0]);
-  const std::optional<uint64_t> minor =
-      ParseDecimal(parts[1].substr(0, parts[1].find_first_not_of("0123456789")));
-  if (!major || !minor) return std::nullopt;
-  return *major > 6 || (*major == 6 && *minor >= 4);
+  const auto version = MajorAndMinorOf(target.release.value_or(""));
+  if (!version) return std::nullopt;
+  return *version >= std::pair<uint64_t, uint64_t>(6, 4);
 }
 
 struct Verdict {
@@ -329,7 +324,9 @@ class Checker : public LifetimeObserver {
 
 CheckResult MakeCheckReport(Replay& replay, const CheckOptions& options) {
   Checker checker(replay, options);
-  return checker.Finish(replay.Run({&checker}));
+  CheckResult result = checker.Finish(replay.Run({&checker}));
+  NoteUnrecorded(replay, {}, result.report.notices);
+  return result;
 }
 
 }  // namespace kmem

@@ -19,17 +19,10 @@ class CodePathObserver : public LifetimeObserver {
   }
 
   void OnEvent(const Batch& batch, const Event& event) override {
-    constexpr uint64_t kKernelMode = 1;
     const Schema* schema = replay_.capture().schemas().Find(batch.shapes[event.shape].schema);
     if (schema == nullptr || schema->is_tracepoint) return;
-    const std::optional<uint32_t> ip = schema->FieldIndex("ip");
-    const std::optional<uint32_t> mode = schema->FieldIndex("cpumode");
-    if (!ip) return;
-    const MemSample sample{.time_ns = event.time_ns,
-                           .task = batch.tasks[event.task],
-                           .ip = batch.Value(event, *schema, *ip),
-                           .in_kernel = mode && batch.Value(event, *schema, *mode) == kKernelMode};
-    ++samples_[SampleStack(sample, batch, event, replay_.catalog())];
+    const MemSample sample = ReadSample(batch, event, *schema);
+    if (sample.ip) ++samples_[SampleStack(sample, batch, event, replay_.catalog())];
   }
 
   std::vector<CodePath> Paths() const {

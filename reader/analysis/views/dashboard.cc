@@ -29,11 +29,7 @@ FlameGraph MakeFlameGraph(const AllocationProfile& profile, GraphWeight weight,
 }
 
 void AddDashboardNotices(const std::vector<Notice>& more, Dashboard& dashboard) {
-  std::vector<Notice>& notices = dashboard.notices;
-  for (const Notice& notice : more) {
-    if (std::find(notices.begin(), notices.end(), notice) == notices.end())
-      notices.push_back(notice);
-  }
+  for (const Notice& notice : more) AddNotice(dashboard.notices, notice);
 }
 
 void AddFlameGraphs(const AllocationProfile& profile, Replay& replay, const FrameTable& frames,
@@ -44,7 +40,7 @@ void AddFlameGraphs(const AllocationProfile& profile, Replay& replay, const Fram
     if (!HasGraphWeight(replay, profile.allocator, weight)) continue;
     dashboard.flames.push_back(MakeFlameGraph(profile, weight, frames));
   }
-  AddDashboardNotices(profile.Notices(replay), dashboard);
+  AddDashboardNotices(profile.Notices(replay, GraphWeight::kOutstanding), dashboard);
 }
 
 Report DashboardCallers(Replay& replay, const LifetimeTotals& totals) {

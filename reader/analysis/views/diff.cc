@@ -164,8 +164,8 @@ class Differ {
   }
 
   bool Comparable(Allocator allocator) {
-    const std::array<bool, 2> has = {AllocationsRecorded(*replays_[0], allocator),
-                                     AllocationsRecorded(*replays_[1], allocator)};
+    const std::array<bool, 2> has = {replays_[0]->Recorded(allocator),
+                                     replays_[1]->Recorded(allocator)};
     if (!has[0] && !has[1]) return false;
     for (size_t side = 0; side < 2; ++side) {
       Replay& replay = *replays_[side];
@@ -287,7 +287,8 @@ class Differ {
     if (options_.metric != DiffOptions::Metric::kOutstanding) return;
     for (Replay* replay : replays_) {
       if (const Doubts doubts = RecordingDoubts(*replay, allocator); doubts.grave()) {
-        Tell(*replay, "unreliable", UnreliableText(allocator, doubts));
+        const Notice notice = UnreliableNotice(allocator, doubts);
+        Tell(*replay, notice.kind, notice.message);
       }
     }
   }

@@ -119,11 +119,6 @@ const char* AllocatorKey(Allocator allocator) {
   return allocator == Allocator::kSlab ? "slab" : "page";
 }
 
-bool AllocationsRecorded(const Replay& replay, Allocator allocator) {
-  if (allocator == Allocator::kPage) return replay.Recorded(EventRole::kPageAlloc);
-  return replay.Recorded(EventRole::kKmalloc) || replay.Recorded(EventRole::kCacheAlloc);
-}
-
 Value BytesCell(const Target& target, Allocator allocator, uint64_t bytes) {
   return allocator == Allocator::kPage ? PageBytesCell(target, bytes) : Value(bytes);
 }

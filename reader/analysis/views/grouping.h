@@ -39,8 +39,7 @@ void AddGroupCells(std::vector<Value>& row, const Catalog& catalog, GroupBy by, 
 Table StacksTable(const Catalog& catalog, const std::vector<StackId>& stacks, std::string title);
 
 const char* AllocatorKey(Allocator allocator);  // "slab" or "page"
-// Whether the capture has that allocator's allocation events.
-bool AllocationsRecorded(const Replay& replay, Allocator allocator);
+
 // Null for the pages of a capture that does not know its page size.
 Value BytesCell(const Target& target, Allocator allocator, uint64_t bytes);
 

@@ -91,6 +91,7 @@ class LeaksAnalysis : public SurvivorCensus {
     if (options_.slab) {
       report.tables.push_back(growth.SlabinfoTable(sides.front().by_cache, kLeakSnapshotRows));
     }
+    NoteUnrecorded(replay_, needs(), report.notices);
     growth.AddUntraced(report, kLeakSnapshotRows);
     return report;
   }
@@ -102,7 +103,7 @@ class LeaksAnalysis : public SurvivorCensus {
 
   LeakSide Gather(Allocator allocator) const {
     LeakSide side{.allocator = allocator,
-                  .recorded = AllocationsRecorded(replay_, allocator),
+                  .recorded = replay_.Recorded(allocator),
                   .doubts = RecordingDoubts(replay_, allocator)};
     side.by_rule.resize(options_.suppressions.size());
     for (const auto& [origin, survivors] : census(allocator).too_young) {
@@ -347,7 +348,7 @@ class LeaksAnalysis : public SurvivorCensus {
 
   void NoteLimits(const LeakSide& side, std::vector<Notice>& notices) const {
     if (side.recorded && side.doubts.grave()) {
-      notices.push_back({"unreliable", UnreliableText(side.allocator, side.doubts)});
+      notices.push_back(UnreliableNotice(side.allocator, side.doubts));
     }
     const auto& listed = census(side.allocator).old_enough;
     const bool stackless = std::all_of(listed.begin(), listed.end(), [](const auto& entry) {

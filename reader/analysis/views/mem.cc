@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <map>
 
-#include "kmem/reader/analysis/views/allocator_summary.h"
 #include "kmem/reader/analysis/views/call_tree.h"
 #include "kmem/reader/analysis/views/mem_keys.h"
 
@@ -34,7 +33,7 @@ std::vector<const MemKey*> ChooseMemKeys(const Replay& replay, std::vector<std::
   if (names.empty()) {
     names = {"local_weight", "mem",   "sym", "dso",   "symbol_daddr",
              "dso_daddr",    "snoop", "tlb", "locked"};
-    if (AllocatorRecorded(replay, Allocator::kSlab)) {
+    if (replay.Recorded(Allocator::kSlab)) {
       names.emplace_back("alloc_site");
     }
   }
@@ -83,27 +82,19 @@ class MemAnalysis : public LifetimeObserver {
 
   void OnEvent(const Batch& batch, const Event& event) override {
     const Schema* schema = replay_.capture().schemas().Find(batch.shapes[event.shape].schema);
-    if (schema == nullptr || schema->is_tracepoint || !Chosen(batch, event)) return;
-    const std::optional<MemSample> sample = ReadMemSample(batch, event, *schema);
-    if (!sample) {
+    if (schema == nullptr || schema->is_tracepoint) return;
+    if (!options_.samples.AcceptsEvent(batch, event, replay_.catalog())) return;
+    const MemSample sample = ReadSample(batch, event, *schema);
+    if (!schema->IntegerFieldIndex("addr")) {
       ++without_address_;
-    } else if (HasChosenType(sample->source)) {
-      Count(*sample, batch, event);
-    } else if (!sample->source.is_load() && !sample->source.is_store()) {
+    } else if (HasChosenType(sample.source)) {
+      Count(sample, batch, event);
+    } else if (!sample.source.is_load() && !sample.source.is_store()) {
       ++without_type_;
     }
   }
 
  private:
-  bool Chosen(const Batch& batch, const Event& event) {
-    const Filter& filter = options_.samples;
-    Catalog& catalog = replay_.catalog();
-    return filter.time.Contains(event.time_ns) && filter.AcceptsCpu(event.cpu) &&
-           ((filter.pids.empty() && filter.comms.empty()) ||
-            filter.AcceptsTask(
-                catalog.task(catalog.TaskAt(batch.tasks[event.task], event.time_ns))));
-  }
-
   bool HasChosenType(const DataSource& source) const {
     return (!options_.loads && !options_.stores) || (options_.loads && source.is_load()) ||
            (options_.stores && source.is_store());

@@ -1,21 +1,20 @@
 #include "kmem/reader/analysis/views/mem_samples.h"
 
+#include <utility>
+
 namespace kmem {
 
-std::optional<MemSample> ReadMemSample(const Batch& batch, const Event& event,
-                                       const Schema& schema) {
+MemSample ReadSample(const Batch& batch, const Event& event, const Schema& schema) {
   constexpr uint64_t kKernelCpuMode = 1;
   const auto field = [&](std::string_view name) -> std::optional<uint64_t> {
-    const std::optional<uint32_t> index = schema.FieldIndex(name);
-    if (!index || !schema.fields[*index].is_integer()) return std::nullopt;
+    const std::optional<uint32_t> index = schema.IntegerFieldIndex(name);
+    if (!index) return std::nullopt;
     return batch.Value(event, schema, *index);
   };
-  const std::optional<uint64_t> address = schema.is_tracepoint ? std::nullopt : field("addr");
-  if (!address) return std::nullopt;
   return MemSample{.schema = &schema,
                    .time_ns = event.time_ns,
                    .task = batch.tasks[event.task],
-                   .address = *address,
+                   .address = field("addr").value_or(0),
                    .weight = field("weight").value_or(0),
                    .source = DataSource(field("data_src").value_or(0)),
                    .ip = field("ip"),
@@ -47,8 +46,11 @@ StackId SampleStack(const MemSample& sample, const Batch& batch, const Event& ev
   for (const uint64_t address : kernel) {
     sites.push_back(catalog.KernelSite(address, sample.time_ns, kReturn));
   }
+  // Where the kernel was entered is no return address: it may be a function's first instruction.
+  Names::Use use = sample.ip && !sample.in_kernel ? kReturn : Names::Use::kExact;
   for (const uint64_t address : user) {
-    sites.push_back(catalog.UserSite(sample.task.pid, address, sample.time_ns, kReturn));
+    sites.push_back(
+        catalog.UserSite(sample.task.pid, address, sample.time_ns, std::exchange(use, kReturn)));
   }
   return catalog.InternStack(sites);
 }

@@ -23,9 +23,8 @@ struct MemSample {
   bool in_kernel = false;  // The instruction, whatever the data.
 };
 
-// Empty unless the event is a sample with a data address.
-std::optional<MemSample> ReadMemSample(const Batch& batch, const Event& event,
-                                       const Schema& schema);
+// For an event that is no tracepoint.
+MemSample ReadSample(const Batch& batch, const Event& event, const Schema& schema);
 
 // The sample's instruction; site 0 if it was not recorded.
 SiteId SampleSite(const MemSample& sample, Catalog& catalog);

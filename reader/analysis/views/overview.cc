@@ -1,16 +1,17 @@
 #include "kmem/reader/analysis/views/overview.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <map>
-
-#include <fmt/core.h>
 
 #include "kmem/format/text.h"
 #include "kmem/reader/analysis/views/allocator_summary.h"
 #include "kmem/reader/analysis/views/capture_facts.h"
 #include "kmem/reader/analysis/views/columns.h"
 #include "kmem/reader/analysis/views/page_orders.h"
+#include "kmem/reader/analysis/views/trust.h"
 #include "kmem/reader/analysis/views/usage.h"
 
 namespace kmem {
@@ -61,10 +62,10 @@ Table OverviewHeading(Replay& replay, const LifetimeTotals& totals) {
                  fmt::format("{}{}, {} lost", capture.Totals().total(),
                              replay.filter().NarrowsAnything() ? " before filters" : "",
                              capture.has_loss() ? LossDescription(capture) : "none"));
-  if (AllocatorRecorded(replay, Allocator::kSlab)) {
+  if (replay.Recorded(Allocator::kSlab)) {
     table.AddField({"", "Slab"}, AllocatorInOneLine(totals.slab, true));
   }
-  if (AllocatorRecorded(replay, Allocator::kPage)) {
+  if (replay.Recorded(Allocator::kPage)) {
     table.AddField({"", "Pages"},
                    AllocatorInOneLine(totals.page, facts.target.page_size.has_value()));
   }
@@ -179,11 +180,12 @@ Report MakeOverviewReport(Replay& replay, const LifetimeTotals& totals) {
                    MostOutstanding(totals, Allocator::kPage, replay),
                    PageOrderRows(pages, catalog, target)};
   if (!pages.empty()) report.tables.push_back(PageOrderMatrix(pages, catalog, target));
-  if (!AllocatorRecorded(replay, Allocator::kSlab) &&
-      !AllocatorRecorded(replay, Allocator::kPage)) {
+  if (!replay.Recorded(Allocator::kSlab) && !replay.Recorded(Allocator::kPage)) {
     report.tables.push_back(OverviewEventCounts(replay.capture()));
   }
   report.tables.push_back(ViewsToRunNext(replay, totals));
+  NoteUnseenFrees(replay, Allocator::kSlab, report.notices);
+  NoteUnseenFrees(replay, Allocator::kPage, report.notices);
   return report;
 }
 

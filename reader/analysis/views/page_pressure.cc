@@ -26,18 +26,15 @@ std::vector<std::pair<Key, Sum>> MostFrequentFirst(const std::map<Key, Sum>& sum
 PagePressure::PagePressure(Replay& replay, uint32_t pageblock_order)
     : replay_(replay), pageblock_order_(pageblock_order) {
   for (const Schema& schema : replay.capture().schemas().all()) {
-    const auto integer = [&schema](std::string_view name) {
-      const std::optional<uint32_t> index = schema.FieldIndex(name);
-      return index && schema.fields[*index].is_integer() ? index : std::nullopt;
-    };
     const EventRole role = KmemFields(schema).role;
     if (fields_.size() <= schema.id) fields_.resize(schema.id + 1);
-    fields_[schema.id] = {role,
-                          integer(role == EventRole::kPageFallback ? "alloc_order" : "order"),
-                          integer("alloc_migratetype"),
-                          integer("fallback_order"),
-                          integer("fallback_migratetype"),
-                          integer("change_ownership")};
+    fields_[schema.id] = {
+        role,
+        schema.IntegerFieldIndex(role == EventRole::kPageFallback ? "alloc_order" : "order"),
+        schema.IntegerFieldIndex("alloc_migratetype"),
+        schema.IntegerFieldIndex("fallback_order"),
+        schema.IntegerFieldIndex("fallback_migratetype"),
+        schema.IntegerFieldIndex("change_ownership")};
   }
 }
 

@@ -107,10 +107,10 @@ class PagemapObserver : public PagemapAnalysis {
     Report report{.tables = {Summary(map, totals), Drawing(map), Blocks(map), Pinners(map),
                              pressure_.FallbacksTable(options_.text_rows),
                              pressure_.FailuresTable(options_.text_rows), FreeBlocks()}};
-    if (!AllocationsRecorded(replay_, Allocator::kPage)) {
-      report.notices.push_back(
-          {"not_recorded", "the capture has no page events; record with --page"});
-    } else if (totals.pages_by_pointer) {
+    NoteUnrecorded(replay_, needs(), report.notices);
+    if (!replay_.Recorded(Allocator::kPage)) return report;
+    NoteUnseenFrees(replay_, Allocator::kPage, report.notices);
+    if (totals.pages_by_pointer) {
       report.notices.push_back({"no_pfns",
                                 "the capture has neither pfns nor a page layout, so there is no "
                                 "map; give --page-layout or --page-layout-from"});
@@ -206,9 +206,10 @@ class PagemapObserver : public PagemapAnalysis {
     const auto mapped = [&](const Value& value) {
       return totals.pages_by_pointer ? Value() : value;
     };
-    const auto traced = [&](uint64_t count) {
-      return replay_.Recorded(EventRole::kPageFallback) ? Value(count) : Value();
-    };
+    // A fallback's event has no GFP flags to be chosen by.
+    const bool knows_fallbacks =
+        replay_.Recorded(EventRole::kPageFallback) && replay_.filter().gfp_flags.empty();
+    const auto traced = [&](uint64_t count) { return knows_fallbacks ? Value(count) : Value(); };
     const Doubts doubts = RecordingDoubts(replay_, Allocator::kPage);
 
     Table table{.path = "summary", .title = "Outstanding pages", .form = Table::Form::kRecord};

@@ -1,9 +1,9 @@
 #include "kmem/reader/analysis/views/pfn.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
-
-#include <fmt/core.h>
 
 #include "kmem/format/text.h"
 #include "kmem/reader/analysis/views/columns.h"
@@ -97,9 +97,10 @@ std::optional<uint64_t> OrderOfBlock(const Batch& batch, const Event& event, con
                                      const KmemFields& fields) {
   if (fields.role == EventRole::kPageFreeBatched) return 0;
   // A fallback takes a free block of this order from another migrate type.
-  const std::optional<uint32_t> index =
-      fields.role == EventRole::kPageFallback ? schema.FieldIndex("fallback_order") : fields.order;
-  if (!index || !schema.fields[*index].is_integer()) return std::nullopt;
+  const std::optional<uint32_t> index = fields.role == EventRole::kPageFallback
+                                            ? schema.IntegerFieldIndex("fallback_order")
+                                            : fields.order;
+  if (!index) return std::nullopt;
   return batch.Value(event, schema, *index);
 }
 

@@ -1,8 +1,7 @@
 #include "kmem/reader/analysis/views/proc_files.h"
 
-#include <fmt/core.h>
-
 #include "kmem/format/text.h"
+#include "kmem/reader/analysis/kmem_event.h"
 
 namespace kmem {
 namespace {
@@ -37,9 +36,7 @@ std::optional<uint64_t> KmallocClassOf(std::string_view cache) {
 
 std::string ComparableCacheName(std::string_view cache) {
   const std::optional<uint64_t> size = KmallocClassOf(cache);
-  if (!size) return std::string(cache);
-  return *size % 1024 == 0 ? fmt::format("kmalloc-{}k", *size / 1024)
-                           : fmt::format("kmalloc-{}", *size);
+  return size ? KmallocCacheName(*size) : std::string(cache);
 }
 
 ProcUsageByName ParseSlabinfo(std::string_view text) {

@@ -6,6 +6,7 @@
 
 #include "kmem/format/kernel_symbols.h"
 #include "kmem/format/text.h"
+#include "kmem/reader/analysis/views/mem_samples.h"
 
 namespace kmem {
 namespace {
@@ -49,25 +50,13 @@ class ChosenLifetimeEvents : public LifetimeObserver {
   const Event* event_ = nullptr;
 };
 
-bool FilterAcceptsEvent(Replay& replay, const Task& task, const Event& event) {
-  const Filter& filter = replay.filter();
-  if (!filter.time.Contains(event.time_ns) || !filter.AcceptsCpu(event.cpu)) return false;
-  if (filter.pids.empty() && filter.comms.empty()) return true;
-  Catalog& catalog = replay.catalog();
-  return filter.AcceptsTask(catalog.task(catalog.TaskAt(task, event.time_ns)));
-}
-
 // Tracepoints that the engine has no use for still name pages, call sites and flags the same way.
 void FindFamiliarFields(const Schema& schema, KmemFields& fields) {
-  const auto integer = [&schema](std::string_view name) {
-    const std::optional<uint32_t> index = schema.FieldIndex(name);
-    return index && schema.fields[*index].is_integer() ? index : std::nullopt;
-  };
-  fields.call_site = integer("call_site");
-  fields.gfp_flags = integer("gfp_flags");
-  fields.order = integer("order");
-  fields.pfn = integer("pfn");
-  fields.page = integer("page");
+  fields.call_site = schema.IntegerFieldIndex("call_site");
+  fields.gfp_flags = schema.IntegerFieldIndex("gfp_flags");
+  fields.order = schema.IntegerFieldIndex("order");
+  fields.pfn = schema.IntegerFieldIndex("pfn");
+  fields.page = schema.IntegerFieldIndex("page");
   if (fields.page && !schema.fields[*fields.page].is_pointer) fields.page.reset();
 }
 
@@ -94,7 +83,8 @@ void ForEachChosenEvent(Replay& replay, const EventChoice& choice, const EventVi
   const auto pass = [&](const Batch& batch, const Event& event) {
     const Task& task = batch.tasks[event.task];
     if ((task.other && !choice.other_tasks) || !wanted.at(batch.shapes[event.shape].schema)) return;
-    if (FilterAcceptsEvent(replay, task, event) && !visit(batch, event)) throw EnoughEvents();
+    if (!replay.filter().AcceptsEvent(batch, event, replay.catalog())) return;
+    if (!visit(batch, event)) throw EnoughEvents();
   };
   try {
     if (replay.filter().NarrowsOrigins()) {
@@ -138,6 +128,12 @@ std::span<const EventPlace> EventExplainer::StackOf(const Batch& batch, const Ev
   Catalog& catalog = replay_.catalog();
   stack_.clear();
   for (const SiteId id : catalog.stack(catalog.StackOf(batch, event))) stack_.push_back({id});
+  // A sample's chain starts at the instruction that was running, and a tracepoint's after a call.
+  if (!stack_.empty() && !SchemaOf(batch, event).is_tracepoint) {
+    if (const Site& first = catalog.site(stack_.front().id); !first.user && first.address) {
+      stack_.front().id = catalog.KernelSite(*first.address, event.time_ns, Names::Use::kSample);
+    }
+  }
   const std::span<const uint64_t> user = batch.Stack(event.user_stack);
   const std::span<EventPlace> places = std::span(stack_).last(user.size());
   for (size_t i = 0; i < user.size(); ++i) places[i].user_address = user[i];
@@ -152,19 +148,13 @@ EventPlace EventExplainer::SiteOf(const Batch& batch, const Event& event) {
     const auto stack = batch.Stack(batch.shapes[event.shape].kernel_stack);
     return {replay_.allocator_frames().FindCaller(stack, event.time_ns, catalog).site};
   }
-  const auto integer = [&](std::optional<uint32_t> index) -> uint64_t {
-    return index && schema.fields[*index].is_integer() ? batch.Value(event, schema, *index) : 0;
-  };
   if (schema.is_tracepoint) {
-    return {catalog.KernelSite(integer(fields.call_site), event.time_ns, Names::Use::kExact)};
+    const uint64_t address = fields.call_site ? batch.Value(event, schema, *fields.call_site) : 0;
+    return {catalog.KernelSite(address, event.time_ns, Names::Use::kExact)};
   }
-
-  constexpr uint64_t kKernelMode = 1;
-  const uint64_t ip = integer(schema.FieldIndex("ip"));
-  if (ip == 0 || integer(schema.FieldIndex("cpumode")) == kKernelMode) {
-    return {catalog.KernelSite(ip, event.time_ns, Names::Use::kExact)};
-  }
-  return {catalog.UserSite(batch.tasks[event.task].pid, ip, event.time_ns, Names::Use::kExact), ip};
+  const MemSample sample = ReadSample(batch, event, schema);
+  if (sample.ip.value_or(0) == 0) return {};
+  return {SampleSite(sample, catalog), sample.in_kernel ? std::nullopt : sample.ip};
 }
 
 EventDetails EventExplainer::Explain(const Batch& batch, const Event& event) {

@@ -61,17 +61,19 @@ struct SourceLines::State {
 
   Names& names;
   std::map<const ElfFile*, std::unique_ptr<LineTable>> tables;
-  std::map<std::tuple<uint64_t, bool, std::string_view, std::string_view>, std::vector<SourceFrame>>
-      known;
+  // The symbol and offset tell apart what lay at one address in two loads of a module.
+  using Place = std::tuple<uint64_t, std::optional<uint64_t>, bool, std::string_view,
+                           std::string_view, std::string_view>;
+  std::map<Place, std::vector<SourceFrame>> known;
 };
 
 SourceLines::SourceLines(Names& names) : state_(new State{names}) {}
 SourceLines::~SourceLines() = default;
 
 const std::vector<SourceFrame>& SourceLines::Frames(const Location& location) {
-  const auto [entry, is_new] =
-      state_->known.try_emplace({location.object_address.value_or(location.address),
-                                 FollowsCall(location), location.object, location.object_id});
+  const auto [entry, is_new] = state_->known.try_emplace(
+      {location.object_address.value_or(location.address), location.offset, FollowsCall(location),
+       location.symbol, location.object, location.object_id});
   if (is_new) entry->second = state_->Look(location);
   return entry->second;
 }

@@ -1,13 +1,14 @@
 #include "kmem/reader/analysis/views/stat.h"
 
-#include <array>
-
 #include <fmt/core.h>
+
+#include <array>
 
 #include "kmem/reader/analysis/views/allocator_summary.h"
 #include "kmem/reader/analysis/views/columns.h"
 #include "kmem/reader/analysis/views/page_orders.h"
 #include "kmem/reader/analysis/views/source_lines.h"
+#include "kmem/reader/analysis/views/trust.h"
 
 namespace kmem {
 namespace {
@@ -59,22 +60,26 @@ class StatBuilder {
         (options_.page && options_.page->addresses)) {
       observers.push_back(&addresses_);
     }
-    return Build(replay_.Run(
-        observers, {.slab = options_.slab.has_value(), .page = options_.page.has_value()}));
+    return Build(replay_.Run(observers, needs()));
   }
 
   Report Build(const LifetimeTotals& totals) {
     totals_ = totals;
     if (options_.slab) AddSlabTables(*options_.slab);
     if (options_.page) AddPageTables(*options_.page);
-    NoteWhatWasNotRecorded();
+    NoteUnrecorded(replay_, needs(), report_.notices);
     return std::move(report_);
   }
 
  private:
+  LifetimeOptions needs() const {
+    return {.slab = options_.slab.has_value(), .page = options_.page.has_value()};
+  }
+
   void AddSlabTables(const StatAllocatorOptions& tables) {
     constexpr Allocator kSlab = Allocator::kSlab;
     const std::vector<UsageRow> all = CallerUsage(totals_, catalog_, kSlab, UsageScope::kAll);
+    NoteUnseenFrees(replay_, kSlab, report_.notices);
     Add(kSlab, SlabSummaryRecord(replay_, totals_, all));
     if (tables.callers) {
       Add(kSlab, SlabTable(CallerUsage(totals_, catalog_, kSlab, scope_), *tables.callers, false));
@@ -86,6 +91,7 @@ class StatBuilder {
   void AddPageTables(const StatAllocatorOptions& tables) {
     constexpr Allocator kPage = Allocator::kPage;
     const std::vector<UsageRow> callers = CallerUsage(totals_, catalog_, kPage, scope_);
+    NoteUnseenFrees(replay_, kPage, report_.notices);
     Add(kPage, PageSummaryRecord(replay_, totals_));
     if (tables.callers) Add(kPage, PageTable(callers, *tables.callers, false));
     if (tables.addresses) Add(kPage, PageTable(addresses_.Rows(kPage), *tables.addresses, true));
@@ -99,19 +105,8 @@ class StatBuilder {
 
   // Programs get the same keys from every capture, but people are spared tables of zeros.
   void Add(Allocator allocator, Table table) {
-    if (!AllocatorRecorded(replay_, allocator)) table.title.clear();
+    if (!replay_.Recorded(allocator)) table.title.clear();
     report_.tables.push_back(std::move(table));
-  }
-
-  void NoteWhatWasNotRecorded() {
-    if (options_.slab && AllocatorRecorded(replay_, Allocator::kSlab)) return;
-    if (options_.page && AllocatorRecorded(replay_, Allocator::kPage)) return;
-    const std::string name = options_.slab ? "slab" : "page";
-    const bool both = options_.slab && options_.page;
-    report_.notices.push_back(
-        {"not_recorded", fmt::format("the capture holds no {} allocations; record them with "
-                                     "`kmem-archive record --{}`",
-                                     both ? "slab or page" : name, both ? "slab --page" : name)});
   }
 
   std::string Title(const std::string& title) const {

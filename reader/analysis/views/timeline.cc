@@ -171,7 +171,9 @@ class TimelineObserver : public TimelineAnalysis {
     for (const Allocator allocator : shown) {
       report.tables.push_back(Peak(allocator));
       AddHolders(allocator, report);
+      NoteUnseenFrees(replay_, allocator, report.notices);
     }
+    NoteUnrecorded(replay_, needs(), report.notices);
     return report;
   }
 
@@ -201,11 +203,12 @@ class TimelineObserver : public TimelineAnalysis {
     return trackers_[static_cast<size_t>(allocator)];
   }
   Value Bytes(Allocator allocator, uint64_t bytes) const {
+    if (!replay_.Recorded(allocator)) return {};
     return BytesCell(replay_.capture().facts().target, allocator, bytes);
   }
   // Text leaves out an allocator that was not recorded.
   std::string TitleFor(Allocator allocator, const char* slab, const char* page) const {
-    if (!AllocationsRecorded(replay_, allocator)) return "";
+    if (!replay_.Recorded(allocator)) return "";
     return allocator == Allocator::kSlab ? slab : page;
   }
 

@@ -1,5 +1,7 @@
 #include "kmem/reader/analysis/views/trust.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 
@@ -12,10 +14,12 @@ struct DoubtText {
   const char* meaning;
 };
 
-constexpr std::array<DoubtText, 12> kDoubtTexts = {{
+constexpr std::array<DoubtText, 13> kDoubtTexts = {{
     {Doubt::kLostEvents, "lost_events",
      "Events were lost, and a lost free looks like a leak; record with a larger -m"},
     {Doubt::kDamaged, "damaged", "Part of the file is damaged, and frees went with it"},
+    {Doubt::kEventsLeftOut, "events_left_out",
+     "Events were sampled, throttled or skipped, as a notice says, and frees among them"},
     {Doubt::kOwnOnly, "own_only",
      "Frees by other tasks were not recorded; record with -a, or without --own-only"},
     {Doubt::kFiltered, "filtered", "A kernel-side filter may have hidden frees"},
@@ -35,12 +39,19 @@ constexpr std::array<DoubtText, 12> kDoubtTexts = {{
 
 // The kernel reports a loss only at its next write, so a later report may concern the period too.
 bool LossTouchesPeriod(Replay& replay) {
-  if (!replay.capture().has_loss()) return false;
   const std::vector<History::TimedLoss>& losses = replay.capture().history().losses();
   const uint64_t first_ns = replay.filter().time.first_ns;
-  return losses.empty() || std::any_of(losses.begin(), losses.end(), [first_ns](const auto& loss) {
-           return loss.time_ns >= first_ns;
-         });
+  return std::any_of(losses.begin(), losses.end(),
+                     [first_ns](const auto& loss) { return loss.time_ns >= first_ns; });
+}
+
+// By what a recorder or an importer says of gaps that it could not count as a loss.
+bool LeavesOutEvents(const Recording& recording) {
+  constexpr std::array<std::string_view, 5> kKinds = {
+      "sampled_tracepoints", "throttled", "missing_lines", "malformed_records", "cpus_changed"};
+  return std::any_of(recording.notices.begin(), recording.notices.end(), [&](const Notice& notice) {
+    return std::find(kKinds.begin(), kKinds.end(), notice.kind) != kKinds.end();
+  });
 }
 
 bool LeavesOutCpus(const Facts& facts) {
@@ -114,15 +125,38 @@ Doubts RecordingDoubts(Replay& replay, Allocator allocator) {
   if (!scope.other_tasks && scope.system_wide != true) {
     doubts.Add(scope.system_wide ? Doubt::kOwnOnly : Doubt::kScopeUnknown);
   }
+  if (LeavesOutEvents(capture.facts().recording)) doubts.Add(Doubt::kEventsLeftOut);
   if (scope.filter) doubts.Add(Doubt::kFiltered);
   if (LeavesOutCpus(capture.facts())) doubts.Add(Doubt::kSomeCpus);
   if (LacksFreeEvents(replay, allocator)) doubts.Add(Doubt::kFreesNotRecorded);
   return doubts;
 }
 
-std::string UnreliableText(Allocator allocator, Doubts doubts) {
-  return std::string("outstanding ") + (allocator == Allocator::kSlab ? "slab" : "page") +
-         " bytes are unreliable, as frees may be missing (" + doubts.Text() + ")";
+Notice UnreliableNotice(Allocator allocator, Doubts doubts) {
+  return {"unreliable",
+          fmt::format("outstanding {} bytes are unreliable, as frees may be missing ({})",
+                      allocator == Allocator::kSlab ? "slab" : "page", doubts.Text())};
+}
+
+void NoteUnseenFrees(Replay& replay, Allocator allocator, std::vector<Notice>& notices) {
+  if (!replay.Recorded(allocator)) return;
+  Doubts told;
+  told.Add(Doubt::kLostEvents);
+  told.Add(Doubt::kDamaged);
+  const Doubts doubts = RecordingDoubts(replay, allocator);
+  if (doubts.Without(told).grave()) notices.push_back(UnreliableNotice(allocator, doubts));
+}
+
+void NoteUnrecorded(const Replay& replay, LifetimeOptions asked, std::vector<Notice>& notices) {
+  if (asked.slab && replay.Recorded(Allocator::kSlab)) return;
+  if (asked.page && replay.Recorded(Allocator::kPage)) return;
+  const char* name = asked.slab ? "slab" : "page";
+  const bool both = asked.slab && asked.page;
+  notices.push_back(
+      {"not_recorded",
+       fmt::format(
+           "the capture holds no {} allocations; record them with `kmem-archive record --{}`",
+           both ? "slab or page" : name, both ? "slab --page" : name)});
 }
 
 }  // namespace kmem

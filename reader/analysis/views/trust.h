@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "kmem/reader/analysis/lifetime.h"
 #include "kmem/reader/analysis/replay.h"
@@ -14,6 +15,7 @@ namespace kmem {
 enum class Doubt : uint8_t {
   kLostEvents,
   kDamaged,
+  kEventsLeftOut,
   kOwnOnly,
   kFiltered,
   kSomeCpus,
@@ -66,7 +68,14 @@ class LateAllocations {
 // Those that come from how the capture was made. Ask after the replay, which finds the damage.
 Doubts RecordingDoubts(Replay& replay, Allocator allocator);
 
-// The message of an "unreliable" notice, for grave doubts.
-std::string UnreliableText(Allocator allocator, Doubts doubts);
+// The notice for grave doubts.
+Notice UnreliableNotice(Allocator allocator, Doubts doubts);
+
+// For each view that shows outstanding bytes: adds that notice if the recording left out frees by
+// its design. Loss and damage have notices of their own.
+void NoteUnseenFrees(Replay& replay, Allocator allocator, std::vector<Notice>& notices);
+
+// Adds a notice if none of the allocators that a view was asked for was recorded.
+void NoteUnrecorded(const Replay& replay, LifetimeOptions asked, std::vector<Notice>& notices);
 
 }  // namespace kmem
