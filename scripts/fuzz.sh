@@ -13,7 +13,6 @@ case $1 in
 esac
 shift
 
-need fuzz
 configure_sanitized
 compile sanitize kmem-fuzz kmem-archive
 fuzzer=build/sanitize/bin/kmem-fuzz

@@ -53,7 +53,8 @@ class RecordProgressLine {
     Print(fmt::format("{} {} s: {} events, {} lost, {}; Ctrl-C stops",
                       progress.in_grace ? "awaiting frees" : "recording",
                       progress.elapsed_ns / (1000 * kNsPerMs), progress.events,
-                      progress.lost_events, FormatSize(bytes)));
+                      FormatLossCount(progress.lost_events, progress.lost_is_exact),
+                      FormatSize(bytes)));
   }
 
  private:
@@ -188,7 +189,8 @@ class RecordCommand : public RecordingCommand {
         "{} events{}, {} lost{}, in {}; {} written to {}; next: kmem-report {}", progress.events,
         progress.other_events == 0 ? ""
                                    : fmt::format(" (and {} of other tasks)", progress.other_events),
-        progress.lost_events, progress.lost_events == 0 ? "" : " (try a larger -m)",
+        FormatLossCount(progress.lost_events, progress.lost_is_exact),
+        progress.lost_events == 0 && progress.lost_is_exact ? "" : " (try a larger -m)",
         FormatDuration(progress.elapsed_ns), FormatSize(saved.bytes), place, files));
   }
 

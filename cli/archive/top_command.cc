@@ -141,7 +141,9 @@ class TopCommand : public RecordingCommand {
     bool started = false;
     bool enough = false;
     const auto show = [&](const RecordProgress& progress) {
-      screen.Show(usage.NextFrame(progress.elapsed_ns, progress.lost_events), progress.elapsed_ns);
+      screen.Show(
+          usage.NextFrame(progress.elapsed_ns, progress.lost_events, progress.lost_is_exact),
+          progress.elapsed_ns);
       shown_ns = progress.elapsed_ns;
       enough = ++frames == count_ || screen.closed();
     };

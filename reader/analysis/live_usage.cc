@@ -215,7 +215,7 @@ void LiveUsage::AddTables(Allocator allocator, uint64_t interval_ns, Report& rep
   report.tables.push_back(std::move(table));
 }
 
-Report LiveUsage::NextFrame(uint64_t elapsed_ns, uint64_t lost_events) {
+Report LiveUsage::NextFrame(uint64_t elapsed_ns, uint64_t lost_events, bool lost_is_exact) {
   const uint64_t interval_ns =
       elapsed_ns > previous_frame_ns_ ? elapsed_ns - previous_frame_ns_ : 1;
   previous_frame_ns_ = elapsed_ns;
@@ -232,11 +232,11 @@ Report LiveUsage::NextFrame(uint64_t elapsed_ns, uint64_t lost_events) {
     tally.bytes_outstanding_shown = tally.bytes_outstanding;
   }
 
-  if (lost_events != 0) {
+  if (lost_events != 0 || !lost_is_exact) {
     report.notices.push_back(
         {"lost",
-         fmt::format("{} events were lost, so outstanding bytes are unreliable; use a larger -m",
-                     lost_events)});
+         fmt::format("events were lost ({}), so outstanding bytes are unreliable; use a larger -m",
+                     FormatLossCount(lost_events, lost_is_exact))});
   }
   const Scope& scope = facts_.recording.scope;
   if (scope.system_wide == false && !scope.other_tasks) {

@@ -36,7 +36,7 @@ class LiveUsage : public Sink, private LifetimeObserver {
   void AddEvents(const Batch& batch) override;
 
   // Rates are those since the previous frame, and all else is since the start.
-  Report NextFrame(uint64_t elapsed_ns, uint64_t lost_events);
+  Report NextFrame(uint64_t elapsed_ns, uint64_t lost_events, bool lost_is_exact);
 
  private:
   struct Tally {

@@ -104,17 +104,41 @@ def perf_files(target):
     yield perf.file()
 
 
-def trace_dats(target, scratch):
+def trace_dat_7(target, formats, page, compressed):
+    """Sections, each found through an option, and the one CPU's pages in a section of their own."""
+    def block(content):
+        packed = zstd(content)
+        return target.pack("II", len(packed), len(content)) + packed if compressed else content
+
+    def section(kind, stored):
+        offset = len(start) + 8 + len(body)
+        body.extend(target.pack("HHIQ", kind, compressed, 0, len(stored)) + stored)
+        return offset
+
+    def option(kind, content):
+        return target.pack("HI", kind, len(content)) + content
+
+    preamble, mark, rest = target.tracing_data(b"7", formats).partition(b"header_page\0")
+    start, body = preamble + (b"zstd\0" if compressed else b"none\0") + b"1\0", bytearray()
+    parts = {16: mark + rest, 18: rest[rest.index(b"kmem\0") - 4:],
+             19: target.pack("I", len(KALLSYMS)) + KALLSYMS.encode()}
+    options = b"".join(option(kind, target.pack("Q", section(kind, block(content))))
+                       for kind, content in parts.items())
+    pages = (target.pack("I", 1) if compressed else b"") + block(page)
+    at = section(3, pages)
+    options += option(3, target.pack("Q", at) + b"\0local\0"
+                      + target.pack("IIIQQ", 4096, 1, 0, at + 16, len(pages)))
+    first = section(0, block(options + option(0, bytes(8))))
+    return start + target.pack("Q", first) + bytes(body)
+
+
+def trace_dats(target):
     events = events_of(target)
+    formats = [each for each, _ in events]
     page = foreign.ring_page(target, 1000, [(9, each.payload(**values)) for each, values in events],
                              missed=3)
-    old, new = scratch / "6.dat", scratch / "7.dat"
-    old.write_bytes(foreign.trace_dat(target, [each for each, _ in events], [page], KALLSYMS))
-    yield old.read_bytes()
-    for compression in ["none", "zstd"] if target.order == sys.byteorder else []:
-        run("trace-cmd", "convert", "-i", old, "-o", new, "--file-version", 7,
-            "--compression", compression)
-        yield new.read_bytes()
+    yield foreign.trace_dat(target, formats, [page], KALLSYMS)
+    yield from (trace_dat_7(target, formats, page, compressed) for compressed in (False, True))
 
 
 def binaries(scratch):
@@ -154,13 +178,13 @@ def imported(target, scratch, program):
 
 
 def loose_members(capture):
-    """Name to content. Of a real capture's large members, only the start of its symbols stays."""
+    """Name to content. A real capture is cut down, since a long seed makes every run slow."""
     members = {}
     for name, stored in read_members(capture).items():
         content = unzstd(stored) if name.endswith(".zst") else stored
         if "-symbols-" in name:
             content = b"".join(content.splitlines(keepends=True)[:50])
-        if len(content) < 40000:
+        if len(content) < 20000 and sum(map(len, members.values())) < 30000:
             members[name] = content
     return members
 
@@ -192,7 +216,7 @@ def all_seeds(scratch):
     yield from member_seeds(loose_members(ROOT / "examples/s390x.kmem"))
     for target in foreign.TARGETS:
         yield from (("perf_data", seed) for seed in perf_files(target))
-        yield from (("trace_dat", seed) for seed in trace_dats(target, scratch))
+        yield from (("trace_dat", seed) for seed in trace_dats(target))
         choice = bytes([(target.order == "big") + 2 * (target.word == 4)])
         for each, values in events_of(target):
             yield "format", choice + each.text.encode() + b"\0" + each.payload(**values)

@@ -200,11 +200,11 @@ TEST(LiveUsage, RatesCoverOneFrameAndLevelsTheWholeRun) {
   SomeCaches().SendTo(usage);
   const UseLines keys = {"allocations_per_second", "bytes_per_second", "bytes_outstanding",
                          "bytes_change", "bytes_wasted"};
-  const Report first = usage.NextFrame(500'000'000, 0);
+  const Report first = usage.NextFrame(500'000'000, 0, true);
   EXPECT_EQ(RowsAt(first, "slab_total", keys), UseLines{"14 2320 680 680 236"});
   EXPECT_EQ(RowsAt(first, "slab", {"callsite"}),
             (UseLines{"roomy+0x1", "small+0x1", "nameless+0x1", "quick+0x1", "node+0x1"}));
-  const Report second = usage.NextFrame(1'000'000'000, 7);
+  const Report second = usage.NextFrame(1'000'000'000, 7, true);
   EXPECT_EQ(RowsAt(second, "slab_total", keys), UseLines{"0 0 680 0 236"});
   EXPECT_EQ(NoticeKinds(second.notices), UseLines{"lost"});
 }
@@ -213,7 +213,7 @@ TEST(LiveUsage, SortsCachesByWaste) {
   LiveUsage usage({.by_cache = true, .sort = LiveUsageOptions::Sort::kWaste});
   SomeCaches().SendTo(usage);
   EXPECT_EQ(
-      RowsAt(usage.NextFrame(1, 0), "slab", {"cache", "bytes_wasted"}),
+      RowsAt(usage.NextFrame(1, 0, true), "slab", {"cache", "bytes_wasted"}),
       (UseLines{"kmalloc-192 124", "kmalloc-512 112", "kmalloc-128 0", "node_cache 0", "null 0"}));
 }
 

@@ -67,6 +67,7 @@ void Intake::OnRecord(HistoryRecord record) {
   if (!scope_.Admit(record)) return;
   if (const auto* loss = std::get_if<Loss>(&record.what)) {
     progress_.lost_events += loss->count.value_or(0);
+    if (!loss->count) progress_.lost_is_exact = false;
   } else if (const auto* exit = std::get_if<TaskExit>(&record.what)) {
     if (exit->pid == exit->tid && !scope_.everything()) last_exit_ns_ = record.time_ns;
   } else if (std::holds_alternative<Gap>(record.what)) {

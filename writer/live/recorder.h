@@ -53,7 +53,8 @@ struct RecordProgress {
   uint64_t events = 0;        // Within the scope.
   uint64_t other_events = 0;  // Other tasks'.
   uint64_t lost_events = 0;
-  bool in_grace = false;  // The tasks in scope have ended.
+  bool lost_is_exact = true;  // False after a loss of unknown size.
+  bool in_grace = false;      // The tasks in scope have ended.
 };
 
 struct RecordResult {
