@@ -13,6 +13,13 @@ function(kmem_program name folder)
 endfunction()
 
 kmem_program(kmem-archive archive kmem::live)
+if(KMEM_STATIC AND CMAKE_SYSTEM_PROCESSOR STREQUAL ppc64le)
+  # Its code is the largest, and would pass 4 MB. Draining, decoding and encoding stay at -O2.
+  foreach(target static_fmt kmem_elf kmem_import kmem_objects kmem_reader kmem_analysis kmem_render
+                 kmem_cli kmem-archive-commands)
+    target_compile_options(${target} PRIVATE -Os)
+  endforeach()
+endif()
 if(NOT KMEM_RECORDER_ONLY)
   kmem_library(export SOURCES export/*.cc PUBLIC kmem::render kmem::views)
   find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
