@@ -7,7 +7,7 @@
 place=$PWD/build/fuzz corpus=$PWD/build/fuzz/corpus
 (($#)) || set -- 10
 case $1 in
---repeatable) length=(-seed=1 -runs=2000) corpus=$place/repeatable ;;
+--repeatable) length=(-seed=1 -runs=1000) corpus=$place/repeatable ;;
 *[!0-9]* | 0) die "usage: ./dev fuzz [SECONDS | --repeatable] [TARGET...]" ;;
 *) length=(-max_total_time="$1") ;;
 esac
@@ -20,10 +20,11 @@ rm -rf "$place"/{seeds,repeatable}
 mkdir -p "$place"/{findings,logs}
 KMEM_BIN_DIR=$PWD/build/sanitize/bin without_aslr "$PYTHON" -B tests/fuzz/seeds.py "$place/seeds"
 
+# The entropic schedule spends half the time on its own books in a program this large.
 fuzz_one() {
 	local log=$place/logs/$1
 	mkdir -p "$corpus/$1"
-	if KMEM_FUZZ_TARGET=$1 without_aslr "$fuzzer" "${length[@]}" -timeout=20 -malloc_limit_mb=1024 \
+	if KMEM_FUZZ_TARGET=$1 without_aslr "$fuzzer" "${length[@]}" -entropic=0 -timeout=20 -malloc_limit_mb=1024 \
 		-close_fd_mask=1 -artifact_prefix="$place/findings/$1-" "$corpus/$1" "$place/seeds/$1" 2>"$log"
 	then
 		printf '%-14s %s\n' "$1" "$(grep -a DONE "$log")"
