@@ -21,6 +21,7 @@ SHARED = ROOT.parent / "shared"
 CORPUS = SHARED / "corpus"
 PUBLIC = SHARED / "public"
 CORPUS_NAMES = sorted(path.parent.name for path in CORPUS.glob("*/perf.data.zst"))
+SANITIZED = os.environ.get("KMEM_SANITIZED") == "1"
 
 needs_shared = pytest.mark.skipif(not CORPUS.is_dir(), reason="../shared is not there")
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="tracing needs root")

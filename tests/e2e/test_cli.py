@@ -7,7 +7,7 @@ import resource
 import pytest
 
 from made_capture import TABLE_VIEWS, VIEWS, MadeCapture, show, view_arguments
-from support import ARCHIVE, REPORT, archive, report, run
+from support import ARCHIVE, REPORT, SANITIZED, archive, report, run
 from test_import_binary import history
 
 
@@ -73,7 +73,7 @@ def test_the_output_is_the_same_for_any_number_of_threads(tiny_program, tmp_path
         assert len({(done.stdout, done.stderr) for done in runs}) == 1
 
 
-@pytest.mark.skipif(os.environ.get("KMEM_SANITIZED") == "1", reason="the sanitizers need /proc")
+@pytest.mark.skipif(SANITIZED, reason="the sanitizers need /proc")
 @pytest.mark.parametrize("view", VIEWS)
 def test_the_output_is_the_same_with_the_host_hidden(small_capture, tmp_path, view):
     hide = ["unshare", "--map-root-user", "--mount", "sh", "-c",

@@ -15,7 +15,6 @@ EXAMPLE = "examples/s390x.kmem"
 ELISION = "[...]"
 FENCED = re.compile(r"^```\w*\n(.*?)^```$", re.M | re.S)
 OPTION = re.compile(r"(?<![\w-])(?:--[a-z][a-z-]*|-[A-Za-z])(?![\w-])")
-NOT_YET_WRITTEN = {ROOT / "docs/targets.md", ROOT / "docs/performance.md"}
 
 # Where an option that stands alone may be one of ./dev, CMake or the lab.
 DEVELOPER_PAGES = {"building.md", "contributing.md", "performance.md", "targets.md"}
@@ -84,8 +83,6 @@ def test_links_resolve(page):
     for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", re.sub(r"`[^`]*`", "", prose(page))):
         path, _, anchor = link.partition("#")
         target = (page.parent / path).resolve() if path else page
-        if target in NOT_YET_WRITTEN and not target.exists():
-            continue
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(link)
     assert broken == []

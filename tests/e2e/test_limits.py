@@ -2,7 +2,6 @@
 
 import functools
 import json
-import os
 import resource
 
 import pytest
@@ -10,10 +9,9 @@ import zstandard
 
 from made_capture import (KERNEL, SECOND, MadeCapture, chunk, columns, delta, json_text, record,
                           varint)
-from support import report, write_members, zstd
+from support import SANITIZED, report, write_members, zstd
 
 MIB = 2**20
-SANITIZED = os.environ.get("KMEM_SANITIZED") == "1"
 
 
 def capped(*arguments, status):

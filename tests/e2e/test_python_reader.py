@@ -5,12 +5,13 @@ import sys
 
 import pytest
 
-from support import CORPUS_NAMES, ROOT, needs_shared, report_json, run, script_events
+from support import CORPUS_NAMES, ROOT, SANITIZED, needs_shared, report_json, run, script_events
 
 READER = ROOT / "spec/reader"
 sys.path.insert(0, str(READER))
 import kmem_reader  # noqa: E402
 
+pytestmark = pytest.mark.skipif(SANITIZED, reason="the sanitizers cannot see into Python")
 EVENT_KEYS = "time_ns cpu pid tid comm event fields callsite gfp pfn page".split()
 
 # What the perf.data files lack: page layouts, stand-ins, flags as text, and samples.
