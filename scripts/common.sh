@@ -10,6 +10,7 @@ export DEBUGINFOD_URLS=
 # Debian's Python modules are invisible to any other python3 on PATH.
 export PYTHON=${PYTHON:-/usr/bin/python3}
 
+JOBS=${JOBS:-$(nproc)}
 architectures=(s390x armhf arm64 amd64 i386 ppc64el mipsel mips64el)
 
 say() { printf '==> %s\n' "$*" >&2; }
@@ -43,7 +44,7 @@ configure() {
 # compile NAME [TARGET...]
 compile() {
 	say "Building in build/$1"
-	ninja -C "build/$1" -j "${JOBS:-$(nproc)}" "${@:2}" >&2
+	ninja -C "build/$1" -j "$JOBS" "${@:2}" >&2
 }
 
 # build_programs: the two programs alone, which need no test library.

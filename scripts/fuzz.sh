@@ -24,8 +24,9 @@ KMEM_BIN_DIR=$PWD/build/sanitize/bin without_aslr "$PYTHON" -B tests/fuzz/seeds.
 fuzz_one() {
 	local log=$place/logs/$1
 	mkdir -p "$corpus/$1"
-	if KMEM_FUZZ_TARGET=$1 without_aslr "$fuzzer" "${length[@]}" -entropic=0 -timeout=20 -malloc_limit_mb=1024 \
-		-close_fd_mask=1 -artifact_prefix="$place/findings/$1-" "$corpus/$1" "$place/seeds/$1" 2>"$log"
+	if KMEM_FUZZ_TARGET=$1 without_aslr "$fuzzer" "${length[@]}" -entropic=0 -timeout=20 \
+		-malloc_limit_mb=1024 -close_fd_mask=1 -artifact_prefix="$place/findings/$1-" \
+		"$corpus/$1" "$place/seeds/$1" 2>"$log"
 	then
 		printf '%-14s %s\n' "$1" "$(grep -a DONE "$log")"
 	else
@@ -39,7 +40,7 @@ targets=("$@")
 ((${#targets[@]})) || mapfile -t targets < <(without_aslr "$fuzzer")
 : >"$place/failed"
 for target in "${targets[@]}"; do
-	(($(jobs -pr | wc -l) < ${JOBS:-$(nproc)})) || wait -n
+	(($(jobs -pr | wc -l) < JOBS)) || wait -n
 	fuzz_one "$target" &
 done
 wait

@@ -21,4 +21,4 @@ build_programs
 for arch in "${chosen[@]}"; do ./dev cross "$arch"; done
 
 KMEM_BIN_DIR=$PWD/build/native/bin KMEM_GUESTS=${chosen[*]} "$PYTHON" -m pytest tests/guest \
-	--numprocesses "${JOBS:-$(nproc)}" --dist loadfile "$@"
+	--numprocesses "$JOBS" --dist loadfile "$@"

@@ -26,7 +26,7 @@ lint_python() {
 lint_tidy() {
 	configure_sanitized
 	jq -r '.[].file' build/sanitize/compile_commands.json | grep -E -- "$1" | xargs ls -S |
-		xargs -n 1 -P "${JOBS:-$(nproc)}" clang-tidy-14 -p build/sanitize --quiet 2>&1 |
+		xargs -n 1 -P "$JOBS" clang-tidy-14 -p build/sanitize --quiet 2>&1 |
 		sed '/^[0-9]* warnings\? generated/d'
 }
 

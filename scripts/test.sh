@@ -14,6 +14,6 @@ compile "$build"
 
 status=0
 export KMEM_BIN_DIR=$PWD/build/$build/bin
-"$run" ctest --test-dir "build/$build" -j "$(nproc)" --output-on-failure --no-tests=error || status=1
-"$run" "$PYTHON" -m pytest tests/e2e -n "$(nproc)" "$@" || status=1
+"$run" ctest --test-dir "build/$build" -j "$JOBS" --output-on-failure --no-tests=error || status=1
+"$run" "$PYTHON" -m pytest tests/e2e -n "$JOBS" "$@" || status=1
 exit "$status"
