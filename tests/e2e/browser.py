@@ -1,6 +1,5 @@
 """Drives headless Chromium through its DevTools pipe, with the standard library alone."""
 
-import base64
 import json
 import os
 import select
@@ -113,7 +112,3 @@ class Browser:
 
     def type(self, text):
         self.call("Input.insertText", text=text)
-
-    def screenshot(self):
-        """The window, as the bytes of a PNG file."""
-        return base64.b64decode(self.call("Page.captureScreenshot")["data"])
