@@ -7,8 +7,8 @@ import resource
 import pytest
 
 from made_capture import TABLE_VIEWS, VIEWS, MadeCapture, show, view_arguments
+from sample_inputs import history
 from support import ARCHIVE, REPORT, SANITIZED, archive, report, run
-from test_import_binary import history
 
 
 def assert_one_line(done, *words):

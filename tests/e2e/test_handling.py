@@ -9,9 +9,8 @@ import pytest
 
 from binaries import MadeRecording
 from foreign_files import Target
+from sample_inputs import PLAIN, history, page_lines, stacked_trace_dat
 from support import archive, notice_kinds, report, report_json, run, script_events
-from test_import_binary import history, stacked_trace_dat
-from test_import_text import PLAIN, page_lines
 
 PACKERS = ["gzip", "xz", "zstd"]
 INPUTS = {"perf.data": lambda: history().file(), "trace.dat": lambda: stacked_trace_dat(Target()),

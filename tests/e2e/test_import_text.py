@@ -2,30 +2,14 @@
 
 import pytest
 
+from sample_inputs import PLAIN, SIZES, line, page_lines
 from support import notice_kinds, report, report_json, script_events
-
-SIZES = "bytes_req=100 bytes_alloc=128 gfp_flags=GFP_KERNEL|__GFP_ZERO"
-
-
-def line(number, event, task="sh-7", flags="....."):
-    return f"{task:>20}   [001] {flags}  5.{number:06}: {event}\n"
 
 
 def saved(tmp_path, text):
     path = tmp_path / "trace.txt"
     path.write_bytes(text if isinstance(text, bytes) else text.encode())
     return path
-
-
-def page_lines(pairs):
-    return "".join(line(n, f"mm_page_alloc: page={page:016x} pfn={pfn:#x} order=0 migratetype=1 "
-                        "gfp_flags=GFP_HIGHUSER_MOVABLE") for n, (page, pfn) in enumerate(pairs))
-
-
-PLAIN = ("# tracer: nop\n#\n"
-         + line(1, f"kmalloc: call_site=open+0x1a/0x60 [fat] ptr=ffff888001000000 {SIZES} node=-1")
-         + line(2, f"kmalloc: call_site=add+0x4/0x20 ptr=ffff888001000080 {SIZES} node=-1")
-         + line(3, "kfree: call_site=close+0x8/0x20 ptr=ffff888001000000"))
 
 
 @pytest.mark.parametrize("text, expected", [
