@@ -4,9 +4,10 @@ It shares no code with the programs, so that they cannot agree with it by making
 """
 
 import collections
+import functools
 import re
 
-from support import report_json, script_events
+from support import CORPUS, read_shared, report_json, script_events
 
 LINE = re.compile(r"\s*(?P<comm>.*)-(?P<tid>\d+)\s+\[(?P<cpu>\d+)\] \S+\s+(?P<time>[\d.]+): "
                   r"(?P<name>\w+): (?P<body>.*)")
@@ -30,6 +31,14 @@ def parse_trace(text):
                                   dict(re.findall(r"(\w+)=(\S*)", line["body"])),
                                   function, int(offset, 16), module))
     return events
+
+
+@functools.lru_cache(maxsize=None)
+def corpus_events(name, *event_names):
+    """The events in the text of a corpus recording: those with these names, or else all."""
+    if event_names:
+        return [event for event in corpus_events(name) if event.name in event_names]
+    return parse_trace(read_shared(CORPUS / name / "trace.txt").decode())
 
 
 class Aliases:

@@ -1,7 +1,6 @@
 """callgraph and export, against the kernel's own text of the corpus and against the real pprof."""
 
 import collections
-import functools
 import json
 import os
 import re
@@ -9,20 +8,18 @@ import shutil
 
 import pytest
 
-from support import (CORPUS, CORPUS_NAMES, needs_shared, read_shared, report, report_json, run,
-                     script_events)
+from oracle import SLAB_ALLOCATIONS, corpus_events
+from support import (CORPUS, CORPUS_NAMES, corpus_facts, needs_shared, read_shared, report,
+                     report_json, run, script_events)
 
 pytestmark = needs_shared
 needs_pprof = pytest.mark.skipif(not shutil.which("go"), reason="go tool pprof is not installed")
 
 
-@functools.lru_cache(maxsize=None)
 def kernel_slab_allocations(name):
     """(function, requested, allocated) of each slab allocation that the kernel printed."""
-    text = read_shared(CORPUS / name / "trace.txt").decode()
-    pattern = r"call_site=([\w.]+)\+.* bytes_req=(\d+) bytes_alloc=(\d+)"
-    return [(function, int(asked), int(given)) for function, asked, given in
-            re.findall(pattern, text)]
+    return [(event.function, int(event.fields["bytes_req"]), int(event.fields["bytes_alloc"]))
+            for event in corpus_events(name, *SLAB_ALLOCATIONS)]
 
 
 def kernel_slab_totals(name):
@@ -54,9 +51,8 @@ def assert_tree_adds_up(tree, total):
 @pytest.mark.parametrize("name", [name for name in CORPUS_NAMES if name.endswith("-6.1")])
 def test_every_table_adds_up_to_the_kernels_totals(corpus_capture, name):
     graphs = report_json("callgraph", corpus_capture(name), "--slab", "--page", "--threshold", "1")
-    text = read_shared(CORPUS / name / "trace.txt").decode()
-    pages = sum(1 << int(order) for order in re.findall(r" mm_page_alloc: .* order=(\d+)", text))
-    page_size = {"ppc64el-6.1": 65536, "mips64el-6.1": 16384}.get(name, 4096)
+    pages = sum(1 << int(event.fields["order"]) for event in corpus_events(name, "mm_page_alloc"))
+    page_size = corpus_facts(name)["page_size"]
     for graph, total in ((graphs["slab"], kernel_slab_totals(name)["bytes"]),
                          (graphs["page"], pages * page_size)):
         assert graph["summary"]["total"] == total
@@ -144,7 +140,7 @@ def test_jsonl_has_a_line_for_each_event_and_keeps_an_earlier_file(corpus_captur
     path.write_text("earlier")
     report("export", "--format", "jsonl", "-e", "kmalloc", "-o", path, capture)
     events = [json.loads(line) for line in path.read_text().splitlines()]
-    assert len(events) == read_shared(CORPUS / "armhf-6.1/trace.txt").count(b" kmalloc: ")
+    assert len(events) == len(corpus_events("armhf-6.1", "kmalloc"))
     assert events == script_events(capture, "-e", "kmalloc")
     assert (tmp_path / "events.jsonl.old").read_text() == "earlier"
     assert path.stat().st_mode & 0o777 == 0o600

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from browser import Browser
+from oracle import SLAB_ALLOCATIONS, corpus_events
 from support import CORPUS, PUBLIC, needs_shared, read_shared, report
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -41,9 +42,10 @@ def page(show, corpus_capture):
     return show(corpus_capture("amd64-6.1"))
 
 
-def kernel_slab_bytes(call_site=r"\S+"):
-    text = read_shared(CORPUS / "amd64-6.1/trace.txt").decode()
-    return [int(size) for size in re.findall(rf"call_site={call_site} .*bytes_alloc=(\d+)", text)]
+def kernel_slab_bytes(function=None):
+    return [int(event.fields["bytes_alloc"])
+            for event in corpus_events("amd64-6.1", *SLAB_ALLOCATIONS)
+            if function in (None, event.function)]
 
 
 def widest(page, function):
@@ -74,7 +76,7 @@ def test_search_marks_functions_and_gives_the_kernels_share(page):
     page.type("VM_AREA_DUP")
     page.click(".flames .match")  # Zooms in: a narrow box has no label.
     assert set(page.each(".flames .match")) - {""} == {"vm_area_dup"}
-    share = 100 * sum(kernel_slab_bytes(r"vm_area_dup\S+")) / sum(kernel_slab_bytes())
+    share = 100 * sum(kernel_slab_bytes("vm_area_dup")) / sum(kernel_slab_bytes())
     assert page.each("#flames output")[0].endswith(f", {share:.1f}%")
 
 

@@ -8,6 +8,7 @@ import re
 import pytest
 
 import oracle
+from oracle import corpus_events
 from support import (CORPUS, CORPUS_NAMES, PUBLIC, archive, corpus_facts, needs_shared,
                      notice_kinds, read_shared, report, report_json, script_events)
 
@@ -19,11 +20,6 @@ ALLOCATOR = re.compile(r"_*(alloc_(frozen_)?pages|(vma_alloc_)?folio(_alloc)?|ge
                        r"|get_zeroed_page|allocate_slab|new_slab|slab_alloc|kmalloc"
                        r"|kmem_cache_alloc|(perf_)?trace_\w+)"
                        r"(_(noprof|mpol|node|large|trace|lru|flags))*([.+].*)?")
-
-
-@functools.lru_cache(maxsize=None)
-def kernel_events(name):
-    return oracle.parse_trace(read_shared(CORPUS / name / "trace.txt").decode())
 
 
 @functools.lru_cache(maxsize=None)
@@ -44,7 +40,7 @@ def test_perf_data_describes_its_target(corpus_capture, name):
             info["target"]["page_size"], info["target"]["release"]) == (
         facts["endianness"], 8 * facts["word_size"], facts["page_size"],
         facts.get("kernel_release") or facts["release"])
-    counts = collections.Counter(f"kmem:{event.name}" for event in kernel_events(name))
+    counts = collections.Counter(f"kmem:{event.name}" for event in corpus_events(name))
     assert +collections.Counter(info["events"]["by_name"]) == counts
     assert (info["events"]["total"], info["events"]["lost"]) == (counts.total(), 0)
     assert "late" not in notice_kinds(info)
@@ -52,13 +48,13 @@ def test_perf_data_describes_its_target(corpus_capture, name):
 
 @pytest.mark.parametrize("name", CORPUS_NAMES)
 def test_perf_data_has_each_event_as_the_kernel_prints_it(corpus_capture, name):
-    oracle.assert_events_agree(kernel_events(name), corpus_capture(name), *layout_from_text(name),
+    oracle.assert_events_agree(corpus_events(name), corpus_capture(name), *layout_from_text(name),
                                aliases=aliases(name))
 
 
 @pytest.mark.parametrize("name", CORPUS_NAMES)
 def test_perf_data_has_the_kernels_totals_and_no_allocator_as_caller(corpus_capture, name):
-    stat = oracle.assert_totals_agree(kernel_events(name), corpus_capture(name),
+    stat = oracle.assert_totals_agree(corpus_events(name), corpus_capture(name),
                                       page_size=corpus_facts(name)["page_size"],
                                       aliases=aliases(name))
     callers = {row["callsite"] for row in stat["page"]["callers"]} - {None}
@@ -78,17 +74,17 @@ def test_other_binary_recordings_agree_with_the_kernel(corpus_capture, name, rec
     # A trace.dat brings its own kallsyms.
     file = (CORPUS / name / "trace.dat.zst" if recording == "trace.dat"
             else corpus_capture(name, recording))
-    oracle.assert_events_agree(kernel_events(name), file, *layout_from_text(name),
+    oracle.assert_events_agree(corpus_events(name), file, *layout_from_text(name),
                                aliases=aliases(name))
-    oracle.assert_totals_agree(kernel_events(name), file, page_size=4096, aliases=aliases(name))
+    oracle.assert_totals_agree(corpus_events(name), file, page_size=4096, aliases=aliases(name))
 
 
 @pytest.mark.parametrize("name", ["amd64-5.10", "amd64-7.2", "armhf-6.1", "mips64el-6.1",
                                   "s390x-6.1", "ppc32-legacy"])
 def test_text_gives_the_kernels_events_and_totals(name):
     text, page_size = CORPUS / name / "trace.txt.zst", corpus_facts(name)["page_size"]
-    oracle.assert_events_agree(kernel_events(name), text)
-    stat = oracle.assert_totals_agree(kernel_events(name), text, "--page-size", page_size,
+    oracle.assert_events_agree(corpus_events(name), text)
+    stat = oracle.assert_totals_agree(corpus_events(name), text, "--page-size", page_size,
                                       page_size=page_size)
     assert "hashed_pointers" not in notice_kinds(stat)
 
@@ -99,13 +95,13 @@ def test_legacy_events_get_the_kernels_pfn_from_a_stated_layout(tmp_path, name):
     layout = "{},{pfn_offset},{base}".format(facts["sizeof_struct_page"], **facts["page_to_pfn"])
     archive("import", folder / "perf.data.zst", "-o", tmp_path / "c.kmem", "--page-layout", layout,
             "--kallsyms", folder / "kallsyms.zst")
-    oracle.assert_events_agree(kernel_events(name), tmp_path / "c.kmem", aliases=aliases(name))
+    oracle.assert_events_agree(corpus_events(name), tmp_path / "c.kmem", aliases=aliases(name))
 
 
 @pytest.mark.parametrize("name", LEGACY)
 def test_legacy_events_without_a_layout_show_pointers_and_say_why(corpus_capture, name):
     stat = report_json("stat", corpus_capture(name))
-    pages = {oracle.page_and_pfn(event)[0] for event in kernel_events(name)
+    pages = {oracle.page_and_pfn(event)[0] for event in corpus_events(name)
              if event.name == "mm_page_alloc"}
     assert {(int(row["page"], 16), row["pfn"]) for row in stat["page"]["pages"]} == {
         (page, None) for page in pages}
@@ -113,7 +109,7 @@ def test_legacy_events_without_a_layout_show_pointers_and_say_why(corpus_capture
 
 
 def test_kprobe_text_gives_the_layout(corpus_capture):
-    oracle.assert_events_agree(kernel_events("amd64-5.10"), corpus_capture("amd64-5.10"),
+    oracle.assert_events_agree(corpus_events("amd64-5.10"), corpus_capture("amd64-5.10"),
                                "--page-layout-from", CORPUS / "amd64-5.10/kprobe.txt.zst",
                                aliases=aliases("amd64-5.10"))
 
@@ -145,7 +141,7 @@ def test_killed_perf_data_is_whole_again_with_its_formats(tmp_path, name):
     bare = archive("import", tmp_path / "killed.data", "-o", tmp_path / "bare.kmem", status=3)
     assert "--formats" in bare.stderr
     info = report_json("info", tmp_path / "bare.kmem", status=3)
-    assert (info["complete"], info["events"]["total"]) == (False, len(kernel_events(name)))
+    assert (info["complete"], info["events"]["total"]) == (False, len(corpus_events(name)))
 
     stat = report_json("stat", tmp_path / "killed.data", "--formats", CORPUS / name / "formats",
                        status=3)

@@ -7,18 +7,17 @@ import re
 
 import pytest
 
+from oracle import corpus_events
 from support import (CORPUS, CORPUS_NAMES, corpus_facts, needs_shared, notice_kinds, read_members,
-                     read_shared, report, report_json, script_events, write_members)
+                     report, report_json, script_events, write_members)
 
 pytestmark = needs_shared
 STOCK_NAMES = [name for name in CORPUS_NAMES if not name.endswith("-legacy")]
 
 
-def oracle(name, event):
+def printed(name, event):
     """The fields of each such event in the kernel's own text."""
-    text = read_shared(CORPUS / name / "trace.txt").decode()
-    return [dict(re.findall(r"(\w+)=(\S+)", line))
-            for line in text.splitlines() if f" {event}: " in line]
+    return [each.fields for each in corpus_events(name, event)]
 
 
 def column(rows, key):
@@ -80,7 +79,7 @@ def test_stat_has_none_of_perfs_faults(corpus_capture):
     assert slab["allocations"] == counts["kmalloc"] + counts["kmem_cache_alloc"] - 12
     assert slab["repeated_large_kmallocs"] == 12
     assert stat["page"]["summary"]["failures"] == 1
-    movable = [event for event in oracle("amd64-7.2", "mm_page_alloc")
+    movable = [event for event in printed("amd64-7.2", "mm_page_alloc")
                if event["migratetype"] == "1" and event["pfn"] != "0x0"]
     assert len(movable) == sum(row["hits"] for row in stat["page"]["orders"]
                                if row["migratetype"] == "MOVABLE")
@@ -155,7 +154,7 @@ def test_script_text_has_the_kernels_own_fields(corpus_capture, name):
         lines = re.findall(rf"^ *\S+-\d+ +\[\d{{3}}\] +\d+\.\d{{9}}: {event}: (.*)", text, re.M)
         ours = [dict(re.findall(r"(\w+)=(\S+)", line)) for line in lines]
         assert (sorted([fields[key] for key in keys] for fields in ours) ==
-                sorted([fields[key] for key in keys] for fields in oracle(name, event)))
+                sorted([fields[key] for key in keys] for fields in printed(name, event)))
 
 
 def test_script_gives_a_failed_allocation_no_page(corpus_capture):
@@ -185,7 +184,7 @@ def test_pointer_only_events_get_their_pfn_from_the_layout(corpus_capture, name)
     size = facts["sizeof_struct_page"]
     layout = f"--page-layout={size},{mapping['pfn_offset']},{mapping['base']}"
     pairs = collections.Counter((hex(int(event["page"], 16)), int(event["pfn"]))
-                                for event in oracle(name, "mm_page_alloc"))
+                                for event in printed(name, "mm_page_alloc"))
     events = script_events("-e", "mm_page_alloc", "--no-stacks", layout, corpus_capture(name))
     assert collections.Counter((event["page"], event["pfn"]) for event in events) == pairs
     pages = report_json("stat", "--page", "--alloc", layout, corpus_capture(name))["page"]["pages"]
@@ -194,7 +193,7 @@ def test_pointer_only_events_get_their_pfn_from_the_layout(corpus_capture, name)
 
 def test_without_a_layout_views_show_pointers_and_say_why(corpus_capture):
     capture = corpus_capture("ppc32-legacy")
-    pointers = [hex(int(event["page"], 16)) for event in oracle("ppc32-legacy", "mm_page_alloc")]
+    pointers = [hex(int(event["page"], 16)) for event in printed("ppc32-legacy", "mm_page_alloc")]
     stat = report_json("stat", "--page", "--alloc", capture)
     assert {(row["page"], row["pfn"]) for row in stat["page"]["pages"]} == {
         (pointer, None) for pointer in pointers}
@@ -211,6 +210,6 @@ def test_pfn_converts_as_the_kernel_does(corpus_capture, value):
     page = report_json("pfn", corpus_capture("ppc32-legacy"), *value,
                        "--page-layout", "32,0,0xcfde8000")
     assert (page["pfn"], page["page"], page["phys_addr"]) == (9822, "0xcfe34bc0", "0x265e000")
-    blocks = [event for event in oracle("ppc32-legacy", "mm_page_alloc")
+    blocks = [event for event in printed("ppc32-legacy", "mm_page_alloc")
               if 0 <= 9822 - int(event["pfn"]) < 1 << int(event["order"])]
     assert column(page["history"], "event").count("kmem:mm_page_alloc") == len(blocks) > 0
