@@ -1,12 +1,13 @@
 """Tests that boot real kernels under QEMU. guest_lab.py says how to write one."""
 
 import sys
+from pathlib import Path
 
 import pytest
 
-from guest_lab import ROOT, Lab
+sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))  # Its helpers serve here too.
 
-sys.path.append(str(ROOT / "tests" / "e2e"))  # For oracle.py and support.py.
+from guest_lab import Lab  # noqa: E402
 
 
 @pytest.fixture(scope="session")

@@ -6,9 +6,9 @@ A boot costs seconds, so a module-scoped fixture runs many steps in one and test
     def boot(lab):
         return lab.run(Machine("s390x"), {"plain": "kmem-archive record -o a.kmem -- true"})
 
-    def test_names_the_architecture(lab, boot):
+    def test_names_the_architecture(boot):
         boot.output("plain")  # Fails unless the step succeeded.
-        assert lab.report_json("info", boot.out / "a.kmem")["target"]["arch"] == "s390x"
+        assert report_json("info", boot.out / "a.kmem")["target"]["arch"] == "s390x"
 
 KMEM_GUESTS     the architectures to test, separated by blanks; all that are built by default
 KMEM_CROSS_DIR  holds ARCH/bin/kmem-archive; build/ by default
@@ -16,18 +16,21 @@ KMEM_BIN_DIR    holds the native programs; build/native/bin by default
 """
 
 import dataclasses
-import json
 import os
 import shutil
 import subprocess
 from pathlib import Path
-from typing import Any, Mapping, Optional, Sequence, Union
+from typing import Mapping, Optional, Sequence, Union
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
-LAB = ROOT / "tests" / "lab"
-WORKLOADS = LAB / "workloads"
+import oracle
+from support import ROOT
+
+LAB = ROOT / "tests/lab"
+WITH_ORACLE = ROOT / "tests/guest/with-oracle"
+BACKENDS = ("perf", "tracefs")
+TOP = "/sys/kernel/tracing"
 
 TRIPLETS = {
     "s390x": "s390x-linux-gnu",
@@ -73,6 +76,21 @@ class Boot:
         assert status in (None, self.status(step)), f"{step} gave {self.status(step)}:\n{text}"
         return text
 
+    def kernel_text(self, step: str) -> list[oracle.KernelEvent]:
+        """The events of a step that ran `with-oracle STEP.txt`."""
+        self.output(step)
+        return oracle.parse_trace((self.out / f"{step}.txt").read_text())
+
+    def capture(self, step: str) -> Path:
+        """What a step recorded as STEP.kmem."""
+        self.output(step)
+        return self.out / f"{step}.kmem"
+
+
+def lab_directory(*arguments: str) -> Path:
+    """Where `guest kernel` or `guest sysroot` has unpacked its packages."""
+    return Path(subprocess.check_output([LAB / "guest", *arguments], text=True).strip())
+
 
 def steps_script(steps: Mapping[str, str], directory: Path, guest_directory: str) -> str:
     """Each step runs in a shell of its own, which stops at the first command that fails."""
@@ -87,7 +105,6 @@ def steps_script(steps: Mapping[str, str], directory: Path, guest_directory: str
 class Lab:
     def __init__(self, temporary: pytest.TempPathFactory) -> None:
         self.temporary = temporary
-        self.native = Path(os.environ.get("KMEM_BIN_DIR", ROOT / "build/native/bin"))
         self.cross = Path(os.environ.get("KMEM_CROSS_DIR", ROOT / "build"))
         self.chosen = os.environ.get("KMEM_GUESTS", "").split()
         self.compiled: dict[tuple[str, Path, tuple[str, ...]], Path] = {}
@@ -140,21 +157,6 @@ class Lab:
         assert result.returncode == 0, f"the guest failed:\n{result.stdout}"
         return Boot(machine, out)
 
-    def report(self, *arguments: Union[str, Path], status: int = 0) -> str:
-        """The output of the native kmem-report."""
-        result = subprocess.run([self.native / "kmem-report", *arguments], capture_output=True,
-                                text=True, check=False)
-        assert result.returncode == status, result.stderr
-        return result.stdout
-
-    def report_json(self, *arguments: Union[str, Path], status: int = 0) -> Any:
-        return json.loads(self.report(*arguments, "--json", status=status))
-
-    def events(self, capture: Path, *arguments: str, status: int = 0) -> list[dict[str, Any]]:
-        """The events that `kmem-report script` lists."""
-        lines = self.report("script", capture, "--json", *arguments, status=status).splitlines()
-        return [row for row in map(json.loads, lines) if "event" in row]
-
 
 def legacy_command(machine: Machine, steps: Mapping[str, str], files: Sequence[Path],
                    out: Path) -> list[Union[str, Path]]:
@@ -162,10 +164,9 @@ def legacy_command(machine: Machine, steps: Mapping[str, str], files: Sequence[P
     cache = Path(os.environ.get("LEGACY_CACHE", Path.home() / ".cache/legacy-kernel"))
     if not (cache / machine.arch / "kernel/vmlinux").exists():
         pytest.skip(f"no legacy kernel: run tests/lab/legacy-kernel build {machine.arch}")
-    sysroot = subprocess.check_output([LAB / "guest", "sysroot", machine.arch, "busybox-static"],
-                                      text=True).strip()
+    sysroot = lab_directory("sysroot", machine.arch, "busybox-static")
     (out / "in").mkdir()
-    for file in (Path(sysroot, "bin/busybox"), *files):
+    for file in (sysroot / "bin/busybox", *files):
         shutil.copy(file, out / "in")
     setup = "in/busybox cp -r in /in; /in/busybox --install -s /bin; export PATH=/in:/bin\n"
     (out / "in/all").write_text(setup + steps_script(steps, out / "in", "/host/in"))

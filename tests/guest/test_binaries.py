@@ -5,18 +5,12 @@ import subprocess
 
 import pytest
 
-from guest_lab import TRIPLETS, WORKLOADS, Machine
+from binaries import TOUCHED_PAGES, TOUCHER, source_line
+from guest_lab import TRIPLETS, Machine
+from support import report_json, script_events
 
-SOURCE = WORKLOADS / "toucher.c"
-PAGES = 37
-
-
-def line_of(marker):
-    return next(number for number, line in enumerate(SOURCE.read_text().splitlines(), 1)
-                if marker in line)
-
-
-FAULT = [("touch_page", line_of("the fault")), ("fill_pages", line_of("the inlined call"))]
+FAULT = [("touch_page", source_line(TOUCHER, "the fault")),
+         ("fill_pages", source_line(TOUCHER, "the inlined call"))]
 
 
 def frames_of(source):
@@ -24,16 +18,15 @@ def frames_of(source):
 
 
 def boot_and_record(lab, arch, options):
-    program = lab.compile(arch, SOURCE, flags=["-g"])
+    program = lab.compile(arch, TOUCHER, flags=["-g"])
     boot = lab.run(Machine(arch), {
         "user": f"kmem-archive record -o user.kmem --own-only {options} -- toucher",
     }, put=[program])
-    boot.output("user")
-    return program, boot.out / "user.kmem"
+    return program, boot.capture("user")
 
 
-def assert_annotated_as_objdump_has_it(lab, arch, program, capture, column):
-    rows = lab.report_json("annotate", capture, "fill_pages")["instructions"]
+def assert_annotated_as_objdump_has_it(arch, program, capture, column):
+    rows = report_json("annotate", capture, "fill_pages")["instructions"]
     listing = subprocess.check_output(
         [f"{TRIPLETS[arch]}-objdump", "--disassemble=fill_pages", "--no-show-raw-insn", program],
         text=True)
@@ -49,20 +42,19 @@ def test_arm64_stacks_have_user_functions_and_lines(lab):
     program, capture = boot_and_record(lab, "arm64", "--page")
     stacks = [[frames_of(frame["source"]) for frame in event["stack"]
                if frame["symbol"] in ("fill_pages", "main")]
-              for event in lab.events(capture, "--lines") if event.get("stack")]
+              for event in script_events(capture, "--lines") if event.get("stack")]
     # Page tables are allocated in the same faults.
-    allocations = stacks.count([FAULT, [("main", line_of("the real call"))]])
-    assert PAGES <= allocations <= PAGES + 4
-    assert assert_annotated_as_objdump_has_it(
-        lab, "arm64", program, capture, "page_hits") == allocations
+    allocations = stacks.count([FAULT, [("main", source_line(TOUCHER, "the real call"))]])
+    assert TOUCHED_PAGES <= allocations <= TOUCHED_PAGES + 4
+    assert assert_annotated_as_objdump_has_it("arm64", program, capture, "page_hits") == allocations
 
 
 def test_s390x_faults_have_user_functions_and_lines(lab):
     program, capture = boot_and_record(lab, "s390x", "--faults")
-    rows = lab.report_json("mem", capture, "--sort", "sym,dso_daddr")["rows"]
+    rows = report_json("mem", capture, "--sort", "sym,dso_daddr")["rows"]
     assert [row["samples"] for row in rows
-            if (row["sym"], row["dso_daddr"]) == ("fill_pages", "[anon]")] == [PAGES]
-    assert assert_annotated_as_objdump_has_it(lab, "s390x", program, capture, "samples") == PAGES
+            if (row["sym"], row["dso_daddr"]) == ("fill_pages", "[anon]")] == [TOUCHED_PAGES]
+    assert assert_annotated_as_objdump_has_it("s390x", program, capture, "samples") == TOUCHED_PAGES
 
 
 @pytest.mark.parametrize("arch", ["arm64", "s390x"])
@@ -76,12 +68,11 @@ def test_module_that_comes_and_goes_is_stored_and_annotated(lab, arch):
             sleep 1; umount /mnt; rmmod vfat fat'"""
     boot = lab.run(Machine(arch), {"module": step},
                    options=["--module", "loop,vfat,nls_cp437,nls_ascii"])
-    boot.output("module")
-    capture = boot.out / "module.kmem"
-    sites = [row for row in lab.report_json("stat", capture)["slab"]["callers"]
+    capture = boot.capture("module")
+    sites = [row for row in report_json("stat", capture)["slab"]["callers"]
              if row["callsite"].startswith("fat_fill_super+")]
     assert sites and {row["module"] for row in sites} == {"fat"}
-    rows = lab.report_json("annotate", capture, "fat_fill_super")["instructions"]
+    rows = report_json("annotate", capture, "fat_fill_super")["instructions"]
     allocating = [row for row in rows if row["slab_hits"]]
     assert sum(row["slab_hits"] for row in allocating) == sum(row["hits"] for row in sites)
     assert all("alloc" in row["target"] for row in allocating)

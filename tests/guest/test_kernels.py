@@ -10,10 +10,9 @@ import subprocess
 import pytest
 
 import oracle
-from guest_lab import ROOT, WORKLOADS, Machine
-from support import CORPUS, archive, needs_shared
+from guest_lab import BACKENDS, WITH_ORACLE, Machine
+from support import CORPUS, REPORT, WORKLOADS, archive, needs_shared, report_json, script_events
 
-BACKENDS = ("perf", "tracefs")
 WAYS = ("trace_text", "kprobe", "kcore")
 READERS = {"s390x": "qemu-s390x", "armhf": "qemu-arm"}
 VIEWS = ("info", "verify", "overview", "stat --json", "stat --csv", "script", "leaks", "caches",
@@ -60,7 +59,7 @@ def kernel_steps(workload):
 @pytest.fixture(scope="module", params=SUPPORT, ids=str)
 def boot(request, lab):
     machine = request.param
-    put = [ROOT / "tests/guest/with-oracle"]
+    put = [WITH_ORACLE]
     if machine.suite == "legacy":  # It has no modules, and so no FAT.
         put.append(lab.compile(machine.program_arch, WORKLOADS / "churn.c", "kmw"))
         return lab.run(machine, kernel_steps("kmw 400 /tmp"), put=put)
@@ -71,8 +70,7 @@ def boot(request, lab):
 
 
 def kernel_text(boot, backend):
-    boot.output(backend)
-    events = oracle.parse_trace((boot.out / f"{backend}.txt").read_text())
+    events = boot.kernel_text(backend)
     assert len(events) > 2000
     return events
 
@@ -94,16 +92,16 @@ def test_every_event_agrees_with_the_kernels_text(boot, backend):
                                page_size=SUPPORT[boot.machine].page_size)
 
 
-def test_record_chooses_perf_unless_its_stacks_fail(lab, boot):
+def test_record_chooses_perf_unless_its_stacks_fail(boot):
     boot.output("auto")
-    source = lab.report_json("info", boot.out / "auto.kmem")["recording"]["source"]
+    source = report_json("info", boot.out / "auto.kmem")["recording"]["source"]
     assert source == SUPPORT[boot.machine].backend
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_stacks_hold_the_call_site(lab, boot, backend):
+def test_stacks_hold_the_call_site(boot, backend):
     works = backend in ("tracefs", SUPPORT[boot.machine].backend)
-    events = lab.events(boot.out / f"{backend}.kmem")
+    events = script_events(boot.out / f"{backend}.kmem")
     assert not any(event["stack"] for event in events if "free" in event["event"])
     assert all(event["comm"].startswith("kmw") for event in events)
     slab = [event for event in events if event["event"] == "kmem:kmem_cache_alloc"]
@@ -113,10 +111,10 @@ def test_stacks_hold_the_call_site(lab, boot, backend):
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_each_way_gives_the_kernels_page_for_each_pfn_or_says_unknown(lab, boot, way):
+def test_each_way_gives_the_kernels_page_for_each_pfn_or_says_unknown(boot, way):
     boot.output(way)
     support = SUPPORT[boot.machine]
-    info = lab.report_json("info", boot.out / f"{way}.kmem")
+    info = report_json("info", boot.out / f"{way}.kmem")
     layout, notices = info["page_layout"], [notice["kind"] for notice in info["notices"]]
     if way not in support.ways:
         assert layout is None and "page_layout_unknown" in notices
@@ -130,8 +128,8 @@ def test_each_way_gives_the_kernels_page_for_each_pfn_or_says_unknown(lab, boot,
         assert page_of(layout, pfn) in ((page, None) if partial else (page,))
 
 
-def test_the_capture_describes_the_kernel_and_not_the_program(lab, boot):
-    target = lab.report_json("info", boot.out / "tracefs.kmem")["target"]
+def test_the_capture_describes_the_kernel_and_not_the_program(boot):
+    target = report_json("info", boot.out / "tracefs.kmem")["target"]
     support = SUPPORT[boot.machine]
     assert (target["word_bits"], target["page_size"], target["byte_order"]) == (
         support.word_bits, support.page_size, "big" if boot.machine.arch == "s390x" else "little")
@@ -154,7 +152,7 @@ def test_nothing_is_left_in_tracefs(boot):
 def assert_readers_agree(lab, reader, *capture):
     foreign = [READERS[reader], lab.program(reader, "kmem-report")]
     for view in map(str.split, VIEWS):
-        expected = subprocess.check_output([lab.native / "kmem-report", *view, *capture])
+        expected = subprocess.check_output([REPORT, *view, *capture])
         same = subprocess.check_output([*foreign, *view, *capture]) == expected
         assert expected and same, view  # pytest takes minutes to explain a difference this large.
 

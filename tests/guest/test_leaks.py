@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from guest_lab import LAB, WORKLOADS, Machine
+from guest_lab import Machine, lab_directory
+from support import WORKLOADS, report_json
 
 MODULE = "kmem_leaky"
 PARAMETERS = f"/sys/module/{MODULE}/parameters"
@@ -24,10 +25,6 @@ for i in $(seq {REQUESTS}); do
     churn 2 /tmp
 done
 """
-
-
-def lab_directory(*arguments):
-    return Path(subprocess.check_output([LAB / "guest", *arguments], text=True).strip())
 
 
 def build_module(directory):
@@ -65,8 +62,7 @@ def boot(lab, tmp_path_factory):
 
 def capture(boot, step):
     boot.output("load")
-    boot.output(step)
-    return boot.out / f"{step}.kmem"
+    return boot.capture(step)
 
 
 def function(row):
@@ -74,8 +70,8 @@ def function(row):
 
 
 @pytest.mark.parametrize("step", ["leaking", "own"])
-def test_the_leak_comes_first_with_its_name_and_exact_bytes(lab, boot, step):
-    first = lab.report_json("leaks", capture(boot, step))["slab"][0]
+def test_the_leak_comes_first_with_its_name_and_exact_bytes(boot, step):
+    first = report_json("leaks", capture(boot, step))["slab"][0]
     assert (function(first), first["module"]) == ("leaky_new_request", MODULE)
     assert (first["objects"], first["bytes"], first["cache"]) == (OBJECTS, SLAB_BYTES, "kmalloc-1k")
     assert first["trend"] == "growing"
@@ -84,8 +80,8 @@ def test_the_leak_comes_first_with_its_name_and_exact_bytes(lab, boot, step):
     assert first["slabinfo_objects_change"] == pytest.approx(OBJECTS, abs=200)
 
 
-def test_leaked_pages_and_vmalloc_areas_are_named(lab, boot):
-    report = lab.report_json("leaks", capture(boot, "leaking"))
+def test_leaked_pages_and_vmalloc_areas_are_named(boot):
+    report = report_json("leaks", capture(boot, "leaking"))
     rings = [row for row in report["page"] if row["callsite"] and function(row) == "leaky_new_ring"]
     assert [(row["bytes"], row["for_slab"], row["trend"]) for row in rings] == [
         (RING_BYTES, False, "growing")]
@@ -94,27 +90,27 @@ def test_leaked_pages_and_vmalloc_areas_are_named(lab, boot):
         f"leaky_new_table [{MODULE}]", REQUESTS, TABLE_BYTES)
 
 
-def test_the_stack_leads_to_the_leak(lab, boot):
-    first = lab.report_json("leaks", "--by", "stack", capture(boot, "leaking"))["slab"][0]
+def test_the_stack_leads_to_the_leak(boot):
+    first = report_json("leaks", "--by", "stack", capture(boot, "leaking"))["slab"][0]
     assert first["bytes"] == SLAB_BYTES
     assert "leaky_serve" in [frame["symbol"] for frame in first["stack"]]
 
 
-def test_the_healthy_module_holds_nothing(lab, boot):
-    report = lab.report_json("leaks", "--module", MODULE, capture(boot, "healthy"))
+def test_the_healthy_module_holds_nothing(boot):
+    report = report_json("leaks", "--module", MODULE, capture(boot, "healthy"))
     assert (report["slab"], report["page"]) == ([], [])
 
 
-def test_diff_puts_the_leak_first_and_fails_over_a_limit(lab, boot):
+def test_diff_puts_the_leak_first_and_fails_over_a_limit(boot):
     files = capture(boot, "healthy"), capture(boot, "leaking")
-    first = lab.report_json("diff", "--slab", "--fail-over", "1M", *files, status=4)["slab"][0]
+    first = report_json("diff", "--slab", "--fail-over", "1M", *files, status=4)["slab"][0]
     assert (first["function"], first["bytes_change"], first["status"]) == (
         "leaky_new_request", SLAB_BYTES, "new")
 
 
 @pytest.mark.parametrize("step", ["healthy", "leaking", "own", "pin"])
-def test_a_whole_running_system_has_no_errors(lab, boot, step):
-    assert lab.report_json("check", capture(boot, step))["summary"]["errors"] == 0
+def test_a_whole_running_system_has_no_errors(boot, step):
+    assert report_json("check", capture(boot, step))["summary"]["errors"] == 0
 
 
 def test_top_agrees(boot):
@@ -131,8 +127,8 @@ def test_top_stops_after_its_count(boot):
     assert boot.output("count").count("kmem-archive top, after") == 2
 
 
-def test_pagemap_names_who_pins_blocks_and_who_fails(lab, boot):
-    report = lab.report_json("pagemap", capture(boot, "pin"))
+def test_pagemap_names_who_pins_blocks_and_who_fails(boot):
+    report = report_json("pagemap", capture(boot, "pin"))
     assert report["summary"]["pageblock_order"] == 9
     first = report["pinners"][0]
     assert function(first) == "leaky_pin"

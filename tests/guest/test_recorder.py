@@ -3,19 +3,14 @@
 import collections
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from guest_lab import LAB, WORKLOADS, Machine
+from guest_lab import LAB, Machine, lab_directory
+from recording import counted_events
+from support import WORKLOADS, report_json, script_events
 
 RECORD = "kmem-archive record --objects none"
-IOVEC_BYTES = 187 * 16  # The allocation of workloads/counted.c, in a 64-bit kernel.
-
-
-def counted_events(lab, capture, status=0):
-    return [event for event in lab.events(capture, "-e", "kmalloc", status=status)
-            if event["fields"]["bytes_req"] == IOVEC_BYTES]
 
 
 def counted_program(lab, arch):
@@ -23,7 +18,7 @@ def counted_program(lab, arch):
 
 
 def stock_modules(arch, *names):
-    kernel = Path(subprocess.check_output([LAB / "guest", "kernel", arch], text=True).strip())
+    kernel = lab_directory("kernel", arch)
     return [next(kernel.rglob(f"{name}.ko")) for name in names]
 
 
@@ -60,37 +55,32 @@ def boot(lab, request):
     }, put=files)
 
 
-def capture(boot, step):
-    boot.output(step)
-    return boot.out / f"{step}.kmem"
-
-
-def test_the_whole_system_includes_tasks_that_ran_before(lab, boot):
-    events = counted_events(lab, capture(boot, "earlier"))
+def test_the_whole_system_includes_tasks_that_ran_before(boot):
+    events = counted_events(boot.capture("earlier"))
     assert list(collections.Counter(event["tid"] for event in events).values()) == [100] * 4
     assert {event["comm"] for event in events} == {"counted"}
 
 
-def test_tasks_keep_their_ids_after_they_are_reaped(lab, boot):
-    events = lab.events(capture(boot, "exits"))
+def test_tasks_keep_their_ids_after_they_are_reaped(boot):
+    events = script_events(boot.capture("exits"))
     assert len({event["tid"] for event in events}) > 40 * 4
     assert [event for event in events if None in (event["pid"], event["tid"])] == []
 
 
-def module_hits(lab, boot, step):
-    callers = lab.report_json("stat", capture(boot, step), "--slab", "--caller")["slab"]["callers"]
+def module_hits(boot, step):
+    callers = report_json("stat", boot.capture(step), "--slab", "--caller")["slab"]["callers"]
     return {(row["module"], re.match("0x|[^+.]+", row["callsite"])[0]): row["hits"]
             for row in callers if row["module"]}
 
 
-def test_a_module_that_goes_before_kallsyms_is_read_gets_no_wrong_name(lab, boot):
-    assert module_hits(lab, boot, "fleeting") in [
+def test_a_module_that_goes_before_kallsyms_is_read_gets_no_wrong_name(boot):
+    assert module_hits(boot, "fleeting") in [
         {("brd", name): 5, ("loop", "loop_add"): 3} for name in ("brd_alloc", "0x")]
 
 
-def test_modules_that_come_and_go_get_their_allocations(lab, boot):
-    assert module_hits(lab, boot, "modules") == {("brd", "brd_alloc"): 5, ("loop", "loop_add"): 3}
-    info = lab.report_json("info", capture(boot, "modules"))
+def test_modules_that_come_and_go_get_their_allocations(boot):
+    assert module_hits(boot, "modules") == {("brd", "brd_alloc"): 5, ("loop", "loop_add"): 3}
+    info = report_json("info", boot.capture("modules"))
     modules = {row["name"]: row for row in info["modules"]}
     assert modules["brd"]["until_ns"] is not None and modules["loop"]["until_ns"] is None
 
@@ -99,16 +89,16 @@ def test_only_the_recorder_is_spared_by_the_oom_killer(boot):
     assert boot.output("oom").split() == ["-1000", "0"]
 
 
-def test_hidden_symbols_are_called_out_and_name_nothing(lab, boot):
+def test_hidden_symbols_are_called_out_and_name_nothing(boot):
     assert boot.output("hidden").count("kptr_restrict") >= 1
-    report = lab.report_json("stat", capture(boot, "hidden"), "--slab", "--caller")
+    report = report_json("stat", boot.capture("hidden"), "--slab", "--caller")
     assert any("kptr_restrict" in notice["message"] for notice in report["notices"])
     assert all(row["callsite"].startswith("0x") for row in report["slab"]["callers"])
 
 
-def test_copes_with_an_offline_cpu_and_an_unmounted_tracefs(lab, boot):
+def test_copes_with_an_offline_cpu_and_an_unmounted_tracefs(boot):
     online = int((boot.out / "online").read_text())
-    events = counted_events(lab, capture(boot, "offline"))
+    events = counted_events(boot.capture("offline"))
     assert [event["cpu"] for event in events] == [online] * 400
 
 
@@ -116,9 +106,9 @@ def test_a_32_bit_recorder_describes_the_64_bit_kernel(lab):
     step = f"linux32 {RECORD} --grace 0 -g -o compat.kmem -- counted 100"
     boot = lab.run(Machine("amd64", userland="i386"), {"compat": step},
                    put=[counted_program(lab, "i386")])
-    target = lab.report_json("info", capture(boot, "compat"))["target"]
+    target = report_json("info", boot.capture("compat"))["target"]
     assert (target["arch"], target["word_bits"]) == ("x86_64", 64)
-    events = counted_events(lab, capture(boot, "compat"))
+    events = counted_events(boot.capture("compat"))
     assert len(events) == 400 and all("iov" in event["callsite"] for event in events)
 
 
@@ -138,7 +128,7 @@ def test_a_sudden_end_costs_at_most_two_seconds(lab, tmp_path, key, last_words):
     subprocess.run(["/sbin/e2fsck", "-y", disk], check=False)  # Replays the journal.
     subprocess.run(["/sbin/debugfs", "-R", f"dump panic.kmem {saved}", disk], check=True)
 
-    info = lab.report_json("info", saved, status=3)
+    info = report_json("info", saved, status=3)
     assert not info["complete"] and info["page_layout"]["struct_page_size"] == 64
-    events = counted_events(lab, saved, status=3)
+    events = counted_events(saved, status=3)
     assert len(events) == 400 and all("iov" in event["callsite"] for event in events)

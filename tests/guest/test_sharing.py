@@ -5,11 +5,9 @@ import json
 
 import pytest
 
-import oracle
-from guest_lab import LAB, ROOT, WORKLOADS, Machine
+from guest_lab import BACKENDS, LAB, TOP, WITH_ORACLE, Machine
+from support import WORKLOADS, report_json, script_events
 
-BACKENDS = ("perf", "tracefs")
-TOP = "/sys/kernel/tracing"
 SETTINGS = (f"cd {TOP}; cat tracing_on trace_clock trace_options set_event set_event_pid "
             "buffer_size_kb kprobe_events events/kmem/*/filter events/kmem/*/trigger; ls instances")
 
@@ -78,13 +76,7 @@ def boot(request, lab):
     noperf = lab.compile(request.param.arch, WORKLOADS / "noperf.c")
     steps = {name: text for name, text in STEPS.items()
              if name != "faults" or request.param.arch == "amd64"}
-    return lab.run(request.param, steps, put=[
-        workload, noperf, LAB / "kprobe-layout", ROOT / "tests/guest/with-oracle"])
-
-
-def kernel_text(boot, step):
-    boot.output(step)
-    return oracle.parse_trace((boot.out / f"{step}.txt").read_text())
+    return lab.run(request.param, steps, put=[workload, noperf, LAB / "kprobe-layout", WITH_ORACLE])
 
 
 def doctor_checks(boot, step):
@@ -93,7 +85,7 @@ def doctor_checks(boot, step):
     return {check["name"]: check for check in doctor["checks"]}
 
 
-def test_another_tracer_keeps_its_settings_and_its_events(lab, boot):
+def test_another_tracer_keeps_its_settings_and_its_events(boot):
     boot.output("other")
     boot.output("beside")
     assert boot.output("after") == boot.output("before")
@@ -101,18 +93,18 @@ def test_another_tracer_keeps_its_settings_and_its_events(lab, boot):
     assert "tracing_mark_write: before" in theirs
     frees = 0
     for backend in BACKENDS:
-        info = lab.report_json("info", boot.out / f"beside-{backend}.kmem")
+        info = report_json("info", boot.out / f"beside-{backend}.kmem")
         assert info["page_layout"]["source"] == "trace_text"
         frees += info["events"]["by_name"]["kmem:kfree"]
     assert theirs.count(" kfree: ") == frees > 0
 
 
-def test_sigkill_stops_tracing_and_frees_the_buffers(lab, boot):
+def test_sigkill_stops_tracing_and_frees_the_buffers(boot):
     boot.output("killed")
     assert (boot.out / "on-before").read_text().split() == ["1", "1"]  # Despite a second recorder.
     assert (boot.out / "on-after").read_text().split() == ["0", "0"]
     assert all(int(size) < 64 for size in (boot.out / "size-after").read_text().split())
-    info = lab.report_json("info", boot.out / "killed.kmem", status=3)
+    info = report_json("info", boot.out / "killed.kmem", status=3)
     assert info["events"]["total"] > 0 and info["page_layout"]
 
 
@@ -120,60 +112,60 @@ def test_the_next_run_removes_what_a_killed_one_left(boot):
     assert boot.output("swept") == ""
 
 
-def test_kept_and_lost_events_add_up_to_the_kernels_count(lab, boot):
-    fired = len(kernel_text(boot, "lossy"))
-    events = lab.report_json("info", boot.out / "lossy.kmem")["events"]
+def test_kept_and_lost_events_add_up_to_the_kernels_count(boot):
+    fired = len(boot.kernel_text("lossy"))
+    events = report_json("info", boot.out / "lossy.kmem")["events"]
     assert events["lost"] > 0
     assert all(loss["cpu"] in (0, 1) and loss["time_ns"] for loss in events["losses"])
     # The count also holds lost task events: up to four for each of the workload's few processes.
     assert 0 <= events["total"] + events["lost"] - fired <= 40
 
 
-def test_own_only_follows_children(lab, boot):
-    fired = collections.Counter((event.name, event.tid) for event in kernel_text(boot, "own"))
+def test_own_only_follows_children(boot):
+    fired = collections.Counter((event.name, event.tid) for event in boot.kernel_text("own"))
     kept = collections.Counter((event["event"].removeprefix("kmem:"), event["tid"])
-                               for event in lab.events(boot.out / "own.kmem"))
+                               for event in script_events(boot.out / "own.kmem"))
     assert len({tid for _, tid in fired}) >= 2
     assert kept == fired
 
 
-def test_filter_and_cpu_choose_the_events(lab, boot):
-    fired = [event for event in kernel_text(boot, "chosen") if event.cpu == 1
+def test_filter_and_cpu_choose_the_events(boot):
+    fired = [event for event in boot.kernel_text("chosen") if event.cpu == 1
              and int(event.fields.get("bytes_req", 0)) > 200]
-    kept = lab.events(boot.out / "chosen.kmem")
+    kept = script_events(boot.out / "chosen.kmem")
     assert {event["cpu"] for event in kept} == {1}
     assert sum("bytes_req" in event["fields"] for event in kept) == len(fired) > 0
 
 
-def test_user_frames_of_a_tracefs_recording_have_names(lab, boot):
+def test_user_frames_of_a_tracefs_recording_have_names(boot):
     if boot.machine.arch != "amd64":
         pytest.skip("this kernel's ftrace takes no user stacks")
     boot.output("faults")
     symbols = {(frame["symbol"] or "").split("+")[0]
-               for event in lab.events(boot.out / "user.kmem") for frame in event["stack"]}
+               for event in script_events(boot.out / "user.kmem") for frame in event["stack"]}
     assert "main" in symbols
 
 
-def test_the_layout_is_learned_although_pointers_are_hashed(lab, boot):
+def test_the_layout_is_learned_although_pointers_are_hashed(boot):
     boot.output("hashed")
-    layout = lab.report_json("info", boot.out / "hashed.kmem")["page_layout"]
+    layout = report_json("info", boot.out / "hashed.kmem")["page_layout"]
     assert (layout["source"], layout["struct_page_size"]) == ("trace_text", 64)
 
 
-def test_the_kprobe_script_gives_the_same_layout_later(lab, boot):
+def test_the_kprobe_script_gives_the_same_layout_later(boot):
     boot.output("unlearned")
     boot.output("pairs")
     capture = boot.out / "unlearned.kmem"
-    assert lab.report_json("info", capture)["page_layout"] is None
-    events = lab.events(capture, "--page-layout-from", boot.out / "pairs.log")
-    (known,) = lab.report_json("info", boot.out / "hashed.kmem")["page_layout"]["ranges"]
+    assert report_json("info", capture)["page_layout"] is None
+    events = script_events(capture, "--page-layout-from", boot.out / "pairs.log")
+    (known,) = report_json("info", boot.out / "hashed.kmem")["page_layout"]["ranges"]
     assert {int(event["page"], 16) - 64 * event["pfn"] for event in events} == {
         int(known["address"], 16) - 64 * known["first_pfn"]}
 
 
-def test_without_perf_events_tracefs_is_chosen(lab, boot):
-    fired = kernel_text(boot, "noperf")
-    info = lab.report_json("info", boot.out / "noperf.kmem")
+def test_without_perf_events_tracefs_is_chosen(boot):
+    fired = boot.kernel_text("noperf")
+    info = report_json("info", boot.out / "noperf.kmem")
     assert (info["recording"]["source"], info["events"]["total"]) == ("tracefs", len(fired))
     doctor = json.loads(boot.output("noperf_doctor"))
     assert doctor["backend"] == "tracefs"
@@ -181,13 +173,13 @@ def test_without_perf_events_tracefs_is_chosen(lab, boot):
     assert "CONFIG_PERF_EVENTS" in remedies["perf_backend"]
 
 
-def test_an_unmounted_tracefs_is_mounted_where_nobody_sees_it(lab, boot):
+def test_an_unmounted_tracefs_is_mounted_where_nobody_sees_it(boot):
     boot.output("unmounted")
     before, during, after = ((boot.out / f"mounts-{when}").read_text()
                              for when in ("before", "during", "after"))
     assert before == during == after and "tracefs" not in before
     assert (boot.out / "left").read_text() == ""
-    assert lab.report_json("info", boot.out / "unmounted.kmem")["events"]["total"] > 0
+    assert report_json("info", boot.out / "unmounted.kmem")["events"]["total"] > 0
 
 
 def test_boot_without_its_kernel_option_names_it(boot):

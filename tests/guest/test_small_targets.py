@@ -5,10 +5,9 @@ import collections
 import pytest
 
 import oracle
-from guest_lab import WORKLOADS, Machine
+from guest_lab import BACKENDS, TOP, Machine
+from support import WORKLOADS, report_json, script_events
 
-BACKENDS = ("perf", "tracefs")
-TOP = "/sys/kernel/tracing"
 MACHINES = [Machine("s390x"), Machine("armhf"), Machine("mipsel")]
 
 
@@ -30,17 +29,17 @@ def small(request, lab):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_recording_fits_in_128_mb(lab, small, backend):
+def test_recording_fits_in_128_mb(small, backend):
     assert int(small.output("memory").split()[1]) <= 128 * 1024
     small.output(backend)
-    info = lab.report_json("info", small.out / f"{backend}.kmem")
+    info = report_json("info", small.out / f"{backend}.kmem")
     assert info["complete"] and info["page_layout"] and info["events"]["total"] > 10_000
     assert small.output("oom").strip() == "0"
 
 
-def test_recording_goes_down_a_pipe_with_no_writable_disk(lab, small):
+def test_recording_goes_down_a_pipe_with_no_writable_disk(small):
     small.output("piped")
-    info = lab.report_json("info", small.out / "piped.kmem")
+    info = report_json("info", small.out / "piped.kmem")
     assert info["complete"] and info["page_layout"] and info["kernel_symbols"]
     assert info["events"]["total"] > 0
 
@@ -68,7 +67,7 @@ def test_boot_takes_every_event_since_the_kernel_started(lab, machine):
     oracle.assert_events_agree(events, boot.out / "boot.kmem",
                                aliases=oracle.Aliases(boot.output("kallsyms")))
     assert boot.output("again").split()[-1] == "1"  # It was not ours to turn off.
-    comms = collections.Counter(event["comm"] for event in lab.events(boot.out / "again.kmem"))
+    comms = collections.Counter(event["comm"] for event in script_events(boot.out / "again.kmem"))
     assert comms["kmem-archive"] > 0
 
 
@@ -77,4 +76,4 @@ def test_boot_counts_what_a_small_buffer_overwrote(lab):
     boot.output("record")
     overruns = [int(line.split()[1]) for line in (boot.out / "stats").read_text().splitlines()
                 if line.startswith("overrun:")]
-    assert lab.report_json("info", boot.out / "boot.kmem")["events"]["lost"] == sum(overruns) > 0
+    assert report_json("info", boot.out / "boot.kmem")["events"]["lost"] == sum(overruns) > 0
