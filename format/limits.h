@@ -22,7 +22,6 @@ inline constexpr size_t kMemberRecords = size_t{1} << 16;
 inline constexpr size_t kHistoryRecords = size_t{1} << 24;
 inline constexpr uint64_t kHistoryBytes = uint64_t{2} << 30;
 inline constexpr size_t kDescriptionBytes = size_t{256} << 20;  // All but events and objects.
-inline constexpr uint64_t kPageFrames = uint64_t{1} << 30;      // That one replay follows.
 inline constexpr uint64_t kObjectBytes = uint64_t{2} << 30;
 
 // A compressed input may unpack to this many bytes, plus this many times its own size.

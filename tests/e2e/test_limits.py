@@ -14,10 +14,10 @@ from support import SANITIZED, report, write_members, zstd
 MIB = 2**20
 
 
-def capped(*arguments, status):
+def capped(*arguments, status, cap_bytes=10**9):
     """The sanitizers reserve terabytes of addresses, and are slow, so they run with no cap."""
     def cap():
-        resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9))
+        resource.setrlimit(resource.RLIMIT_AS, (cap_bytes, cap_bytes))
         resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 
     return report(*arguments, status=status, preexec_fn=None if SANITIZED else cap)
@@ -137,9 +137,21 @@ def test_a_compressed_input_that_explodes_is_refused(tmp_path):
     assert "expands past the limit" in capped(tmp_path / "bomb.zst", status=1).stderr
 
 
-@pytest.mark.skipif(SANITIZED, reason="it needs the cap")
-def test_more_page_frames_than_memory_end_in_one_line(with_members):
+def test_the_size_of_page_blocks_costs_no_memory(with_members):
+    blocks = 5000
     name, content = chunk([("kmem:mm_page_alloc", [n << 18, 18, 1, 0], [], [])
-                           for n in range(4097)], 5 * SECOND)
-    done = capped("stat", with_members([(name, zstd(content))]), status=1)
+                           for n in range(1, blocks + 1)], 5 * SECOND)
+    path = with_members([(name, zstd(content))])
+    done = capped("stat", "--json", "--time", "5,6", path, status=0)
+    summary = json.loads(done.stdout)["page"]["summary"]
+    assert summary["bytes_outstanding"] == blocks * 2**18 * 4096
+
+
+@pytest.mark.skipif(SANITIZED, reason="it needs the cap")
+def test_more_outstanding_pages_than_memory_end_in_one_line(with_members):
+    # Each block of two pages lies across the border of two groups of 64.
+    chunks = [chunk([("kmem:mm_page_alloc", [(part << 32) + 128 * n - 1, 1, 1, 0], [], [])
+                     for n in range(1, 50_000)], (5 + part) * SECOND) for part in range(8)]
+    path = with_members([(name, zstd(content)) for name, content in chunks])
+    done = capped("stat", "--threads", "1", path, status=1, cap_bytes=200 * MIB)
     assert (done.stdout, done.stderr.count("\n")) == ("", 1) and "--time" in done.stderr

@@ -26,7 +26,7 @@ using ModelSums = std::map<std::string, uint64_t>;
 std::vector<ModelEvent> RandomModelEvents(uint64_t seed) {
   std::mt19937_64 random(seed);
   const uint64_t addresses = seed % 4 == 0 ? 5000 : 20;
-  std::vector<ModelEvent> events(seed % 4 == 0 ? 6000 : 300);
+  std::vector<ModelEvent> events(seed % 8 == 0 ? 15000 : seed % 4 == 0 ? 6000 : 300);
   for (ModelEvent& event : events) {
     event.page = random() % 3 == 0;
     event.allocates = random() % 5 < 3;
@@ -34,6 +34,8 @@ std::vector<ModelEvent> RandomModelEvents(uint64_t seed) {
     event.site = (event.page ? "page" : "slab") + std::to_string(random() % 4);
     event.order = static_cast<uint32_t>(random() % 8);
     event.address = event.page ? random() % (addresses * 16) : random() % addresses * 0x10;
+    // Far apart, so that the page table has to reuse its memory.
+    if (event.page && seed % 8 == 0) event.address = event.address / 32 * 1024 + random() % 4;
     event.bytes = event.page ? 4096 : 8 << (random() % 3 * 6);
   }
   return events;
