@@ -208,7 +208,7 @@ void LiveUsage::AddTables(Allocator allocator, uint64_t interval_ns, Report& rep
       cells.push_back(std::move(field.second));
     }
   }
-  report.tables.push_back({.path = table.path + "_total",
+  report.tables.push_back({.path = "summary." + table.path,
                            .form = Table::Form::kRecord,
                            .columns = LiveColumns(allocator),
                            .rows = {LiveCells(total, interval_ns)}});

@@ -23,7 +23,7 @@ def test_counts_the_pipes_that_a_command_makes():
                   "/usr/bin/python3", "-S", "-c", script)[-1]
     assert {row["allocations"] for row in last["slab"]} == {300}
     assert sum(row["bytes_allocated"] for row in last["slab"]) == \
-        last["slab_total"]["bytes_allocated"]
+        last["summary"]["slab"]["bytes_allocated"]
 
 
 @needs_root

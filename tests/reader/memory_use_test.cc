@@ -201,11 +201,11 @@ TEST(LiveUsage, RatesCoverOneFrameAndLevelsTheWholeRun) {
   const UseLines keys = {"allocations_per_second", "bytes_per_second", "bytes_outstanding",
                          "bytes_change", "bytes_wasted"};
   const Report first = usage.NextFrame(500'000'000, 0, true);
-  EXPECT_EQ(RowsAt(first, "slab_total", keys), UseLines{"14 2320 680 680 236"});
+  EXPECT_EQ(RowsAt(first, "summary.slab", keys), UseLines{"14 2320 680 680 236"});
   EXPECT_EQ(RowsAt(first, "slab", {"callsite"}),
             (UseLines{"roomy+0x1", "small+0x1", "nameless+0x1", "quick+0x1", "node+0x1"}));
   const Report second = usage.NextFrame(1'000'000'000, 7, true);
-  EXPECT_EQ(RowsAt(second, "slab_total", keys), UseLines{"0 0 680 0 236"});
+  EXPECT_EQ(RowsAt(second, "summary.slab", keys), UseLines{"0 0 680 0 236"});
   EXPECT_EQ(NoticeKinds(second.notices), UseLines{"lost"});
 }
 
