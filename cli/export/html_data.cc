@@ -72,9 +72,7 @@ Value HtmlSections(const Dashboard& dashboard) {
   // The overview's short lists appear in full further down, and points and pageblocks are drawn.
   const TableChoice heading = [](const Table& table) { return table.path == "."; };
   const TableChoice not_points = [](const Table& table) { return table.path != "points"; };
-  const TableChoice not_letters = [](const Table& table) {
-    return table.title != "Physical memory";
-  };
+  const TableChoice not_letters = [](const Table& table) { return !table.is_picture; };
   return Value::List{HtmlSection("overview", "Overview", dashboard.overview, heading),
                      HtmlSection("flames", "Flame graph", {}),
                      HtmlSection("timeline", "Timeline", dashboard.timeline, not_points),

@@ -83,7 +83,8 @@ struct Table {
   std::vector<std::vector<Value>> rows;
   // Text shows this many rows and says how many it left out. JSON and CSV hold them all.
   std::optional<size_t> text_rows;
-  std::string note;  // A remark for people, below the table.
+  std::string note;         // A remark for people, below the table.
+  bool is_picture = false;  // Drawn with letters. A renderer that can draw it leaves this out.
 
   // Makes this a record, and adds one line to it.
   void AddField(Column column, Value value);

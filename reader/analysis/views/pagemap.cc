@@ -245,7 +245,8 @@ class PagemapObserver : public PagemapAnalysis {
                 .text_rows = kMapLinesShown,
                 .note =
                     "! pinned   U much that cannot move   m only movable   ? other type   "
-                    ". nothing seen"};
+                    ". nothing seen",
+                .is_picture = true};
     for (auto& [index, line] : lines)
       table.rows.push_back({index << block_.order, std::move(line)});
     return table;
