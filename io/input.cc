@@ -36,7 +36,10 @@ InputFile OpenSeekable(const std::string& path) {
         name, errno,
         errno == EACCES ? "read it as its owner, or have its mode changed" : "check the path");
   }
-  if (S_ISDIR(status.st_mode)) throw Error(name + ": is a directory; name a file");
+  if (S_ISDIR(status.st_mode)) {
+    const bool from_perf = faccessat(fd.get(), "data", F_OK, 0) == 0;  // --threads or --kcore
+    throw Error(name + ": is a directory; name a file" + (from_perf ? ", such as its `data`" : ""));
+  }
   if (isatty(fd.get()) != 0) throw Error(name + ": is a terminal; name a file, or pipe one in");
   // Files of /proc state no size.
   if (S_ISREG(status.st_mode) && status.st_size > 0) return {std::move(fd), name};

@@ -139,7 +139,7 @@ class PerfData:
     def tracing_data(self):
         return self.target.tracing_data(b"0.6", self.formats) + bytes(16)
 
-    def file(self, command_line=("perf", "record", "-a")):
+    def file(self, command_line=("perf", "record", "-a"), threads=False):
         pack, word = self.target.pack, self.target.word
         nodes = b"".join(pack("IQQ", node, 1024, 512) + self.string(cpus)
                          for node, cpus in enumerate(["0", "2-3"]))
@@ -148,6 +148,7 @@ class PerfData:
             6: self.string(self.target.arch), 7: pack("II", 4, 3),
             11: pack("I", len(command_line)) + b"".join(map(self.string, command_line)),
             14: pack("I", 2) + nodes,
+            **({24: pack("Q", 1)} if threads else {}),
         }
         ids = b"".join(pack("Q", 100 + n) for n in range(len(self.attrs)))
         attrs = b"".join(attr + pack("QQ", 104 + 8 * n, 8) for n, attr in enumerate(self.attrs))

@@ -60,6 +60,13 @@ def test_perf_reads_the_made_up_files_as_they_are_meant(tmp_path, target):
     assert "gfp_flags=GFP_KERNEL|__GFP_ZERO" in script
 
 
+def test_the_header_of_a_threads_folder_is_refused_until_it_holds_the_samples(tmp_path):
+    made = history()
+    assert_figures_of_history(report_json("stat", saved(tmp_path, made.file(threads=True))))
+    del made.records[1:]
+    assert "perf inject" in report(saved(tmp_path, made.file(threads=True)), status=1).stderr
+
+
 def test_old_tracepoints_give_the_same_figures(tmp_path):
     old, new = (report_json("stat", saved(tmp_path, history(old=old).file()),
                             "--page-layout", "32,0,d0000000") for old in (True, False))

@@ -133,12 +133,15 @@ void PerfDescription::ReadTracingData(uint64_t offset, uint64_t size) {
 }
 
 void PerfDescription::ReadFeature(uint64_t feature, uint64_t offset, uint64_t size) {
-  constexpr uint64_t kLongestRead = 4
-                                    << 20;  // Only BPF's sections are longer; their start will do.
-  if (feature == kFeatureDirectory) {
+  // Only BPF's sections are longer; their start will do.
+  constexpr uint64_t kLongestRead = 4 << 20;
+  // `perf inject` moves the samples into this file, but leaves the feature set.
+  const auto has_samples = [](const PerfEvent& event) { return event.samples != 0; };
+  if (feature == kFeatureDirectory &&
+      std::none_of(events().all().begin(), events().all().end(), has_samples)) {
     throw job_.Failure(
         "its events are in other files, as `perf record --threads` writes them; join them with "
-        "`perf inject -i FOLDER -o FILE`");
+        "`perf inject -i FOLDER -o JOINED`, and import JOINED/data");
   }
   if (offset > job_.file.size() || size > job_.file.size() - offset) {
     job_.NoteDamage("the perf.data is cut within the description that follows its events");

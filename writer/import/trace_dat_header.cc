@@ -50,7 +50,8 @@ class TraceDatHeaderReader {
     } else if (header_.tracing.version == "7") {
       ReadVersion7(cursor);
     } else {
-      throw Error("its version is not 6 or 7; try `trace-cmd convert --file-version 7`");
+      throw Error(
+          "its version is not 6 or 7; try `trace-cmd convert --file-version 7 -o NEW -i FILE`");
     }
     if (!header_.tracing.ring_page) throw Error("header_page is missing");
     return std::move(header_);
@@ -97,7 +98,9 @@ class TraceDatHeaderReader {
   void ReadVersion7(FileCursor& cursor) {
     const std::string compression(cursor.CString());
     if (compression != "none" && compression != "zstd") {
-      throw Error("it is not compressed with zstd; try `trace-cmd convert --compression zstd`");
+      throw Error(
+          "it is not compressed with zstd; try `trace-cmd convert --compression zstd -o NEW -i "
+          "FILE`");
     }
     cursor.CString();  // The compressor's version.
     for (uint64_t next = cursor.U64(); next != 0;) {
