@@ -112,6 +112,8 @@ class ByteCursor {
   }
 
  private:
+  friend class PaddedColumn;
+
   // Static, so that a cursor's address is never taken and it can stay in registers.
   static std::pair<uint64_t, const char*> LongVarint(const char* at, const char* end,
                                                      const char* what);

@@ -1,8 +1,11 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <deque>
+#include <functional>
 #include <memory>
 #include <utility>
 
@@ -10,6 +13,8 @@
 #include "kmem/format/chunk.h"
 #include "kmem/format/error.h"
 #include "kmem/format/limits.h"
+#include "kmem/format/padded_column.h"
+#include "kmem/format/prefetch.h"
 
 namespace kmem {
 namespace {
@@ -36,6 +41,9 @@ class ChunkColumns {
   ByteCursor Open(ChunkColumn column, const char* what, size_t lane = 0) const {
     const std::vector<std::string_view>& lanes = by_number_.at(static_cast<size_t>(column));
     return {lane < lanes.size() ? lanes[lane] : std::string_view(), what};
+  }
+  PaddedColumn Padded(ChunkColumn column, const char* what, size_t lane = 0) const {
+    return {Open(column, what, lane).rest(), what};
   }
 
  private:
@@ -120,114 +128,186 @@ void DecodeShapes(ByteCursor in, const SchemaSet& schemas, Batch& batch) {
   }
 }
 
-struct ShapeAddress {
-  uint64_t last_fresh = 0;
-  bool present = false;
+// The columns of one lane, and room for its addresses.
+struct LaneColumns {
+  LaneColumns(const ChunkColumns& columns, size_t lane)
+      : shape(columns.Padded(ChunkColumn::kShape, "a shape column", lane)),
+        reuse(columns.Padded(ChunkColumn::kReuse, "a reuse column", lane)),
+        fresh(columns.Padded(ChunkColumn::kFresh, "a fresh column", lane)),
+        context(columns.Open(ChunkColumn::kContext, "a context column", lane)),
+        // Each takes a byte of the reuse column, so all fit.
+        addresses(std::make_unique_for_overwrite<uint64_t[]>(
+            std::min(static_cast<size_t>(reuse.end() - reuse.begin()), limits::kChunkEvents))) {}
+
+  PaddedColumn shape;
+  PaddedColumn reuse;
+  PaddedColumn fresh;
+  ByteCursor context;
+  std::unique_ptr<uint64_t[]> addresses;
 };
 
-class LaneDecoder {
+// By shape.
+struct ShapeAddresses {
+  std::span<const uint8_t> present;
+  uint64_t* last_fresh;
+};
+
+// All that each event needs of its lane, in one cache line.
+class alignas(64) LaneDecoder {
  public:
-  LaneDecoder(const ChunkColumns& columns, size_t lane, uint32_t cpu)
-      : cpu_(cpu),
-        shape_(columns.Open(ChunkColumn::kShape, "a shape column", lane)),
-        context_(columns.Open(ChunkColumn::kContext, "a context column", lane)),
-        reuse_(columns.Open(ChunkColumn::kReuse, "a reuse column", lane)),
-        fresh_(columns.Open(ChunkColumn::kFresh, "a fresh column", lane)),
-        addresses_(std::make_unique_for_overwrite<uint64_t[]>(
-            std::min(reuse_.remaining(), limits::kChunkEvents))) {}
+  LaneDecoder(LaneColumns& columns, uint32_t cpu)
+      : columns_(&columns),
+        shape_(columns.shape.begin()),
+        reuse_(columns.reuse.begin()),
+        fresh_(columns.fresh.begin()),
+        addresses_(columns.addresses.get()),
+        cpu_(cpu) {}
 
   // Fills in all of the event but its time.
-  void Next(const Batch& batch, std::span<ShapeAddress> shapes, Event& event) {
-    if (run_left_ == 0) [[unlikely]] {
-      run_left_ = context_.Index(limits::kChunkEvents) + 1;
-      task_ = context_.Index(batch.tasks.size());
-      user_stack_ = context_.Index(batch.stacks.size());
+  [[gnu::always_inline]] void Next(const Batch& batch, ShapeAddresses shapes, Event& event) {
+    if (--run_left_ < 0) [[unlikely]] {
+      StartRun(batch);
     }
-    --run_left_;
-    const uint32_t shape = shape_.Index(shapes.size());
-    event.address = shapes[shape].present ? NextAddress(shapes[shape]) : 0;
-    event.shape = shape;
+    const uint64_t shape = columns_->shape.Short(shape_);
+    if (shape >= shapes.present.size()) columns_->shape.FailRange();
+    event.shape = static_cast<uint32_t>(shape);
+    event.address = shapes.present[event.shape] != 0 ? NextAddress(shapes.last_fresh[shape]) : 0;
     event.cpu = cpu_;
     event.task = task_;
     event.user_stack = user_stack_;
   }
 
   bool finished() const {
-    return run_left_ == 0 && shape_.empty() && context_.empty() && reuse_.empty() && fresh_.empty();
+    return run_left_ == 0 && columns_->context.empty() && shape_ == columns_->shape.end() &&
+           reuse_ == columns_->reuse.end() && fresh_ == columns_->fresh.end();
   }
 
  private:
-  uint64_t NextAddress(ShapeAddress& shape) {
-    const uint32_t code = reuse_.Index(address_count_ + kReuseZero + 1);
+  [[gnu::noinline]] void StartRun(const Batch& batch) {
+    run_left_ = static_cast<int32_t>(columns_->context.Index(limits::kChunkEvents));
+    task_ = columns_->context.Index(batch.tasks.size());
+    user_stack_ = columns_->context.Index(batch.stacks.size());
+  }
+
+  [[gnu::always_inline]] uint64_t NextAddress(uint64_t& last_fresh) {
+    const uint64_t code = columns_->reuse.Short(reuse_);
+    const size_t count = address_count_;
     uint64_t address = 0;
-    if (code > kReuseZero) {
-      address = addresses_[address_count_ - (code - kReuseZero)];
+    // Codes that are no distance wrap around, and fail this too.
+    if (const uint64_t skipped = code - (kReuseZero + 1); skipped < count) [[likely]] {
+      address = addresses_[count - 1 - skipped];
     } else if (code == kReuseFresh) {
-      address = shape.last_fresh += UnZigZag(fresh_.Varint());
+      address = last_fresh += UnZigZag(columns_->fresh.Long(fresh_));
+    } else if (code != kReuseZero) {
+      columns_->reuse.FailRange();
     }
-    addresses_[address_count_++] = address;
+    addresses_[count] = address;
+    address_count_ = count + 1;
     return address;
   }
 
+  LaneColumns* columns_;
+  const char* shape_;
+  const char* reuse_;
+  const char* fresh_;
+  uint64_t* addresses_;
+  size_t address_count_ = 0;
+  int32_t run_left_ = 0;
   uint32_t cpu_;
-  uint32_t run_left_ = 0;
   uint32_t task_ = 0;
   uint32_t user_stack_ = 0;
-  ByteCursor shape_;
-  ByteCursor context_;
-  ByteCursor reuse_;
-  ByteCursor fresh_;
-  std::unique_ptr<uint64_t[]> addresses_;  // Each takes a byte of the reuse column, so all fit.
-  size_t address_count_ = 0;
+};
+
+// Reads the times, and which lane each event is in.
+class StepDecoder {
+ public:
+  // So few that their steps, which are each below kChunkSpanNs, cannot wrap the clock around twice.
+  static constexpr size_t kMostEvents = 128;
+
+  StepDecoder(PaddedColumn steps, const char* time_low, uint64_t first_ns, uint32_t lanes)
+      : steps_(std::move(steps)), time_low_(time_low), time_ns_(first_ns), lanes_(lanes) {}
+
+  // Sets each event's time, and leaves its lane in `cpu`.
+  [[gnu::noinline]] void Next(std::span<Event> events) {
+    const auto lane_bits = std::bit_width(lanes_ - 1);
+    const uint64_t lane_mask = (uint64_t{1} << lane_bits) - 1;
+    const char* at = at_;
+    const char* low = time_low_;
+    uint64_t time_ns = time_ns_;
+    uint64_t all_steps = 0;
+    for (Event& event : events) {
+      const uint64_t step = steps_.Short(at);
+      all_steps |= step;
+      event.time_ns = time_ns += (step >> lane_bits << 8) + static_cast<uint8_t>(*low++);
+      event.cpu = static_cast<uint32_t>(step & lane_mask);
+    }
+    if (all_steps >> lane_bits >= kChunkSpanNs >> 8 || time_ns < time_ns_) Fail();
+    at_ = at;
+    time_low_ = low;
+    time_ns_ = time_ns;
+  }
+
+  bool finished() const { return at_ == steps_.end(); }
+  [[noreturn]] void Fail() const { steps_.FailRange(); }
+
+ private:
+  PaddedColumn steps_;
+  const char* at_ = steps_.begin();
+  const char* time_low_;
+  uint64_t time_ns_;
+  uint32_t lanes_;
 };
 
 // Kept apart from its caller, whose variables would push those of its loop out of registers.
-[[gnu::noinline]] void DecodeEvents(const ChunkColumns& columns, const SchemaSet& schemas,
-                                    Batch& batch) {
+[[gnu::noinline]] bool FillFromLanes(std::span<Event> events, std::span<LaneDecoder> lanes,
+                                     ShapeAddresses shapes, const Batch& batch) {
+  for (Event& event : events) {
+    PrefetchBeyond(event, StepDecoder::kMostEvents);
+    if (event.cpu >= lanes.size()) return false;
+    lanes[event.cpu].Next(batch, shapes, event);
+  }
+  return true;
+}
+
+[[noreturn]] void FailHead() { throw Error("its head does not match its columns"); }
+
+void DecodeEvents(const ChunkColumns& columns, const SchemaSet& schemas, Batch& batch) {
   ByteCursor head = columns.Open(ChunkColumn::kHead, "its head");
   const uint64_t count = head.Varint();
   CheckChunkLimit(count, limits::kChunkEvents, "events");
   const uint64_t first_ns = head.Varint();
   const uint32_t lane_count = head.Index(limits::kCpus + 2);
   const ByteCursor time_low = columns.Open(ChunkColumn::kTimeLow, "its time column");
-  if (count == 0 || lane_count == 0 || time_low.remaining() != count) {
-    throw Error("its head does not match its columns");
-  }
+  if (count == 0 || lane_count == 0 || time_low.remaining() != count) FailHead();
+
+  std::deque<LaneColumns> lane_columns;
   std::vector<LaneDecoder> lanes;
   for (size_t i = 0; i < lane_count; ++i) {
     const uint64_t cpu = head.Varint();
     if (cpu != kUnknownCpu) CheckChunkLimit(cpu, limits::kCpus - 1, "on CPU numbers");
-    lanes.emplace_back(columns, i, static_cast<uint32_t>(cpu));
+    lanes.emplace_back(lane_columns.emplace_back(columns, i), static_cast<uint32_t>(cpu));
   }
-  std::vector<ShapeAddress> shapes;
-  shapes.reserve(batch.shapes.size());
+  std::vector<uint8_t> has_address;
+  has_address.reserve(batch.shapes.size());
   for (const Shape& shape : batch.shapes) {
-    shapes.push_back({.present = schemas.Find(shape.schema)->address_field.has_value()});
+    has_address.push_back(schemas.Find(shape.schema)->address_field ? 1 : 0);
   }
+  std::vector<uint64_t> last_fresh(batch.shapes.size());
 
-  const auto lane_bits = std::bit_width(lane_count - 1);
-  const uint64_t lane_mask = (uint64_t{1} << lane_bits) - 1;
-  ByteCursor steps = columns.Open(ChunkColumn::kStep, "its step column");
+  StepDecoder steps(columns.Padded(ChunkColumn::kStep, "its step column"), time_low.rest().data(),
+                    first_ns, lane_count);
   batch.events.resize(static_cast<size_t>(count));
-  uint64_t time_ns = first_ns;
-  const char* low = time_low.rest().data();
-  const std::span<LaneDecoder> all_lanes = lanes;
-  const std::span<ShapeAddress> all_shapes = shapes;
-  for (Event& event : batch.events) {
-    const uint64_t step = steps.Varint();
-    const uint64_t high = step >> lane_bits;
-    const auto lane = static_cast<size_t>(step & lane_mask);
-    if (lane >= lane_count || high >= kChunkSpanNs >> 8 ||
-        __builtin_add_overflow(time_ns, high << 8 | static_cast<uint8_t>(*low++), &time_ns)) {
-      throw Error("its step column holds a number that is out of range");
-    }
-    event.time_ns = time_ns;
-    all_lanes[lane].Next(batch, all_shapes, event);
+  for (std::span<Event> rest = batch.events; !rest.empty();) {
+    const std::span<Event> block = rest.first(std::min(rest.size(), StepDecoder::kMostEvents));
+    rest = rest.subspan(block.size());
+    steps.Next(block);
+    if (!FillFromLanes(block, lanes, {has_address, last_fresh.data()}, batch)) steps.Fail();
   }
-  if (batch.events.front().time_ns != first_ns) throw Error("its head does not match its columns");
-  bool finished = steps.empty();
-  for (const LaneDecoder& lane : lanes) finished = finished && lane.finished();
-  if (!finished) throw Error("its columns hold more than its events");
+  if (batch.events.front().time_ns != first_ns) FailHead();
+  if (!steps.finished() ||
+      !std::all_of(lanes.begin(), lanes.end(), std::mem_fn(&LaneDecoder::finished))) {
+    throw Error("its columns hold more than its events");
+  }
 }
 
 }  // namespace

@@ -6,11 +6,41 @@
 #include <array>
 #include <charconv>
 
+#include "kmem/format/bytes.h"
 #include "kmem/format/error.h"
 #include "kmem/format/limits.h"
 #include "kmem/format/text.h"
 
 namespace kmem {
+
+namespace {
+
+// Eight hex digits at once, in the case that the kernel prints. Empty if any is something else.
+[[gnu::always_inline]] inline std::optional<uint64_t> ParseEightDigits(const char* at) {
+  constexpr uint64_t kEach = 0x0101010101010101;
+  const uint64_t text = Load<uint64_t>(at, ByteOrder::kBig);
+  const uint64_t digits = ((text & 0x0f * kEach) + (text >> 6 & kEach) * 9) & 0x0f * kEach;
+  const uint64_t letters = (digits + 6 * kEach) >> 4 & kEach;
+  if (digits + '0' * kEach + letters * ('a' - '0' - 10) != text) return std::nullopt;
+  uint64_t value = (digits | digits >> 4) & 0x00ff00ff00ff00ff;
+  value = (value | value >> 8) & 0x0000ffff0000ffff;
+  return (value | value >> 16) & 0xffffffff;
+}
+
+// The address of a trimmed line exactly as a 64-bit kernel prints it, or else 0. Every report
+// reads over 100,000 of them.
+constexpr size_t kUsualTypeColumn = 17;
+uint64_t AddressOfUsualLine(std::string_view line) {
+  if (line.size() < kUsualTypeColumn + 3 || line[kUsualTypeColumn - 1] != ' ' ||
+      line[kUsualTypeColumn] <= ' ' || line[kUsualTypeColumn + 1] != ' ') {
+    return 0;
+  }
+  const std::optional<uint64_t> high = ParseEightDigits(line.data());
+  const std::optional<uint64_t> low = ParseEightDigits(line.data() + 8);
+  return high && low ? *high << 32 | *low : 0;
+}
+
+}  // namespace
 
 KernelSymbols KernelSymbols::Parse(std::string text) {
   if (text.size() > limits::kMemberBytes) {
@@ -20,7 +50,17 @@ KernelSymbols KernelSymbols::Parse(std::string text) {
   symbols.text_ = std::move(text);
   symbols.entries_.reserve(symbols.text_.size() / 32);
   LineReader lines(symbols.text_);
+  const auto add = [&symbols](uint64_t address, const char* type, std::string_view line) {
+    Entry& entry = symbols.entries_.emplace_back();
+    entry.address = address;
+    entry.type_at = static_cast<uint32_t>(type - symbols.text_.data());
+    entry.length = static_cast<uint32_t>(line.data() + line.size() - type);
+  };
   while (const auto line = lines.Next()) {
+    if (const uint64_t address = AddressOfUsualLine(*line); address != 0) {
+      add(address, line->data() + kUsualTypeColumn, *line);
+      continue;
+    }
     std::string_view rest = *line;
     const std::string_view first = TakeWord(rest);
     // Kernels before 4.15 print a hidden address as "(null)".
@@ -36,8 +76,7 @@ KernelSymbols KernelSymbols::Parse(std::string text) {
       symbols.hidden_ = true;
       continue;
     }
-    symbols.entries_.push_back({*address, static_cast<uint32_t>(type.data() - symbols.text_.data()),
-                                static_cast<uint32_t>(rest.data() + rest.size() - type.data())});
+    add(*address, type.data(), *line);
   }
   symbols.hidden_ = symbols.hidden_ && symbols.empty();
   const auto by_address = [](const Entry& a, const Entry& b) { return a.address < b.address; };

@@ -3,6 +3,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 
 #include "kmem/format/intern_table.h"
+#include "kmem/format/prefetch.h"
 #include "kmem/reader/analysis/large_kmallocs.h"
 #include "kmem/reader/analysis/object_table.h"
 #include "kmem/reader/analysis/page_table.h"
@@ -29,10 +30,7 @@ class LifetimeEngine::Impl {
         name_tasks_(options.tasks || !inputs.filter.pids.empty() || !inputs.filter.comms.empty()) {}
 
   void Add(const Batch& batch, const Batch* next) {
-    if (options_.slab) {
-      if (large_kmallocs_.scanned() == position_) large_kmallocs_.Scan(batch, planner_, position_);
-      if (next != nullptr) large_kmallocs_.Scan(*next, planner_, position_);
-    }
+    large_kmallocs_.BeginBatch(batch, next);
     // A live history may have grown since the last batch; a capture's is whole from the start.
     if (next == nullptr) catalog_.ForgetTimes();
     batch_ = &batch;
@@ -56,7 +54,7 @@ class LifetimeEngine::Impl {
       ApplyAll({at, until});
       at = until;
     }
-    position_ += batch.events.size();
+    large_kmallocs_.EndBatch();
   }
 
   void ReportOutstanding() {
@@ -137,20 +135,28 @@ class LifetimeEngine::Impl {
     plan.until_ns = inputs_.history.NextCommChange(task.tid, event.time_ns);
   }
 
-  // First picks the events of a block that matter, without a branch, and has their slots fetched
-  // meanwhile. The table is far larger than a processor's cache.
-  void ApplyAll(std::span<const Event> events) {
-    std::array<const Event*, 64> picked{};
+  // First picks the events of a block that matter, without a branch. Neither a batch nor the table
+  // fits the nearer caches, so each step has a later slot fetched, and a part of the next block.
+  [[gnu::noinline]] void ApplyAll(std::span<const Event> events) {
+    constexpr size_t kBlock = 256;
+    constexpr size_t kAhead = 12;
+    std::array<const Event*, kBlock + kAhead> picked{};
+    const uint8_t* const wanted = wanted_.data();
     while (!events.empty()) {
-      const std::span block = events.first(std::min(events.size(), picked.size()));
+      const std::span block = events.first(std::min(events.size(), kBlock));
       events = events.subspan(block.size());
-      size_t count = 0;
+      const Event** end = picked.data();
       for (const Event& event : block) {
-        picked[count] = &event;
-        count += wanted_[event.shape];
+        *end = &event;
+        end += wanted[event.shape];
       }
-      for (const Event* event : std::span(picked).first(count)) objects_.Prefetch(event->address);
-      for (const Event* event : std::span(picked).first(count)) Apply(*event);
+      std::fill_n(end, kAhead, block.data());  // So that looking ahead needs no check.
+      for (size_t i = 0; i < kAhead; ++i) objects_.Prefetch(picked[i]->address);
+      for (const Event** at = picked.data(); at != end; ++at) {
+        PrefetchBeyond(**at, kBlock);
+        objects_.Prefetch(at[kAhead]->address);
+        Apply(**at);
+      }
     }
   }
 
@@ -285,8 +291,7 @@ class LifetimeEngine::Impl {
 
   [[gnu::always_inline]] void AllocateObject(const Event& event, ShapePlan& plan, uint64_t address,
                                              bool chosen) {
-    const auto index = static_cast<uint64_t>(&event - batch_->events.data());
-    if (plan.large && large_kmallocs_.IsRepeat(position_ + index)) {
+    if (plan.large && large_kmallocs_.IsRepeat(event, address)) {
       totals_.repeated_large_kmallocs += static_cast<uint64_t>(chosen);
       return;
     }
@@ -297,15 +302,14 @@ class LifetimeEngine::Impl {
       totals_.zero_size += static_cast<uint64_t>(nothing.origin != kNotChosen);
       return;
     }
-    Allocation& slot = objects_.Slot(address);
-    const bool vacant = slot.address == 0;
-    if (!vacant) End(slot, {event, plan, address, true}, 0, true);
+    const ObjectTable::Place place = objects_.Find(address);
+    if (place.entry() != nullptr) End(*place.entry(), {event, plan, address, true}, 0, true);
+    Allocation& slot = place.entry() != nullptr ? *place.entry() : place.Claim();
     Describe(event, plan, address, chosen, slot);
     if (plan.names_node && slot.origin != kNotChosen && IsOtherNode(plan.origin->node, event.cpu)) {
       ++totals_.cross_node;
     }
     Begin(slot);
-    if (vacant) objects_.Filled(address);
   }
 
   [[gnu::always_inline]] void FreeObject(const Event& event, ShapePlan& plan, uint64_t address,
@@ -315,17 +319,18 @@ class LifetimeEngine::Impl {
       return;
     }
     totals_.slab.free_events += static_cast<uint64_t>(chosen);
-    Allocation& slot = objects_.Slot(address);
-    if (slot.address == 0) {
+    const ObjectTable::Place place = objects_.Find(address);
+    if (place.entry() == nullptr) {
       if (chosen) Unmatched({event, plan, address, false}, totals_.slab);
       return;
     }
+    const Allocation& slot = *place.entry();
     if (!plan.cache.empty() && slot.origin != plan.last_inferred && slot.origin != kNotChosen) {
       catalog_.InferCache(slot.origin, plan.cache);
       plan.last_inferred = slot.origin;
     }
     End(slot, {event, plan, address, false}, 0, true);
-    objects_.Erase(slot);
+    place.Erase();
   }
 
   void ApplyPageEvent(const Event& event, ShapePlan& plan, uint64_t address, bool chosen) {
@@ -378,10 +383,10 @@ class LifetimeEngine::Impl {
 
   // Without a pfn the frames after the first have no name, so such a block goes as a whole.
   bool ReleasePointerBlock(const Step& step) {
-    Allocation& slot = pointer_pages_.Slot(step.address);
-    if (slot.address == 0) return false;
-    End(slot, step, PagesOfPointerBlock(slot), true);
-    pointer_pages_.Erase(slot);
+    const ObjectTable::Place place = pointer_pages_.Find(step.address);
+    if (place.entry() == nullptr) return false;
+    End(*place.entry(), step, PagesOfPointerBlock(*place.entry()), true);
+    place.Erase();
     return true;
   }
 
@@ -391,8 +396,7 @@ class LifetimeEngine::Impl {
       origin.by_pointer = true;
       Remember(allocation.origin = catalog_.InternOrigin(origin));
     }
-    pointer_pages_.Slot(allocation.address) = allocation;
-    pointer_pages_.Filled(allocation.address);
+    pointer_pages_.Find(allocation.address).Claim() = allocation;
     Begin(allocation);
   }
 
@@ -408,11 +412,10 @@ class LifetimeEngine::Impl {
   ObjectTable objects_;
   PageTable pages_;
   ObjectTable pointer_pages_;
-  LargeKmallocs large_kmallocs_;
+  LargeKmallocs large_kmallocs_{planner_};
 
   // Of the batch being applied.
   const Batch* batch_ = nullptr;
-  uint64_t position_ = 0;
   std::vector<uint8_t> wanted_;  // By shape: 1 or 0.
   std::vector<ShapePlan> plans_;
   std::vector<TaskPlan> tasks_;

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstdint>
-#include <utility>
 #include <vector>
 
 #include "kmem/reader/analysis/lifetime.h"
@@ -10,51 +9,95 @@
 namespace kmem {
 
 // Outstanding allocations by address, which must not be 0. Nearly every event looks one up, so
-// this is a plain open-addressed table whose entry is the allocation itself. It is in shards so
-// that growing never needs much more memory than the table already has.
+// this is an open-addressed table whose entry is the allocation itself, two to a cache line. Most
+// lookups then take one line and no branch that depends on where the entry lies. It is in shards
+// so that growing never needs much more memory than the table already has.
 class ObjectTable {
+  struct alignas(64) Bucket {
+    std::array<Allocation, 2> entries;
+  };
+
+  struct alignas(64) Shard {
+    Shard() : Shard(64) {}
+    explicit Shard(size_t count);
+
+    size_t Home(uint64_t hash) const {
+      return static_cast<size_t>(((hash >> (kShardShift - 32)) & 0xffffffff) * passed.size() >> 32);
+    }
+    size_t After(size_t at) const { return at + 1 == passed.size() ? 0 : at + 1; }
+
+    [[gnu::always_inline]] Allocation* Match(size_t at, uint64_t address) {
+      auto& entries = buckets[at].entries;
+      return &entries[static_cast<size_t>(entries[1].address == address)];
+    }
+    Allocation* FindBeyond(size_t home, uint64_t address);
+    Allocation* ClaimBeyond(size_t home);
+    void ForgetPassing(size_t home, const Allocation* entry);
+    void Grow();
+
+    std::vector<Bucket> buckets;
+    std::vector<uint8_t> passed;  // By bucket: the entries that found it full and lie further on.
+    size_t room;                  // Entries until it grows.
+  };
+
  public:
-  // The entry for `address`, or else the vacant one (address 0) where it belongs. After filling a
-  // vacant one, call Filled.
-  [[gnu::always_inline]] Allocation& Slot(uint64_t address) {
+  // Where an address belongs. It lasts until the table next changes.
+  class Place {
+   public:
+    Allocation* entry() const { return entry_; }  // Null if the address has none.
+
+    // Makes an entry for an address that has none. The caller sets its address.
+    [[gnu::always_inline]] Allocation& Claim() const {
+      --shard_->room;
+      Allocation* vacant = shard_->Match(home_, 0);
+      return vacant->address == 0 ? *vacant : *shard_->ClaimBeyond(home_);
+    }
+
+    [[gnu::always_inline]] void Erase() const {
+      ++shard_->room;
+      entry_->address = 0;
+      if (beyond_) shard_->ForgetPassing(home_, entry_);
+    }
+
+   private:
+    friend ObjectTable;
+    Shard* shard_ = nullptr;
+    size_t home_ = 0;
+    Allocation* entry_ = nullptr;
+    bool beyond_ = false;
+  };
+
+  [[gnu::always_inline]] Place Find(uint64_t address) {
     const uint64_t hash = Hash(address);
-    Shard& shard = shards_[hash >> kShardShift];
-    size_t at = shard.Home(hash);
-    while (shard.slots[at].address != address && shard.slots[at].address != 0) at = shard.After(at);
-    return shard.slots[at];
+    Place place;
+    Shard& shard = *(place.shard_ = &shards_[hash >> kShardShift]);
+    if (shard.room == 0) [[unlikely]] {
+      shard.Grow();
+    }
+    place.home_ = shard.Home(hash);
+    if (Allocation* entry = shard.Match(place.home_, address); entry->address == address) {
+      place.entry_ = entry;
+    } else if (shard.passed[place.home_] != 0) [[unlikely]] {
+      place.entry_ = shard.FindBeyond(place.home_, address);
+      place.beyond_ = true;
+    }
+    return place;
   }
 
   // GCC drops a call to a function that only prefetches, unless it is inlined first.
   [[gnu::always_inline]] void Prefetch(uint64_t address) const {
     const uint64_t hash = Hash(address);
     const Shard& shard = shards_[hash >> kShardShift];
-    __builtin_prefetch(&shard.slots[shard.Home(hash)]);
-  }
-
-  void Filled(uint64_t address) {
-    Shard& shard = shards_[Hash(address) >> kShardShift];
-    if (++shard.used > shard.most_used) Grow(shard);
-  }
-
-  // Later entries move up into the hole, so that no lookup passes a vacant slot.
-  [[gnu::always_inline]] void Erase(Allocation& entry) {
-    Shard& shard = shards_[Hash(entry.address) >> kShardShift];
-    --shard.used;
-    auto hole = static_cast<size_t>(&entry - shard.slots.data());
-    for (size_t at = shard.After(hole); shard.slots[at].address != 0; at = shard.After(at)) {
-      const size_t home = shard.Home(Hash(shard.slots[at].address));
-      if (hole < at ? home > hole && home <= at : home > hole || home <= at) continue;
-      shard.slots[hole] = shard.slots[at];
-      hole = at;
-    }
-    shard.slots[hole].address = 0;
+    __builtin_prefetch(&shard.buckets[shard.Home(hash)]);
   }
 
   template <typename Visit>
   void ForEach(Visit visit) const {
     for (const Shard& shard : shards_) {
-      for (const Allocation& entry : shard.slots) {
-        if (entry.address != 0) visit(entry);
+      for (const Bucket& bucket : shard.buckets) {
+        for (const Allocation& entry : bucket.entries) {
+          if (entry.address != 0) visit(entry);
+        }
       }
     }
   }
@@ -62,35 +105,9 @@ class ObjectTable {
  private:
   static constexpr int kShardShift = 60;
 
-  struct Shard {
-    std::vector<Allocation> slots = std::vector<Allocation>(64);
-    size_t size = 64;  // Of slots, without its arithmetic.
-    size_t used = 0;
-    size_t most_used = 16;
-
-    size_t Home(uint64_t hash) const {
-      return static_cast<size_t>(((hash >> (kShardShift - 32)) & 0xffffffff) * size >> 32);
-    }
-    size_t After(size_t at) const { return at + 1 == size ? 0 : at + 1; }
-  };
-
   static uint64_t Hash(uint64_t address) { return (address ^ address >> 17) * 0x9e3779b97f4a7c15; }
 
-  // Small shards stay sparse, for speed. Large ones stay over half full, which keeps an
-  // outstanding object under 64 bytes.
-  [[gnu::noinline]] void Grow(Shard& shard) {
-    constexpr size_t kSparseSlots = size_t{1} << 14;
-    const size_t size =
-        shard.slots.size() < kSparseSlots ? 2 * shard.slots.size() : shard.slots.size() / 5 * 7;
-    const std::vector<Allocation> old = std::exchange(shard.slots, std::vector<Allocation>(size));
-    shard.size = size;
-    shard.most_used = size < kSparseSlots ? size / 4 : size / 4 * 3;
-    for (const Allocation& entry : old) {
-      if (entry.address != 0) Slot(entry.address) = entry;
-    }
-  }
-
-  std::array<Shard, size_t{1} << (64 - kShardShift)> shards_;
+  std::array<Shard, size_t{1} << (64 - kShardShift)> shards_{};
 };
 
 }  // namespace kmem

@@ -16,7 +16,7 @@ struct DoubtText {
 
 constexpr std::array<DoubtText, 13> kDoubtTexts = {{
     {Doubt::kLostEvents, "lost_events",
-     "Events were lost, and a lost free looks like a leak; record with a larger -m"},
+     "Events were lost, and a lost free looks like a leak; record with larger buffers (-m)"},
     {Doubt::kDamaged, "damaged", "Part of the file is damaged, and frees went with it"},
     {Doubt::kEventsLeftOut, "events_left_out",
      "Events were sampled, throttled or skipped, as a notice says, and frees among them"},
