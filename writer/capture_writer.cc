@@ -24,7 +24,7 @@ int CompressionLevel(CaptureWriter::Effort effort) {
     case CaptureWriter::Effort::kScratch:
       return -5;
     case CaptureWriter::Effort::kRecording:
-      return 3;
+      return 1;
     case CaptureWriter::Effort::kArchive:
       break;
   }

@@ -1,6 +1,7 @@
 #include "kmem/writer/collector.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 
 #include "kmem/format/chunk.h"
@@ -34,6 +35,7 @@ struct Collector::State {
   InternTable stacks;
   InternTable tasks;
   InternTable strings;
+  std::array<uint32_t, 16> last_tasks{};
   size_t string_bytes = 0;
   uint64_t batch_number = 1;
   std::vector<uint64_t> values;  // Of the event being added.
@@ -66,7 +68,14 @@ struct Collector::State {
     return index;
   }
 
-  uint32_t InternTask(const Task& task) {
+  // Each CPU runs one task for many events.
+  uint32_t InternTask(const Task& task, uint32_t cpu) {
+    uint32_t& last = last_tasks[cpu % last_tasks.size()];
+    if (last >= batch.tasks.size() || batch.tasks[last] != task) last = LookUpTask(task);
+    return last;
+  }
+
+  uint32_t LookUpTask(const Task& task) {
     const auto fresh = static_cast<uint32_t>(batch.tasks.size());
     const uint64_t key =
         uint64_t{static_cast<uint32_t>(task.pid)} << 32 | static_cast<uint32_t>(task.tid);
@@ -133,18 +142,20 @@ Collector::Likeness Collector::Add(const Schema& schema, const NewEvent& event) 
       .address = schema.address_field ? event.values[*schema.address_field] : 0,
       .shape = state.InternShape(schema, event),
       .cpu = event.cpu < limits::kCpus ? event.cpu : kUnknownCpu,
-      .task = state.InternTask(event.task),
+      .task = state.InternTask(event.task, event.cpu),
       .user_stack = state.InternStack(event.user_stack),
   });
-  return {state.batch_number, state.batch.events.back().shape,
-          state.batch.events.back().user_stack};
+  return {state.batch_number, state.batch.events.back().shape, state.batch.events.back().user_stack,
+          event.task.other};
 }
 
 bool Collector::AddLike(const Likeness& likeness, uint64_t time_ns, uint32_t cpu, const Task& task,
                         uint64_t address) {
   State& state = *state_;
-  if (likeness.batch != state.batch_number || state.MustEndBefore(time_ns)) return false;
-  const uint32_t task_index = state.InternTask(task);
+  if (likeness.batch != state.batch_number || likeness.other_task != task.other ||
+      state.MustEndBefore(time_ns))
+    return false;
+  const uint32_t task_index = state.InternTask(task, cpu);
   Event& event = state.batch.events.emplace_back();
   event.time_ns = time_ns;
   event.address = address;

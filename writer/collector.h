@@ -26,6 +26,8 @@ struct NewEvent {
 // far as possible: each batch is sorted, but nothing moves from one batch to another.
 class Collector {
  public:
+  // Larger batches compress a little better, but a recorder holds several: at twice this it needs
+  // 26 MB or more.
   static constexpr size_t kDefaultBatchEvents = size_t{1} << 16;
 
   // `sink` must outlive the collector, and must have been given each schema before its events.
@@ -38,13 +40,14 @@ class Collector {
     uint64_t batch = 0;  // Counted from 1.
     uint32_t shape = 0;
     uint32_t user_stack = 0;
+    bool other_task = false;  // Those come without their stacks.
   };
 
   Likeness Add(const Schema& schema, const NewEvent& event);
   void Add(HistoryRecord record);
 
   // Adds an event like an earlier one, which spares the source its decoding. False, with nothing
-  // added, if that one's batch has gone.
+  // added, if that one's batch has gone, or only one of the two tasks is in scope.
   bool AddLike(const Likeness& likeness, uint64_t time_ns, uint32_t cpu, const Task& task,
                uint64_t address);
 

@@ -34,10 +34,12 @@ void ProtectRecorderFromLoad() {
 }
 
 // Once glibc has freed a block as large as the kernel's symbols, it keeps all smaller ones on a
-// heap that seldom shrinks. Naming the threshold turns that off.
+// heap that seldom shrinks. Naming the threshold turns that off. What each chunk needs for a moment
+// stays on the heap, since fresh pages for it would cost as much as its encoding.
 void KeepRecorderHeapSmall() {
 #ifdef M_MMAP_THRESHOLD
-  mallopt(M_MMAP_THRESHOLD, 1 << 20);
+  mallopt(M_MMAP_THRESHOLD, 3 << 19);
+  mallopt(M_TRIM_THRESHOLD, 4 << 20);
 #endif
 }
 
@@ -185,12 +187,13 @@ class RecordCommand : public RecordingCommand {
       place = fmt::format("{} segment{} ({} kept)", saved.segments, saved.segments == 1 ? "" : "s",
                           std::min(saved.segments, output_.keep.value_or(saved.segments)));
     }
+    const char* remedy = recording().boot ? " (try a larger trace_buf_size)" : " (try a larger -m)";
     PrintDiagnostic(fmt::format(
         "{} events{}, {} lost{}, in {}; {} written to {}; next: kmem-report {}", progress.events,
         progress.other_events == 0 ? ""
                                    : fmt::format(" (and {} of other tasks)", progress.other_events),
         FormatLossCount(progress.lost_events, progress.lost_is_exact),
-        progress.lost_events == 0 && progress.lost_is_exact ? "" : " (try a larger -m)",
+        progress.lost_events == 0 && progress.lost_is_exact ? "" : remedy,
         FormatDuration(progress.elapsed_ns), FormatSize(saved.bytes), place, files));
   }
 

@@ -20,6 +20,7 @@ class RecordingCommand : public Command {
   void DeclareScope(Options& options);
   void DeclareKernelInterface(Options& options);
   RecordOptions& recording() { return recording_; }
+  const RecordOptions& recording() const { return recording_; }
 
  private:
   // Checks the command's own options, and finishes recording(). Throws UsageError.

@@ -9,7 +9,6 @@ namespace {
 // The kernel pads a payload so that it ends on a word together with the 32-bit size before it.
 constexpr size_t kRawSizeBytes = 4;
 constexpr size_t kMemoChainWords = 256;
-constexpr size_t kMemoWords = size_t{1} << 19;
 
 }  // namespace
 
@@ -45,7 +44,7 @@ Collector::Likeness* SampleMemo::Find(const Kind& kind, const PerfSample& sample
   }
   const auto words = static_cast<uint32_t>(1 + payload_words + chain_words);
 
-  if (words_.size() + words > kMemoWords) {
+  if (words_.size() + words > most_words_) {
     table_.Clear();
     entries_.clear();
     words_.clear();

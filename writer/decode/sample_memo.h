@@ -26,6 +26,9 @@ class SampleMemo {
     std::array<uint64_t, kPayloadWords> mask{};
   };
 
+  // It starts afresh whenever the samples that it knows would pass `most_bytes`.
+  explicit SampleMemo(size_t most_bytes) : most_words_(most_bytes / 8) {}
+
   // What the caller stored here for a sample like this one, or else a blank to fill in. It lasts
   // until the next call. `sample` is as ParseSample left it. Null for a payload that is too short,
   // or too long to be worth it.
@@ -38,6 +41,7 @@ class SampleMemo {
     Collector::Likeness likeness;
   };
 
+  size_t most_words_;
   InternTable table_;
   std::vector<Entry> entries_;
   std::vector<uint64_t> words_;  // Of all keys.

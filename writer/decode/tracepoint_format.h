@@ -46,7 +46,7 @@ class TracepointFormat {
   // Sets parts.values and parts.strings, which may point into `payload`. False if the payload is
   // too short for its fields.
   bool Decode(std::string_view payload, EventParts& parts) const;
-  // The thread of a payload that Decode accepted.
+  // The thread of a payload that has fixed_bytes.
   int32_t CommonPid(std::string_view payload) const;
 
   // Of the fields that have a fixed place. No payload is shorter.

@@ -230,7 +230,7 @@ class PerfDataImporter {
   std::vector<SampleDecoder> decoders_;           // One for each event.
   std::vector<Schema> schemas_;
   std::set<std::string> kmem_events_;  // Those that have samples.
-  SampleMemo memo_;
+  SampleMemo memo_{size_t{4} << 20};
   PerfSample sample_;
   EventParts parts_;
   uint64_t undecoded_samples_ = 0;

@@ -52,7 +52,12 @@ class EventReceiver {
   virtual ~EventReceiver() = default;
 
   // `schema` is one of Backend::schemas. The scope is judged by `event.task.pid`.
-  virtual void OnEvent(const Schema& schema, const NewEvent& event) = 0;
+  virtual Collector::Likeness OnEvent(const Schema& schema, const NewEvent& event) = 0;
+
+  // The same for an event like an earlier one, for which OnEvent returned `likeness`. False if
+  // that is of no use any more, and the event must go to OnEvent.
+  virtual bool OnEventLike(const Schema& schema, const Collector::Likeness& likeness,
+                           uint64_t time_ns, uint32_t cpu, const Task& task, uint64_t address) = 0;
 
   // Forks, names, exits, mappings and losses since Start. The scope follows each TaskFork, and a
   // command enters it at its first TaskName with `exec`. A Gap says that such records were lost,

@@ -5,10 +5,6 @@
 namespace kmem {
 namespace {
 
-// Larger batches compress a little better, but the collector, the backlog and the encoder each
-// hold one: at twice this the recorder needs 26 MB or more.
-constexpr size_t kIntakeBatchEvents = size_t{1} << 16;
-
 MappingChoice MappingsOfPlan(const RecordingPlan& plan) {
   if (plan.faults) return MappingChoice::kAll;
   return plan.has_stacks() ? MappingChoice::kExecutable : MappingChoice::kNone;
@@ -34,7 +30,7 @@ Intake::Intake(const Backend& backend, const RecordingPlan& plan, TaskScope scop
       mappings_(MappingsOfPlan(plan)),
       mapped_(mapped),
       backlog_(backlog),
-      collector_(*this, kIntakeBatchEvents) {
+      collector_(*this) {
   if (plan.other_tasks) keeps_others_ = SchemasThatTrackLifetimes(backend, plan);
 }
 
@@ -44,23 +40,42 @@ bool Intake::IsLostChild(const Schema& schema, int32_t pid) const {
   return backend_.kernel_keeps_scope() && !scope_.Awaits(pid) && !schema.name.starts_with("sched:");
 }
 
-void Intake::OnEvent(const Schema& schema, const NewEvent& event) {
+Intake::Standing Intake::StandingOf(const Schema& schema, int32_t pid) const {
+  if (scope_.Contains(pid) || IsLostChild(schema, pid)) return Standing::kInScope;
+  const bool kept = schema.id < keeps_others_.size() && keeps_others_[schema.id];
+  return kept ? Standing::kOther : Standing::kUnwanted;
+}
+
+Collector::Likeness Intake::OnEvent(const Schema& schema, const NewEvent& event) {
   latest_ns_ = event.time_ns;
-  if (scope_.Contains(event.task.pid) || IsLostChild(schema, event.task.pid)) {
-    collector_.Add(schema, event);
-    ++progress_.events;
-  } else if (schema.id < keeps_others_.size() && keeps_others_[schema.id]) {
-    collector_.Add(schema, {.time_ns = event.time_ns,
-                            .cpu = event.cpu,
-                            .task = {.other = true},
-                            .values = event.values,
-                            .strings = event.strings});
-    ++progress_.other_events;
-  } else {
-    return;
-  }
+  const Standing standing = StandingOf(schema, event.task.pid);
+  if (standing == Standing::kUnwanted) return {};
+  const Collector::Likeness likeness = standing == Standing::kInScope
+                                           ? collector_.Add(schema, event)
+                                           : collector_.Add(schema, {.time_ns = event.time_ns,
+                                                                     .cpu = event.cpu,
+                                                                     .task = {.other = true},
+                                                                     .values = event.values,
+                                                                     .strings = event.strings});
+  CountEvent(standing);
+  return likeness;
+}
+
+bool Intake::OnEventLike(const Schema& schema, const Collector::Likeness& likeness,
+                         uint64_t time_ns, uint32_t cpu, const Task& task, uint64_t address) {
+  latest_ns_ = time_ns;
+  const Standing standing = StandingOf(schema, task.pid);
+  if (standing == Standing::kUnwanted) return true;
+  const Task shown = standing == Standing::kInScope ? task : Task{.other = true};
+  if (!collector_.AddLike(likeness, time_ns, cpu, shown, address)) return false;
+  CountEvent(standing);
+  return true;
+}
+
+void Intake::CountEvent(Standing standing) {
+  ++(standing == Standing::kInScope ? progress_.events : progress_.other_events);
   // Just ahead of the collector, since a batch must not leave without its modules.
-  if (++gathered_ == kIntakeBatchEvents - 1) Flush();
+  if (++gathered_ == Collector::kDefaultBatchEvents - 1) Flush();
 }
 
 void Intake::OnRecord(HistoryRecord record) {

@@ -21,7 +21,9 @@ class Intake : public EventReceiver, private Sink {
   Intake(const Backend& backend, const RecordingPlan& plan, TaskScope scope,
          const std::function<void(const Mapping&)>& mapped, Backlog& backlog);
 
-  void OnEvent(const Schema& schema, const NewEvent& event) override;
+  Collector::Likeness OnEvent(const Schema& schema, const NewEvent& event) override;
+  bool OnEventLike(const Schema& schema, const Collector::Likeness& likeness, uint64_t time_ns,
+                   uint32_t cpu, const Task& task, uint64_t address) override;
   void OnRecord(HistoryRecord record) override;
   void OnModuleLoad(uint64_t time_ns) override;
 
@@ -46,6 +48,10 @@ class Intake : public EventReceiver, private Sink {
   void AddHistory(std::span<const HistoryRecord> records) override;
   void AddEvents(const Batch& batch) override;
 
+  enum class Standing { kInScope, kOther, kUnwanted };
+
+  Standing StandingOf(const Schema& schema, int32_t pid) const;
+  void CountEvent(Standing standing);
   bool IsLostChild(const Schema& schema, int32_t pid) const;
   void Keep(HistoryRecord record);
   void DescribeTasks(uint64_t time_ns);

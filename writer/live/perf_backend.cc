@@ -188,24 +188,42 @@ class PerfBackend : public Backend {
   void DeliverSample(Stream& stream, EventReceiver& receiver) {
     const PerfSource& source = *stream.source;
     ++stream.accounted;
-    PerfSample sample;
-    if (!source.parser.ParseSample(stream.record, sample) ||
-        (source.format && !source.format->Decode(sample.raw, parts_))) {
+    if (!source.parser.ParseSample(stream.record, sample_) ||
+        (source.format && sample_.raw.size() < source.format->fixed_bytes())) {
       ++malformed_;
       return;
     }
-    if (!source.format) source.parser.FillSampleValues(sample, parts_);
-    stream.weighted |= sample.period > 1;
-    source.parser.FillContext(sample, parts_);
-    parts_.cpu = stream.buffer->cpu;
-    const bool hidden =
-        sample.tid == 0 && (!source.format || source.format->CommonPid(sample.raw) != 0);
-    if (hidden) parts_.task = {};
-    if (sample.tid == kUnknownPid && source.format && has_host_pids_) {
-      const int32_t tid = source.format->CommonPid(sample.raw);
-      parts_.task = {exited_.ProcessOf(tid), tid};
+    stream.weighted |= sample_.period > 1;
+    const Task task = TaskOfSample(source);
+    Collector::Likeness* likeness =
+        source.memo_kind ? memo_.Find(*source.memo_kind, sample_) : nullptr;
+    if (likeness != nullptr &&
+        receiver.OnEventLike(source.schema, *likeness, sample_.time_ns, stream.buffer->cpu, task,
+                             source.format->Address(sample_.raw))) {
+      return;
     }
-    receiver.OnEvent(source.schema, parts_.View());
+    if (!source.format) {
+      source.parser.FillSampleValues(sample_, parts_);
+    } else if (!source.format->Decode(sample_.raw, parts_)) {
+      ++malformed_;
+      return;
+    }
+    source.parser.FillContext(sample_, parts_);
+    parts_.cpu = stream.buffer->cpu;
+    parts_.task = task;
+    const Collector::Likeness added = receiver.OnEvent(source.schema, parts_.View());
+    if (likeness != nullptr) *likeness = added;
+  }
+
+  Task TaskOfSample(const PerfSource& source) const {
+    const bool hidden =
+        sample_.tid == 0 && (!source.format || source.format->CommonPid(sample_.raw) != 0);
+    if (hidden) return {};
+    if (sample_.tid == kUnknownPid && source.format && has_host_pids_) {
+      const int32_t tid = source.format->CommonPid(sample_.raw);
+      return {exited_.ProcessOf(tid), tid};
+    }
+    return {sample_.pid, sample_.tid};
   }
 
   void DeliverRecord(Stream& stream, EventReceiver& receiver) {
@@ -245,6 +263,8 @@ class PerfBackend : public Backend {
   boost::unordered_flat_map<uint64_t, const PerfSource*> sources_;  // By the id of each event.
   std::vector<Stream> streams_;                                     // One for each buffer.
   RunHeap<Turn> turns_;
+  PerfSample sample_;
+  SampleMemo memo_{size_t{512} << 10};
   EventParts parts_;
   ExitedTasks exited_;
   bool has_host_pids_ = !InNestedPidNamespace();

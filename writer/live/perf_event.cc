@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <ctime>
 
+#include "kmem/format/prefetch.h"
 #include "kmem/format/text.h"
 #include "kmem/io/file.h"
 
@@ -125,6 +126,12 @@ void PerfRing::Refresh() { head_ = Head(); }
 std::string_view PerfRing::Front() {
   if (tail_ == head_) return {};
   const uint32_t at = tail_ & (bytes_ - 1);
+  // Another CPU wrote the records, and each one's size must arrive before the next can be found.
+  constexpr uint32_t kAhead = 1024;
+  if (head_ - tail_ > 2 * kAhead) {
+    PrefetchBeyond(data_[at], kAhead);
+    PrefetchBeyond(data_[at], kAhead + 64);
+  }
   const uint32_t size = PerfRecordHeader::At(data_ + at, kHostByteOrder).size;
   if (size < PerfRecordHeader::kBytes || size > head_ - tail_) {
     throw Error("perf buffer: the kernel wrote a malformed record; try --backend tracefs");

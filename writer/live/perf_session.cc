@@ -54,6 +54,7 @@ PerfSource TracepointSource(const PlannedEvent& event, TracepointFormat format, 
   PerfSource source = MakePerfSource(PerfSource::Kind::kTracepoint, format.schema().name, attr);
   source.filter = event.filter;
   source.schema = format.schema();
+  source.memo_kind.emplace(source.schema.id, format);
   source.format = std::move(format);
   return source;
 }

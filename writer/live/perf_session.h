@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "kmem/writer/decode/sample_memo.h"
 #include "kmem/writer/decode/tracepoint_format.h"
 #include "kmem/writer/live/backend.h"
 #include "kmem/writer/live/perf_event.h"
@@ -24,6 +25,7 @@ struct PerfSource {
   PerfRecordParser parser;
   std::string filter;
   std::optional<TracepointFormat> format;
+  std::optional<SampleMemo::Kind> memo_kind;  // With `format`.
   Schema schema;
 
   bool gives_events() const { return kind == Kind::kTracepoint || kind == Kind::kFaults; }

@@ -45,6 +45,8 @@ class TracefsBackend final : public Backend {
       AddFormat(tracefs, event, enums, false);
     }
     for (const char* stack : {"ftrace:kernel_stack", "ftrace:user_stack"}) {
+      // A decoder that expects stacks holds each event back for them, which costs a copy.
+      if (!boot_ && !plan.has_stacks()) break;
       if (tracefs.HasEvent(stack)) decoder_.AddStackFormat(tracefs.EventFormat(stack));
     }
     // Our CLOCK_MONOTONIC is not the kernel's inside a time namespace.
