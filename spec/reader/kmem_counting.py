@@ -1,0 +1,139 @@
+"""The counting rules: section 9."""
+
+import bisect
+from collections import Counter
+from typing import Iterable, NamedTuple
+
+from kmem_chunks import Event
+from kmem_encodings import Json
+from kmem_replay import Explained, integer
+
+
+class SlabCounter:
+    """Rules 1 to 3, 6 and 9."""
+
+    def __init__(self, nodes: list[Json], page_size: int | None) -> None:
+        self.large = 2 * (page_size or 4096)
+        self.node_of = {cpu: node["id"] for node in nodes for cpu in node.get("cpus", [])}
+        self.totals: Counter[str] = Counter()
+        self.live: dict[int, Event] = {}  # The allocation, by pointer.
+        self.unpaired: dict[int, Event] = {}  # The kmalloc that may fire again, by pointer.
+
+    def allocate(self, event: Event) -> None:
+        ptr, counts = integer(event, "ptr"), not event.task.other
+        if not ptr or ptr == 0x10:
+            self.totals["failures"] += counts and not ptr
+            return
+        first = self.unpaired.pop(ptr, None)
+        is_large = (counts and event.schema.name.startswith("kmem:kmalloc")
+                    and (integer(event, "bytes_alloc") or 0) > self.large)
+        if (is_large and first and first.task.tid == event.task.tid
+                and first.fields["bytes_alloc"] == event.fields["bytes_alloc"]
+                and first.fields.get("call_site") != event.fields.get("call_site")):
+            self.totals.subtract(self._counts(first))
+        else:
+            if is_large:
+                self.unpaired[ptr] = event
+            self.totals["inferred_frees"] += self._end(ptr)
+        if counts:
+            self.totals.update(self._counts(event))
+        self.live[ptr] = event
+
+    def free(self, event: Event) -> None:
+        ptr = integer(event, "ptr")
+        if not ptr or ptr == 0x10:
+            return
+        if event.schema.name == "kmem:kfree":
+            self.unpaired.pop(ptr, None)
+        allocation = self.live.get(ptr)
+        if allocation is None:
+            self.totals["unmatched_frees"] += not event.task.other
+        elif self._end(ptr) and event.cpu is not None and allocation.cpu not in (None, event.cpu):
+            self.totals["pingpong"] += 1
+
+    def _end(self, ptr: int) -> bool:
+        """Ends a lifetime, and says whether it was one of a task in scope."""
+        allocation = self.live.pop(ptr, None)
+        if allocation is None or allocation.task.other:
+            return False
+        self.totals["bytes_freed"] += integer(allocation, "bytes_alloc") or 0
+        return True
+
+    def _counts(self, event: Event) -> dict[str, int]:
+        node, home = integer(event, "node"), self.node_of.get(event.cpu)
+        return {"allocations": 1, "bytes_requested": integer(event, "bytes_req") or 0,
+                "bytes_allocated": integer(event, "bytes_alloc") or 0,
+                "cross_node": home is not None and node not in (None, -1, home)}
+
+    def summary(self) -> Json:
+        totals = self.totals
+        keys = ("allocations bytes_requested bytes_allocated bytes_freed failures inferred_frees "
+                "unmatched_frees pingpong")
+        return {key: int(totals[key]) for key in keys.split()} | {
+            "bytes_wasted": totals["bytes_allocated"] - totals["bytes_requested"],
+            "bytes_outstanding": sum(integer(event, "bytes_alloc") or 0
+                                     for event in self.live.values() if not event.task.other),
+            "cross_node": int(totals["cross_node"]) if self.node_of else None}
+
+
+class Span(NamedTuple):
+    """Outstanding frames, from `start` to `stop` - 1."""
+    start: int
+    stop: int
+    counts: bool  # False if another task allocated them.
+
+
+def counted_frames(spans: Iterable[Span]) -> int:
+    return sum(span.stop - span.start for span in spans if span.counts)
+
+
+class PageCounter:
+    """Rules 1, 4 and 6, in frames."""
+
+    def __init__(self, page_size: int | None) -> None:
+        self.page_size = page_size
+        self.totals: Counter[str] = Counter()
+        self.spans: list[Span] = []  # Sorted, and without overlap.
+        self.blocks: dict[int, Span] = {}  # By `page`, where the pfn is unknown.
+
+    def add(self, explained: Explained) -> None:
+        event, pfn, page = explained.event, explained.pfn, explained.page
+        allocates, counts = explained.meaning == "page allocation", not event.task.other
+        order = integer(event, "order") or 0
+        if not 0 <= order <= 18:
+            return
+        if pfn is not None:
+            ended = self._cut(pfn, pfn + 2**order)
+            if allocates:
+                bisect.insort(self.spans, Span(pfn, pfn + 2**order, counts))
+        elif page is not None:
+            ended = [self.blocks.pop(page)] if page in self.blocks else []
+            if allocates:
+                self.blocks[page] = Span(0, 2**order, counts)
+        else:
+            self.totals["failures"] += allocates and counts
+            return
+        self.totals["freed"] += counted_frames(ended)
+        if counts and allocates:
+            self.totals.update(allocations=1, allocated=2**order)
+        elif counts:
+            self.totals["frees"] += 1
+            self.totals["unmatched_frees"] += not ended
+
+    def _cut(self, start: int, stop: int) -> list[Span]:
+        """Ends the lifetime of these frames, and returns those that were outstanding."""
+        first = bisect.bisect_right(self.spans, start, key=lambda span: span.stop)
+        last = bisect.bisect_left(self.spans, stop, key=lambda span: span.start)
+        hit = self.spans[first:last]
+        if hit:
+            rests = hit[0]._replace(stop=start), hit[-1]._replace(start=stop)
+            self.spans[first:last] = [rest for rest in rests if rest.start < rest.stop]
+        return [Span(max(span.start, start), min(span.stop, stop), span.counts) for span in hit]
+
+    def summary(self) -> Json:
+        frames = {"allocated": self.totals["allocated"], "freed": self.totals["freed"],
+                  "outstanding": counted_frames([*self.spans, *self.blocks.values()])}
+        keys = "allocations failures frees unmatched_frees"
+        return {key: self.totals[key] for key in keys.split()} | {
+            f"bytes_{key}": self.page_size and count * self.page_size
+            for key, count in frames.items()}

@@ -1,0 +1,144 @@
+"""Gives each event its names, its page and its meaning: sections 7 to 9."""
+
+import functools
+from fnmatch import fnmatchcase
+from typing import Iterator, NamedTuple
+
+from kmem_capture import Capture
+from kmem_chunks import Event
+from kmem_description import INTEGER_KINDS, Schema, value_text
+from kmem_encodings import Json
+from kmem_history import History
+from kmem_symbols import KernelSymbols, Place, UserSymbols, kernel_object_symbols
+
+MEANINGS = {f"kmem:{name}": meaning for meaning, names in {
+    "slab allocation": "kmalloc kmalloc_node kmem_cache_alloc kmem_cache_alloc_node",
+    "slab free": "kfree kmem_cache_free",
+    "page allocation": "mm_page_alloc",
+    "page free": "mm_page_free mm_page_free_direct",
+    "page repeat": "mm_page_free_batched mm_pagevec_free",
+    "page fallback": "mm_page_alloc_extfrag",
+}.items() for name in names.split()}
+NEEDED = {"slab allocation": {"ptr", "bytes_req", "bytes_alloc"}, "slab free": {"ptr"},
+          "page allocation": {"order"}, "page free": {"order"}}
+ALLOCATORS = """
+    alloc_pages alloc_pages_* alloc_page alloc_page_interleave alloc_page_vma alloc_frozen_pages*
+    try_alloc_pages folio_alloc folio_alloc_mpol folio_alloc_node vma_alloc_folio get_free_page
+    get_free_pages get_zeroed_page get_page_from_freelist
+    rmqueue rmqueue_* steal_suitable_fallback try_to_claim_block
+    allocate_slab alloc_slab_page new_slab new_slab_objects slab_alloc slab_alloc_node
+    kmem_cache_alloc* kmem_cache_zalloc kmem_cache_prefill_sheaf kmem_cache_refill_sheaf kmalloc
+    kmalloc_array* kmalloc_cache* kmalloc_flags kmalloc_large* kmalloc_node* kmalloc_nolock
+    kmalloc_order* kmalloc_trace kmalloc_track_caller do_kmalloc* kzalloc* kcalloc* krealloc
+    krealloc_node_align do_krealloc kvmalloc* kvrealloc* refill_objects* refill_sheaf
+    prefill_sheaf_pfmemalloc alloc_empty_sheaf alloc_full_sheaf alloc_from_pcs* alloc_from_new_slab
+    pcs_replace_empty_main alloc_slab_obj_exts memcg_alloc_slab_cgroups memcg_alloc_page_obj_cgroups
+    memcg_slab_post_alloc_hook slab_post_alloc_hook kmem_getpages cache_grow* cache_alloc
+    cache_alloc_node cache_alloc_refill do_cache_alloc fallback_alloc alternate_node_alloc
+    slob_alloc* slob_new_pages"""
+TRACER = """
+    perf_trace_* trace_event_raw_event_* traceiter_* ftrace_raw_event_* trace_event_buffer_commit
+    trace_buffer_unlock_commit* ftrace_trace_stack trace_stack stacktrace_trigger
+    event_triggers_*call trace_mm_page_alloc trace_kmalloc trace_kmem_cache_alloc"""
+
+
+def page_to_pfn(layout: Json | None, page: int) -> int | None:
+    if layout:
+        for span in layout["ranges"]:
+            index, rest = divmod(page - int(span["address"], 16), layout["struct_page_size"])
+            if rest == 0 and 0 <= index < span["count"]:
+                return int(span["first_pfn"] + index)
+    return None
+
+
+def pfn_to_page(layout: Json | None, pfn: int) -> int | None:
+    if layout:
+        for span in layout["ranges"]:
+            if 0 <= (index := pfn - span["first_pfn"]) < span["count"]:
+                return int(int(span["address"], 16) + index * layout["struct_page_size"])
+    return None
+
+
+@functools.cache
+def is_among(name: str, patterns: str) -> bool:
+    bare = name.lstrip("_.").partition(".")[0].removesuffix("_noprof")
+    return any(fnmatchcase(bare, pattern) for pattern in patterns.split())
+
+
+def meaning_of(schema: Schema) -> str:
+    meaning = MEANINGS.get(schema.name, "")
+    integers = {name for name, kind in schema.kinds if kind in INTEGER_KINDS}
+    if meaning.startswith("page") and not integers & {"pfn", "page"}:
+        return ""
+    return meaning if NEEDED.get(meaning, set()) <= integers else ""
+
+
+def integer(event: Event, name: str) -> int | None:
+    value = event.fields.get(name)
+    return value if isinstance(value, int) else None
+
+
+def gfp_text(event: Event) -> str | None:
+    value = event.fields.get("gfp_flags")
+    if isinstance(value, int):
+        names = event.schema.fields["gfp_flags"].get("names")
+        return hex(value) if names is None else value_text(value, names)
+    return value if isinstance(value, str) and value else None
+
+
+def has_no_page(event: Event) -> bool:
+    """Rule 1, for page events."""
+    pfn = integer(event, "pfn")
+    if pfn is not None and ~pfn % 256 ** event.schema.fields["pfn"]["size"] == 0:
+        return True
+    return integer(event, "page") == 0
+
+
+class Explained(NamedTuple):
+    """An event with all that the capture says about it."""
+    event: Event
+    meaning: str
+    comm: str | None
+    stack: list[Place]  # Kernel frames, then user frames.
+    callsite: Place | None
+    gfp: str | None
+    pfn: int | None
+    page: int | None
+
+
+def page_caller(stack: list[Place]) -> Place | None:
+    """Rule 7."""
+    for depth, place in enumerate(stack):
+        if not place.symbol or not is_among(place.symbol.name, ALLOCATORS):
+            return place if depth else None
+    return None
+
+
+def replay(capture: Capture, history: History) -> Iterator[Explained]:
+    symbols = KernelSymbols(capture.symbols + kernel_object_symbols(capture), history)
+    user = UserSymbols(capture, history)
+    meanings = {id(schema): meaning_of(schema) for schema in capture.schemas.values()}
+    for event in capture.events():
+        meaning = meanings[id(event.schema)]
+        stack = [symbols.place(address, event.time, depth > 0)
+                 for depth, address in enumerate(event.kernel_stack)]
+        while stack and (symbol := stack[0].symbol) and is_among(symbol.name, TRACER):
+            del stack[0]
+        callsite = pfn = page = None
+        if address := integer(event, "call_site"):
+            callsite = symbols.place(address, event.time)
+        elif meaning == "page allocation":
+            callsite = page_caller(stack)
+        elif not event.schema.tracepoint and (address := integer(event, "ip")):
+            in_user = integer(event, "cpumode") == 2
+            callsite = user.place(address, event) if in_user else symbols.place(address, event.time)
+        stack += [user.place(address, event, depth > 0)
+                  for depth, address in enumerate(event.user_stack)]
+        if not has_no_page(event):
+            pfn, page = integer(event, "pfn"), integer(event, "page")
+            if pfn is not None:
+                page = pfn_to_page(capture.layout, pfn) or page
+            elif page is not None:
+                pfn = page_to_pfn(capture.layout, page)
+        yield Explained(event, meaning, history.names[event.task.tid].at(event.time), stack,
+                        callsite, gfp_text(event), pfn, page)
