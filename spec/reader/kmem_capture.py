@@ -1,15 +1,18 @@
 """Puts the members of one file together, and keeps account of damage: section 11."""
 
-import contextlib
-from typing import Iterator
+from typing import Iterator, NamedTuple
 
 from kmem_chunks import Event, parse_chunk
 from kmem_container import Member, Refused, content_of, find_members, json_of
-from kmem_description import (END, FACTS, LAYOUT, MARK, OBJECT, SCHEMAS, SNAPSHOT, Schema, Symbol,
+from kmem_description import (END, FACTS, LAYOUT, MARK, OBJECT, SCHEMAS, SNAPSHOT, Listing, Schema,
                               parse_schema, parse_symbols)
-from kmem_elf import Elf
 from kmem_encodings import Damaged, Json, checked, require
 from kmem_history import GAP, Record, parse_history
+
+
+class StoredObject(NamedTuple):
+    description: Json
+    content: bytearray
 
 
 class Capture:
@@ -17,14 +20,14 @@ class Capture:
 
     def __init__(self, data: bytes) -> None:
         self.members = find_members(data)
-        self.facts: Json = {}
+        self.facts: Json | None = None
         self.schemas: dict[int, Schema] = {}
         self.layout: Json | None = None
         self.end: Json | None = None
-        self.symbols: list[Symbol] = []
+        self.listings: list[Listing] = []
         self.history: list[Record] = []
+        self.objects: dict[int, StoredObject] = {}  # By member number.
         self.damaged: dict[int, str] = {}  # The fault, by member number.
-        self._objects: dict[int, tuple[Json, bytearray]] = {}
         self._next_sequence = 0
         self._last_history: int | None = None
         for member in self.members:
@@ -35,35 +38,27 @@ class Capture:
         if self._history_may_be_missing():
             self.history.append(GAP)
 
+    def is_cut_short(self) -> bool:
+        last = self.members[-1]
+        return last.kind != "end" or last.number in self.damaged
+
     def faults(self) -> list[str]:
         """What the user must be told. It is empty if the capture is whole."""
         faults = [f"member {number} is damaged: {fault}"
                   for number, fault in sorted(self.damaged.items())]
         if missing := self.members[-1].number + 1 - len(self.members):
             faults.append(f"members missing: {missing}")
-        if self.members[-1].kind != "end":
+        if self.is_cut_short():
             faults.append("the capture is cut short")
         return faults
 
-    def events(self) -> Iterator[Event]:
+    def events(self, schemas: dict[int, Schema]) -> Iterator[Event]:
         for member in self.members:
             if member.kind == "events":
                 try:
-                    yield from parse_chunk(content_of(member), self.schemas, member.arguments)
+                    yield from parse_chunk(content_of(member), schemas, member.arguments)
                 except Damaged as fault:
                     self.damaged[member.number] = str(fault)
-
-    def elf_files(self, key: str, value: str) -> list[Elf]:
-        """The objects with this value for a key, if they are whole and are what their id says."""
-        files = []
-        for about, content in self._objects.values():
-            if about[key] == value and len(content) == about.get("size"):
-                with contextlib.suppress(Damaged):
-                    elf = Elf(bytes(content))
-                    build_id = elf.build_id or about["id"]
-                    if about["id"] in (build_id, build_id[:40].ljust(40, "0")):
-                        files.append(elf)
-        return files
 
     def _read(self, member: Member) -> None:
         match member.kind:
@@ -76,15 +71,18 @@ class Capture:
             case "layout":
                 self.layout = json_of(member, LAYOUT)
             case "symbols":
-                self.symbols += parse_symbols(content_of(member), member.arguments[0])
+                symbols = parse_symbols(content_of(member))
+                self.listings.append(Listing(member.arguments[0], symbols))
             case "snapshot":
                 json_of(member, SNAPSHOT)  # Only checked: no number here rests on it.
             case "history":
                 sequence, records = parse_history(content_of(member))
-                self.history += [GAP] * (sequence != self._next_sequence) + records
+                if sequence != self._next_sequence:
+                    self.history.append(GAP)
+                self.history += records
                 self._next_sequence, self._last_history = sequence + 1, member.number
             case "object":
-                self._objects[member.number] = json_of(member, OBJECT), bytearray()
+                self.objects[member.number] = StoredObject(json_of(member, OBJECT), bytearray())
             case "part":
                 self._add_part(content_of(member), *member.arguments)
             case "end":
@@ -98,8 +96,8 @@ class Capture:
 
     def _add_part(self, part: bytes, number: int, start: int, end: int) -> None:
         require(len(part) == end - start, "it differs from its name")
-        if number in self._objects and start == len(content := self._objects[number][1]):
-            content += part
+        if number in self.objects and start == len(self.objects[number].content):
+            self.objects[number].content.extend(part)
 
     def _history_may_be_missing(self) -> bool:
         last = self._last_history

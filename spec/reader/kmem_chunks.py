@@ -5,11 +5,15 @@ from collections import defaultdict
 from typing import Iterator, NamedTuple
 
 from kmem_description import INTEGER_KINDS, Schema
-from kmem_encodings import MASK, MAX_CPU, Cursor, Damaged, require, signed, text
+from kmem_encodings import MASK, Cursor, Damaged, require, signed, text
 
 Value = int | str | bytes | list[int]
 Stack = tuple[int, ...]
 
+HEAD, STRINGS, STACKS, TASKS, SHAPES, TIME, STEP, SHAPE, CONTEXT, REUSE, FRESH = range(1, 12)
+MAX_CPU = 65535
+MAX_LANES = 65537
+MAX_DEPTH = 8192
 MAX_ENTRIES = 2**20
 MAX_VALUES = 2**22
 
@@ -51,7 +55,7 @@ def parse_stacks(column: Cursor) -> list[Stack]:
     for _ in entries(column, "stacks"):
         depth = column.varint()
         total += depth
-        require(depth <= 8192 and total <= MAX_VALUES, "it has too many frames")
+        require(depth <= MAX_DEPTH and total <= MAX_VALUES, "it has too many frames")
         frames = [first]
         for _ in range(depth):
             frames.append(column.delta(frames[-1]))
@@ -88,15 +92,15 @@ def parse_shapes(column: Cursor, schemas: dict[int, Schema], stacks: list[Stack]
     for _ in entries(column, "shapes"):
         schema_id = column.varint()
         schema = schemas[schema_id]
-        total += len(schema.kinds)
+        total += len(schema.fields)
         require(total <= MAX_VALUES, "it has too many field values")
         stack = column.delta(stack)
         numbers = last[schema_id] = [
             0 if index == schema.address_field else column.delta(base)
-            for index, base in enumerate(last.get(schema_id, [0] * len(schema.kinds)))]
+            for index, base in enumerate(last.get(schema_id, [0] * len(schema.fields)))]
         shapes.append(Shape(schema, stacks[stack], {
-            name: field_value(kind, number, strings)
-            for (name, kind), number in zip(schema.kinds, numbers)}))
+            field["name"]: field_value(field["kind"], number, strings)
+            for field, number in zip(schema.fields, numbers)}))
     return shapes
 
 
@@ -127,7 +131,7 @@ class Lane:
 
 
 def parse_chunk(content: bytes, schemas: dict[int, Schema], named: list[int]) -> list[Event]:
-    """Section 4. `named` is the count and the two times from the member's name."""
+    """`named` is the count and the two times from the member's name."""
     columns: dict[int, list[Cursor]] = defaultdict(list)
     cursor = Cursor(content)
     while cursor:
@@ -144,15 +148,16 @@ def decode_events(columns: dict[int, list[Cursor]], schemas: dict[int, Schema]) 
     def column(number: int, lane: int = 0) -> Cursor:
         return columns[number][lane] if lane < len(columns[number]) else Cursor(b"")
 
-    head, string_column, times, steps = column(1), column(2), column(6), column(7)
+    head, string_column, times, steps = map(column, (HEAD, STRINGS, TIME, STEP))
     count, time, lane_count = head.varint(), head.varint(), head.varint()
-    require(1 <= count <= MAX_ENTRIES and 1 <= lane_count <= MAX_ENTRIES, "its head is bad")
-    lanes = [Lane(head.cpu(MAX_CPU), [column(number, lane) for number in range(8, 12)])
+    require(1 <= count <= MAX_ENTRIES and 1 <= lane_count <= MAX_LANES, "its head is bad")
+    lanes = [Lane(head.cpu(MAX_CPU),
+                  [column(number, lane) for number in (SHAPE, CONTEXT, REUSE, FRESH)])
              for lane in range(lane_count)]
     strings = [string_column.string() for _ in entries(string_column, "strings")]
-    stacks = parse_stacks(column(3))
-    tasks = parse_tasks(column(4))
-    shapes = parse_shapes(column(5), schemas, stacks, strings)
+    stacks = parse_stacks(column(STACKS))
+    tasks = parse_tasks(column(TASKS))
+    shapes = parse_shapes(column(SHAPES), schemas, stacks, strings)
 
     lane_bits = (lane_count - 1).bit_length()
     last_fresh: dict[int, int] = {}
@@ -167,8 +172,9 @@ def decode_events(columns: dict[int, list[Cursor]], schemas: dict[int, Schema]) 
         schema, stack, fields = shapes[shape]
         lane.advance_context()
         if schema.address_field is not None:
-            name, kind = schema.kinds[schema.address_field]
-            fields = fields | {name: field_value(kind, lane.next_address(shape, last_fresh), [])}
+            field = schema.fields[schema.address_field]
+            address = lane.next_address(shape, last_fresh)
+            fields = fields | {field["name"]: field_value(field["kind"], address, strings)}
         events.append(Event(time, lane.cpu, tasks[lane.task], schema, fields, stack,
                             stacks[lane.user_stack]))
     require(not (times or steps or any(lane.left_in_run or any(lane.columns) for lane in lanes)),

@@ -8,6 +8,9 @@ from kmem_chunks import Event
 from kmem_encodings import Json
 from kmem_replay import Explained, integer
 
+ZERO_SIZE_PTR = 0x10
+MAX_ORDER = 18
+
 
 class SlabCounter:
     """Rules 1 to 3, 6 and 9."""
@@ -21,7 +24,7 @@ class SlabCounter:
 
     def allocate(self, event: Event) -> None:
         ptr, counts = integer(event, "ptr"), not event.task.other
-        if not ptr or ptr == 0x10:
+        if not ptr or ptr == ZERO_SIZE_PTR:
             self.totals["failures"] += counts and not ptr
             return
         first = self.unpaired.pop(ptr, None)
@@ -41,7 +44,7 @@ class SlabCounter:
 
     def free(self, event: Event) -> None:
         ptr = integer(event, "ptr")
-        if not ptr or ptr == 0x10:
+        if not ptr or ptr == ZERO_SIZE_PTR:
             return
         if event.schema.name == "kmem:kfree":
             self.unpaired.pop(ptr, None)
@@ -100,19 +103,21 @@ class PageCounter:
         event, pfn, page = explained.event, explained.pfn, explained.page
         allocates, counts = explained.meaning == "page allocation", not event.task.other
         order = integer(event, "order") or 0
-        if not 0 <= order <= 18:
+        if pfn is None and page is None:
+            self.totals["failures"] += allocates and counts
             return
+        if not 0 <= order <= MAX_ORDER:
+            return
+        ended = []
         if pfn is not None:
             ended = self._cut(pfn, pfn + 2**order)
             if allocates:
                 bisect.insort(self.spans, Span(pfn, pfn + 2**order, counts))
         elif page is not None:
-            ended = [self.blocks.pop(page)] if page in self.blocks else []
+            if page in self.blocks:
+                ended = [self.blocks.pop(page)]
             if allocates:
                 self.blocks[page] = Span(0, 2**order, counts)
-        else:
-            self.totals["failures"] += allocates and counts
-            return
         self.totals["freed"] += counted_frames(ended)
         if counts and allocates:
             self.totals.update(allocations=1, allocated=2**order)

@@ -1,16 +1,17 @@
 """The JSON members, and the listings of kernel symbols: sections 3 and 6."""
 
+import functools
 import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kmem_encodings import MAX_CPU, Json, require, text
+from kmem_encodings import Json, require, text
 
-# Sections 3 and 6. A dict is an object, whose keys are required if they end in "!"; a list is an
-# array; a range or a set holds the values allowed; and a pattern must match a whole string.
+# These are rules for `checked`.
+U32 = range(2**32)
 U64 = range(2**64)
 HEX = re.compile("0x0*[0-9a-f]{1,16}")
-CPUS = [range(MAX_CPU + 1)]
+CPUS = [U32]
 INTEGER_KINDS = {"unsigned", "signed"}
 NEVER_ADDRESS_FIELDS = "call_site bytes_req bytes_alloc gfp_flags node order migratetype".split()
 MARK = {"format!": {"kmem-capture"}, "version!": int, "requires!": [str]}
@@ -21,11 +22,11 @@ FACTS = {
         "pageblock_order": range(32), "memory_bytes": U64, "kernel_command_line": str,
         "boot_id": str, "kernel_build_id": re.compile("[0-9a-f]*"),
         "text_anchor": {"symbol!": {"_text", "_stext"}, "address!": HEX}, "cpus": CPUS,
-        "nodes": [{"id!": int, "cpus": CPUS}], "migrate_types": [str], "assumed": [str],
+        "nodes": [{"id!": U32, "cpus": CPUS}], "migrate_types": [str], "assumed": [str],
     },
     "recording": {
-        "id": str, "segment": U64, "tool": str, "command_line": [str], "source": str,
-        "clock": str, "wall_clock": {"time_ns!": U64, "unix_ns!": int},
+        "id": str, "segment": U32, "tool": str, "command_line": [str], "source": str,
+        "clock": str, "wall_clock": {"time_ns!": U64, "unix_ns!": U64},
         "start_ns": U64, "end_ns": U64, "hashed_pointers": bool,
         "scope": {"system_wide": bool, "pids": [range(-2**31, 2**31)], "command": [str],
                   "cpus": CPUS, "other_tasks": bool, "filter": str},
@@ -33,7 +34,7 @@ FACTS = {
     },
 }
 FIELD = {
-    "name!": str, "size": U64, "type": str, "pointer": bool,
+    "name!": str, "size": U32, "type": str, "pointer": bool,
     "kind!": INTEGER_KINDS | {"string", "bytes", "unsigned_array", "signed_array"},
     "names": {"flags": bool, "separator": str, "zero": str,
               "entries": [{"value!": HEX, "name!": str}]},
@@ -57,9 +58,12 @@ OBJECT = {"id!": str, "path": str, "kind!": {"user", "vdso", "module", "kernel"}
 class Schema:
     name: str
     tracepoint: bool
-    fields: dict[str, Json]
-    kinds: list[tuple[str, str]]  # Each field's name and kind, in order.
+    fields: list[Json]
     address_field: int | None
+
+    @functools.cached_property
+    def by_name(self) -> dict[str, Json]:
+        return {field["name"]: field for field in self.fields}
 
 
 def parse_schema(schema: Json) -> Schema:
@@ -71,9 +75,8 @@ def parse_schema(schema: Json) -> Schema:
     require("address_field" not in schema
             or fields[schema["address_field"]]["name"] not in NEVER_ADDRESS_FIELDS,
             "the address field is one that belongs in the shape")
-    return Schema(schema["name"], schema.get("tracepoint", True),
-                  {field["name"]: field for field in fields},
-                  [(field["name"], field["kind"]) for field in fields], schema.get("address_field"))
+    return Schema(schema["name"], schema.get("tracepoint", True), fields,
+                  schema.get("address_field"))
 
 
 def value_text(value: int, names: Json) -> str:
@@ -93,15 +96,20 @@ def value_text(value: int, names: Json) -> str:
 
 class Symbol(NamedTuple):
     address: int
-    type: str
     name: str
-    module: str | None
-    time: int  # Of its listing.
+    type: str = "T"
+    module: str | None = None
 
 
-def parse_symbols(content: bytes, time: int) -> list[Symbol]:
+class Listing(NamedTuple):
+    time: int  # 0 if it is unknown.
+    symbols: list[Symbol]
+
+
+def parse_symbols(content: bytes) -> list[Symbol]:
     lines = re.findall(r"^([0-9a-fA-F]{1,16}) (\S) ([^\t\n]+)(?:\t\[(.*)\])?\n", text(content),
                        re.MULTILINE)
-    require(len(lines) == content.count(b"\n") and content[-1:] in b"\n", "a line is no symbol")
-    return [Symbol(int(address, 16), letter, name, module or None, time)
+    require(len(lines) == content.count(b"\n") and content[-1:] in (b"", b"\n"),
+            "a line is no symbol")
+    return [Symbol(int(address, 16), name, letter, module or None)
             for address, letter, name, module in lines]

@@ -1,67 +1,104 @@
 """What section 8 needs of an ELF file."""
 
 import struct
-from typing import NamedTuple
+from typing import Iterable, Iterator, NamedTuple
 
 from kmem_encodings import Damaged, require, text
 
+EM_ARM = 40
+PT_LOAD, PF_X = 1, 1
+SHT_SYMTAB, SHT_NOTE, SHT_DYNSYM = 2, 7, 11
+SHF_ALLOC, SHF_EXECINSTR = 2, 4
+SHN_UNDEF, SHN_ABS = 0, 0xfff1
+STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_GNU_IFUNC = 0, 1, 2, 10
+NT_GNU_BUILD_ID = 3
 
-class Segment(NamedTuple):
+
+class LoadSegment(NamedTuple):
     offset: int
     address: int
-    size: int
+    file_size: int
     executable: bool
 
 
-class Elf:
-    """What section 8 needs of an object's content."""
+class Section(NamedTuple):
+    name_at: int
+    type: int
+    flags: int
+    offset: int
+    size: int
+    link: int
+    alignment: int
 
+    def is_code(self) -> bool:
+        return bool(self.flags & SHF_ALLOC and self.flags & SHF_EXECINSTR)
+
+
+class ElfSymbol(NamedTuple):
+    value: int
+    size: int
+    name: str
+    section: int
+
+
+class Elf:
     def __init__(self, data: bytes) -> None:
         require(data[:4] == b"\x7fELF" and len(data) >= 52, "it is no ELF file")
-        self.segments: list[Segment] = []
-        self.symbols: list[tuple[int, int, str]] = []  # Value, size and name.
-        self.build_id: str | None = None
         self._data, self._wide, self._order = data, data[4] == 2, "<>"[data[5] == 2]
         try:
-            self._parse()
+            self._machine, = self._unpack("H", 18)
+            phoff, shoff, phentsize, phnum, shentsize, shnum, shstrndx = self._unpack(
+                "wWW6x5H", 24)
+            self.segments = list(self._segments(phoff + n * phentsize for n in range(phnum)))
+            self.sections = [Section(*self._unpack("IIWwWWI4xW", shoff + n * shentsize))
+                             for n in range(shnum)]
+            self.section_names = [self._string(shstrndx, one.name_at) for one in self.sections]
+            self.symtab = list(self._symbols(SHT_SYMTAB))
+            self.dynsym = list(self._symbols(SHT_DYNSYM))
+            self.build_id = self._build_id()
         except (struct.error, LookupError, ValueError, OverflowError) as error:
             raise Damaged("it is a malformed ELF file") from error
 
     def _unpack(self, layout: str, at: int) -> tuple[int, ...]:
-        """W is a word of the file's class."""
-        return struct.unpack_from(self._order + layout.replace("W", "IQ"[self._wide]),
+        """W is a word of the file's class, and w is one to skip."""
+        word, skip = ("Q", "8x") if self._wide else ("I", "4x")
+        return struct.unpack_from(self._order + layout.replace("W", word).replace("w", skip),
                                   self._data, at)
 
-    def _parse(self) -> None:
-        _, phoff, shoff, phsize, phnum, shsize, shnum = self._unpack("WWW6xHHHH", 24)
-        for index in range(phnum):
-            at = phoff + index * phsize
-            kind, offset, address, _, size = self._unpack("I4xQQQQ" if self._wide else "5I", at)
-            flags, = self._unpack("I", at + (4 if self._wide else 24))
-            if kind == 1:  # PT_LOAD
-                self.segments.append(Segment(offset, address, size, bool(flags & 1)))
-        sections = [self._unpack("4xIWWWWI", shoff + index * shsize) for index in range(shnum)]
-        for kind, _, _, offset, size, link in sections:
-            if kind in (2, 11):  # SHT_SYMTAB, SHT_DYNSYM
-                for at in range(offset, offset + size, 24 if self._wide else 16):
-                    self._add_symbol(at, sections[link][3])
-            elif kind == 7:  # SHT_NOTE
-                self._find_build_id(offset, offset + size)
+    def _string(self, table: int, offset: int) -> str:
+        start = self.sections[table].offset + offset
+        return text(self._data[start:self._data.index(0, start)])
 
-    def _add_symbol(self, at: int, strings: int) -> None:
-        if self._wide:
-            name, info, section, value, size = self._unpack("IBxHQQ", at)
-        else:
-            name, value, size, info, section = self._unpack("IIIBxH", at)
-        # Neither undefined nor absolute; and of no type, data, code or an ifunc.
-        if name and section not in (0, 0xfff1) and info & 15 in (0, 1, 2, 10):
-            end = self._data.index(0, strings + name)
-            self.symbols.append((value, size, text(self._data[strings + name:end])))
+    def _segments(self, headers: Iterable[int]) -> Iterator[LoadSegment]:
+        for at in headers:
+            if self._wide:
+                kind, flags, offset, address, size = self._unpack("IIWWwW", at)
+            else:
+                kind, offset, address, size, flags = self._unpack("IWWwWwI", at)
+            if kind == PT_LOAD:
+                yield LoadSegment(offset, address, size, bool(flags & PF_X))
 
-    def _find_build_id(self, at: int, end: int) -> None:
-        while at < end:
-            name_size, size, kind = self._unpack("3I", at)
-            start = at + 12 + name_size + -name_size % 4
-            if kind == 3 and self._data[at + 12:start] == b"GNU\0":
-                self.build_id = self._data[start:start + size].hex()
-            at = start + size + -size % 4
+    def _symbols(self, table_type: int) -> Iterator[ElfSymbol]:
+        for table in (section for section in self.sections if section.type == table_type):
+            for at in range(table.offset, table.offset + table.size, 24 if self._wide else 16):
+                if self._wide:
+                    name, info, section, value, size = self._unpack("IBxHWW", at)
+                else:
+                    name, value, size, info, section = self._unpack("IWWBxH", at)
+                is_function = info & 15 in (STT_FUNC, STT_GNU_IFUNC)
+                if is_function and self._machine == EM_ARM:
+                    value &= ~1
+                if name and section not in (SHN_UNDEF, SHN_ABS) and (
+                        is_function or info & 15 in (STT_NOTYPE, STT_OBJECT)):
+                    yield ElfSymbol(value, size, self._string(table.link, name), section)
+
+    def _build_id(self) -> str | None:
+        for notes in (section for section in self.sections if section.type == SHT_NOTE):
+            at = notes.offset
+            while at < notes.offset + notes.size:
+                name_size, size, kind = self._unpack("3I", at)
+                start = at + 12 + name_size + -name_size % 4
+                if kind == NT_GNU_BUILD_ID and self._data[at + 12:start] == b"GNU\0":
+                    return self._data[start:start + size].hex()
+                at = start + size + -size % 4
+        return None

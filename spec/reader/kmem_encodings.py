@@ -8,7 +8,6 @@ Json = dict[str, Any]
 
 MASK = 2**64 - 1
 UNKNOWN_CPU = 2**32 - 1
-MAX_CPU = 65535
 
 
 class Damaged(Exception):
@@ -79,12 +78,20 @@ class Cursor:
 
 
 def checked(value: Any, rule: Any, name: str = "the content") -> Any:
-    """Returns the value without its null and unknown keys, if it keeps to the rule."""
+    """Returns the value without its null and unknown keys, if it keeps to the rule.
+
+    A dict stands for an object, whose keys are required if they end in "!", and a list for an
+    array. A range or a set holds the values allowed, and a pattern must match a whole string.
+    """
     fault = f"{name} is absent, or has the wrong type or range"
     if isinstance(rule, dict):
         require(isinstance(value, dict), fault)
-        return {key: checked(value.get(key), inner, key) for marked, inner in rule.items()
-                if value.get(key := marked.rstrip("!")) is not None or key != marked}
+        known = {}
+        for marked, inner in rule.items():
+            key = marked.removesuffix("!")
+            if key != marked or value.get(key) is not None:
+                known[key] = checked(value.get(key), inner, key)
+        return known
     if isinstance(rule, list):
         require(isinstance(value, list), fault)
         return [checked(element, rule[0], name) for element in value]
@@ -99,10 +106,10 @@ def checked(value: Any, rule: Any, name: str = "the content") -> Any:
 
 
 def parse_json(content: bytes) -> Any:
-    bare = re.sub(rb'"(?:[^"\\]++|\\.)*+"?', b"", content)
-    require(bare.count(b",") <= 2**20, "its JSON has too many commas")
+    outside_strings = re.sub(rb'"(?:[^"\\]++|\\.)*+"?', b"", content)
+    require(outside_strings.count(b",") <= 2**20, "its JSON has too many commas")
     depth = 0
-    for bracket in re.finditer(rb"[][{}]", bare):
+    for bracket in re.finditer(rb"[][{}]", outside_strings):
         depth += 1 if bracket[0] in b"[{" else -1
         require(depth <= 32, "its JSON is nested too deeply")
     try:

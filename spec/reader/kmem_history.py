@@ -4,7 +4,7 @@ import bisect
 from collections import defaultdict
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from kmem_encodings import Cursor, require, text
+from kmem_encodings import MASK, Cursor, require, text
 
 
 class Record(NamedTuple):
@@ -14,6 +14,7 @@ class Record(NamedTuple):
 
 
 GAP = Record("gap", 0, ())  # At time 0, it takes effect at the latest time of any record before it.
+UNKNOWN_LOSS = Record("loss", 0, (None, 0))
 
 _ID, _NUMBER, _STRING = Cursor.task_id, Cursor.varint, Cursor.string
 RECORDS: dict[int, tuple[str, list[Any]]] = {
@@ -30,7 +31,7 @@ RECORDS: dict[int, tuple[str, list[Any]]] = {
 
 
 def parse_history(content: bytes) -> tuple[int, list[Record]]:
-    """Section 5. Returns the member's sequence, and its records of known types."""
+    """Returns the member's sequence, and its records of known types."""
     cursor = Cursor(content)
     sequence = cursor.varint()
     records = []
@@ -59,8 +60,12 @@ class Timeline(Generic[T]):
         self.times.append(time)
         self.values.append(value)
 
+    def era(self, time: int) -> int:
+        """The index of the value that holds at this time."""
+        return bisect.bisect_right(self.times, time)
+
     def at(self, time: int) -> T | None:
-        return self.values[bisect.bisect_right(self.times, time)]
+        return self.values[self.era(time)]
 
 
 class Mapping(NamedTuple):
@@ -71,43 +76,64 @@ class Mapping(NamedTuple):
     object_id: str
 
 
+class Module(NamedTuple):
+    name: str
+    span: range
+    object_id: str
+
+
 class History:
     """Thread names, the mappings of processes (newest first), modules and losses."""
 
     def __init__(self, records: list[Record]) -> None:
         self.names: dict[int, Timeline[str]] = defaultdict(Timeline)
         self.mappings: dict[int, Timeline[tuple[Mapping, ...]]] = defaultdict(Timeline)
-        self.modules: Timeline[dict[str, range]] = Timeline()
-        self.ever_loaded: set[str] = set()
+        self.modules: Timeline[dict[str, Module]] = Timeline()
         self.losses: list[int | None] = []
         now = 0
         for record in records:
             now = max(now, record.time)
-            loaded = self.modules.at(now) or {}
-            match record.type, record.fields:
-                case "name", (pid, tid, comm, is_exec):
-                    self.names[tid].set(now, text(comm))
-                    if is_exec:
-                        self.mappings[pid].set(now, None)
-                case "fork", (pid, tid, parent_pid, parent_tid):
-                    self.names[tid].set(now, self.names[parent_tid].at(now))
-                    if pid == tid:
-                        self.mappings[pid].set(now, self.mappings[parent_pid].at(now))
-                case "mapping", (pid, start, length, offset, _, path, object_id, _, _):
-                    mapping = Mapping(start, length, offset, text(path), text(object_id))
-                    self.mappings[pid].set(now, (mapping, *(self.mappings[pid].at(now) or ())))
-                case "module load", (name, start, size, _, _):
-                    self.ever_loaded.add(text(name))
-                    kept = {other: span for other, span in loaded.items()
-                            if span.stop <= start or start + size <= span.start}
-                    self.modules.set(now, kept | {text(name): range(start, start + size)})
-                case "module unload", (name,):
-                    self.modules.set(now, {other: span for other, span in loaded.items()
-                                           if other != text(name)})
-                case "loss", (_, count):
-                    self.losses.append(count - 1 if count else None)
-                case "checkpoint" | "gap", _:
-                    self._forget(now)
+            self._apply(record, now)
+
+    def comm(self, tid: int, time: int) -> str | None:
+        return None if tid == -1 else self.names[tid].at(time)
+
+    def nearest_load(self, name: str, time: int) -> Module | None:
+        """The load of a module that held at this time, or else the one nearest to it."""
+        nearest, least = None, MASK
+        starts, stops = [0, *self.modules.times], [*self.modules.times, MASK]
+        for start, stop, loaded in zip(starts, stops, self.modules.values):
+            distance = max(start - time, time - stop, 0)
+            if loaded and name in loaded and distance <= least:
+                nearest, least = loaded[name], distance
+        return nearest
+
+    def _apply(self, record: Record, now: int) -> None:
+        loaded = self.modules.at(now) or {}
+        match record.type, record.fields:
+            case "name", (pid, tid, comm, is_exec):
+                self.names[tid].set(now, text(comm))
+                if is_exec:
+                    self.mappings[pid].set(now, None)
+            case "fork", (pid, tid, parent_pid, parent_tid):
+                self.names[tid].set(now, self.comm(parent_tid, now))
+                if pid == tid:
+                    self.mappings[pid].set(now, self.mappings[parent_pid].at(now))
+            case "mapping", (pid, start, length, offset, _, path, object_id, _, _):
+                mapping = Mapping(start, length, offset, text(path), text(object_id))
+                self.mappings[pid].set(now, (mapping, *(self.mappings[pid].at(now) or ())))
+            case "module load", (name, start, size, _, object_id):
+                module = Module(text(name), range(start, start + size), text(object_id))
+                kept = {other.name: other for other in loaded.values()
+                        if other.span.stop <= start or start + size <= other.span.start}
+                self.modules.set(now, kept | {module.name: module})
+            case "module unload", (name,):
+                self.modules.set(now, {other.name: other for other in loaded.values()
+                                       if other.name != text(name)})
+            case "loss", (_, count):
+                self.losses.append(count - 1 if count else None)
+            case "checkpoint" | "gap", _:
+                self._forget(now)
 
     def _forget(self, now: int) -> None:
         timelines: list[Timeline[Any]] = [*self.names.values(), *self.mappings.values()]

@@ -1,14 +1,13 @@
 #!/usr/bin/env python3
 """A reader of kmem captures, written from ../FORMAT.md and sharing nothing with the C++ one.
 
-usage: kmem_reader.py FILE
+usage: kmem_reader.py FILE...
 
 It prints the events and their summaries as the JSON document that ../conformance/README.md
 defines. It exits with 3 if the capture is cut short or damaged, and with 1 if it is refused.
 
-It reads one file, which it holds in memory. It names code from the symbol listings and from the
-ELF symbols of kernel and user objects, but gives no source lines and no names for data addresses.
-It needs Python 3.11 and zstandard.
+Several files are the segments of one recording. It holds them in memory. It names code, but gives
+no source lines and no names for data addresses. It needs Python 3.11 and zstandard.
 
 Each module beside this one names the sections that it follows.
 """
@@ -17,12 +16,11 @@ import json
 import sys
 from pathlib import Path
 
-from kmem_capture import Capture
 from kmem_chunks import Event
 from kmem_container import Refused
 from kmem_counting import PageCounter, SlabCounter
 from kmem_encodings import MASK, Json
-from kmem_history import History
+from kmem_recording import Recording
 from kmem_replay import Explained, replay
 from kmem_symbols import hex_or_none, is_stand_in
 
@@ -32,7 +30,7 @@ def fields_json(event: Event) -> Json:
     for name, value in event.fields.items():
         if isinstance(value, bytes):
             fields[name] = value.hex()
-        elif isinstance(value, int) and (event.schema.fields[name].get("pointer")
+        elif isinstance(value, int) and (event.schema.by_name[name].get("pointer")
                                          or name == "call_site"):
             fields[name] = None if is_stand_in(value) else hex(value & MASK)
         else:
@@ -52,14 +50,14 @@ def event_json(explained: Explained) -> Json:
                    "offset": offset} for address, symbol, offset in explained.stack]}
 
 
-def document(capture: Capture) -> Json:
-    """Reads all of a capture."""
-    target = capture.facts.get("target", {})
-    history = History(capture.history)
+def document(recording: Recording) -> Json:
+    """Reads all of a recording."""
+    target = recording.facts.get("target", {})
+    losses = recording.history.losses
     slab = SlabCounter(target.get("nodes", []), target.get("page_size"))
     pages = PageCounter(target.get("page_size"))
     events = []
-    for explained in replay(capture, history):
+    for explained in replay(recording):
         events.append(event_json(explained))
         match explained.meaning:
             case "slab allocation":
@@ -69,33 +67,33 @@ def document(capture: Capture) -> Json:
             case "page allocation" | "page free":
                 pages.add(explained)
     notices = [notice["message"]
-               for notice in capture.facts.get("recording", {}).get("notices", [])]
-    notices += capture.faults()
-    if history.losses or capture.faults():
+               for notice in recording.facts.get("recording", {}).get("notices", [])]
+    notices += recording.faults()
+    if losses or recording.faults():
         notices.append("events may be missing, so what is outstanding is unreliable")
-    return {"events": events, "lost": sum(count or 0 for count in history.losses),
+    return {"events": events, "lost": sum(count or 0 for count in losses),
+            "lost_is_exact": None not in losses,
             "slab": {"summary": slab.summary()}, "page": {"summary": pages.summary()},
             "notices": notices}
 
 
 def main(arguments: list[str]) -> int:
-    if len(arguments) != 1 or arguments[0].startswith("-"):
+    if not arguments or any(argument.startswith("-") for argument in arguments):
         print(__doc__, file=sys.stderr)
         return 2
-    path = Path(arguments[0])
     try:
-        capture = Capture(path.read_bytes())
+        recording = Recording([Path(argument) for argument in arguments])
     except OSError as error:
-        print(f"{path}: {error.strerror}; give a file that can be read", file=sys.stderr)
+        print(f"{error.filename}: {error.strerror}; give a file that can be read", file=sys.stderr)
         return 1
     except Refused as refusal:
-        print(f"{path}: {refusal}", file=sys.stderr)
+        print(refusal, file=sys.stderr)
         return 1
-    result = document(capture)
+    result = document(recording)
     print(json.dumps(result))
     for notice in result["notices"]:
-        print(f"{path}: {notice}", file=sys.stderr)
-    return 3 if capture.faults() else 0
+        print(notice, file=sys.stderr)
+    return 3 if recording.faults() else 0
 
 
 if __name__ == "__main__":

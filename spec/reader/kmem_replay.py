@@ -4,12 +4,11 @@ import functools
 from fnmatch import fnmatchcase
 from typing import Iterator, NamedTuple
 
-from kmem_capture import Capture
 from kmem_chunks import Event
 from kmem_description import INTEGER_KINDS, Schema, value_text
 from kmem_encodings import Json
-from kmem_history import History
-from kmem_symbols import KernelSymbols, Place, UserSymbols, kernel_object_symbols
+from kmem_recording import Recording
+from kmem_symbols import Place, Symbols
 
 MEANINGS = {f"kmem:{name}": meaning for meaning, names in {
     "slab allocation": "kmalloc kmalloc_node kmem_cache_alloc kmem_cache_alloc_node",
@@ -67,7 +66,7 @@ def is_among(name: str, patterns: str) -> bool:
 
 def meaning_of(schema: Schema) -> str:
     meaning = MEANINGS.get(schema.name, "")
-    integers = {name for name, kind in schema.kinds if kind in INTEGER_KINDS}
+    integers = {field["name"] for field in schema.fields if field["kind"] in INTEGER_KINDS}
     if meaning.startswith("page") and not integers & {"pfn", "page"}:
         return ""
     return meaning if NEEDED.get(meaning, set()) <= integers else ""
@@ -81,7 +80,7 @@ def integer(event: Event, name: str) -> int | None:
 def gfp_text(event: Event) -> str | None:
     value = event.fields.get("gfp_flags")
     if isinstance(value, int):
-        names = event.schema.fields["gfp_flags"].get("names")
+        names = event.schema.by_name["gfp_flags"].get("names")
         return hex(value) if names is None else value_text(value, names)
     return value if isinstance(value, str) and value else None
 
@@ -89,7 +88,7 @@ def gfp_text(event: Event) -> str | None:
 def has_no_page(event: Event) -> bool:
     """Rule 1, for page events."""
     pfn = integer(event, "pfn")
-    if pfn is not None and ~pfn % 256 ** event.schema.fields["pfn"]["size"] == 0:
+    if pfn is not None and ~pfn % 256 ** event.schema.by_name["pfn"]["size"] == 0:
         return True
     return integer(event, "page") == 0
 
@@ -114,31 +113,46 @@ def page_caller(stack: list[Place]) -> Place | None:
     return None
 
 
-def replay(capture: Capture, history: History) -> Iterator[Explained]:
-    symbols = KernelSymbols(capture.symbols + kernel_object_symbols(capture), history)
-    user = UserSymbols(capture, history)
-    meanings = {id(schema): meaning_of(schema) for schema in capture.schemas.values()}
-    for event in capture.events():
+def pfn_and_page(event: Event, layout: Json | None) -> tuple[int | None, int | None]:
+    if has_no_page(event):
+        return None, None
+    pfn, page = integer(event, "pfn"), integer(event, "page")
+    if pfn is not None:
+        return pfn, pfn_to_page(layout, pfn) or page
+    return None if page is None else page_to_pfn(layout, page), page
+
+
+def kernel_frames(event: Event, symbols: Symbols) -> list[Place]:
+    """Without the tracepoint's own."""
+    stack = [symbols.kernel_place(address, event.time, is_return=depth > 0)
+             for depth, address in enumerate(event.kernel_stack)]
+    while stack and (symbol := stack[0].symbol) and is_among(symbol.name, TRACER):
+        del stack[0]
+    return stack
+
+
+def own_place(event: Event, symbols: Symbols) -> Place | None:
+    """That of its `call_site`, or of a sample's `ip`."""
+    if address := integer(event, "call_site"):
+        return symbols.kernel_place(address, event.time)
+    if event.schema.tracepoint or not (address := integer(event, "ip")):
+        return None
+    if integer(event, "cpumode") == 1:
+        return symbols.kernel_place(address, event.time)
+    return symbols.user_place(address, event.task.pid, event.time)
+
+
+def replay(recording: Recording) -> Iterator[Explained]:
+    symbols = Symbols(recording)
+    meanings = {id(schema): meaning_of(schema) for schema in recording.schemas.values()}
+    for event in recording.events():
         meaning = meanings[id(event.schema)]
-        stack = [symbols.place(address, event.time, depth > 0)
-                 for depth, address in enumerate(event.kernel_stack)]
-        while stack and (symbol := stack[0].symbol) and is_among(symbol.name, TRACER):
-            del stack[0]
-        callsite = pfn = page = None
-        if address := integer(event, "call_site"):
-            callsite = symbols.place(address, event.time)
-        elif meaning == "page allocation":
-            callsite = page_caller(stack)
-        elif not event.schema.tracepoint and (address := integer(event, "ip")):
-            in_user = integer(event, "cpumode") == 2
-            callsite = user.place(address, event) if in_user else symbols.place(address, event.time)
-        stack += [user.place(address, event, depth > 0)
-                  for depth, address in enumerate(event.user_stack)]
-        if not has_no_page(event):
-            pfn, page = integer(event, "pfn"), integer(event, "page")
-            if pfn is not None:
-                page = pfn_to_page(capture.layout, pfn) or page
-            elif page is not None:
-                pfn = page_to_pfn(capture.layout, page)
-        yield Explained(event, meaning, history.names[event.task.tid].at(event.time), stack,
-                        callsite, gfp_text(event), pfn, page)
+        kernel = kernel_frames(event, symbols)
+        user = [symbols.user_place(address, event.task.pid, event.time, is_return=depth > 0)
+                for depth, address in enumerate(event.user_stack)]
+        callsite = own_place(event, symbols)
+        if callsite is None and meaning == "page allocation":
+            callsite = page_caller(kernel)
+        yield Explained(event, meaning, recording.history.comm(event.task.tid, event.time),
+                        kernel + user, callsite, gfp_text(event),
+                        *pfn_and_page(event, recording.layout))

@@ -3,13 +3,19 @@
 import bisect
 import functools
 import re
+from collections import defaultdict
 from typing import NamedTuple
 
-from kmem_capture import Capture
-from kmem_chunks import Event
-from kmem_description import Symbol
-from kmem_elf import Elf
-from kmem_history import History, Mapping
+from kmem_description import Listing, Symbol
+from kmem_encodings import MASK
+from kmem_history import History, Mapping, Module
+from kmem_objects import ASSEMBLER_MARKS, Binary, binaries
+from kmem_recording import Recording
+
+END_MARK = re.compile(r"_etext|_einittext|_edata|_end|__bss_stop|__init_end|__init_scratch_end"
+                      r"|__per_cpu_end|_.*_text_end|__end_rodata.*")
+MAX_CODE_OFFSET = 256 * 1024
+STAND_IN_OFFSET = 0xffffff  # The mask, and the value that means unknown.
 
 
 def hex_or_none(address: int | None) -> str | None:
@@ -31,98 +37,109 @@ class Place(NamedTuple):
         return self.symbol.name + ("" if self.offset is None else f"+{self.offset:#x}")
 
 
-class KernelSymbols:
-    ASSEMBLER_MARK = re.compile(r"\$|\.L")
-    END_MARK = re.compile(r"_etext|_einittext|_edata|_end|__init_end|__bss_stop|_\w*_text_end"
-                          r"|__init_scratch_end|__per_cpu_end|__end_rodata\w*")
-    MAX_CODE_OFFSET = 256 * 1024
+def place_at(address: int, symbol: Symbol | None) -> Place:
+    return Place(address, symbol, address - symbol.address) if symbol else Place(address)
 
-    def __init__(self, symbols: list[Symbol], history: History) -> None:
-        self.history = history
-        # Among aliases, a walk downwards meets the preferred one first and an end mark last.
-        self.symbols = sorted((symbol for symbol in reversed(symbols)
-                               if not self.ASSEMBLER_MARK.match(symbol.name)),
-                              key=lambda symbol: (symbol.address,
-                                                  not self.ends(symbol)))
-        self.addresses = [symbol.address for symbol in self.symbols]
-        self.cache: dict[tuple[int, bool, int], Place] = {}
 
-    def ends(self, symbol: Symbol) -> bool:
-        return symbol.type in "Aa" or self.END_MARK.fullmatch(symbol.name) is not None
+def marks_an_end(symbol: Symbol) -> bool:
+    return symbol.type in "Aa" or END_MARK.fullmatch(symbol.name) is not None
 
-    def place(self, address: int, time: int, is_return: bool = False) -> Place:
-        key = address, is_return, bisect.bisect_right(self.history.modules.times, time)
-        if key not in self.cache:
-            self.cache[key] = self._place(address, time, is_return)
-        return self.cache[key]
 
-    def _place(self, address: int, time: int, is_return: bool) -> Place:
-        if is_stand_in(address):
-            offset = address & 0xffffff
-            symbol = self._holder(address - offset, time)
-            exact = symbol is not None and symbol.address == address - offset
-            return Place(None, symbol if exact else None, None if offset == 0xffffff else offset)
-        symbol = self._holder(address - is_return, time)
-        if symbol is None or self.ends(symbol) or (
-                symbol.type in "tTwW" and address - symbol.address >= self.MAX_CODE_OFFSET):
-            return Place(address)
-        return Place(address, symbol, address - symbol.address)
+class ListedSymbols:
+    """One listing, with the rules of section 8.2 on which of its symbols count."""
 
-    def _holder(self, address: int, time: int) -> Symbol | None:
-        loaded = self.history.modules.at(time) or {}
-        above = bisect.bisect_right(self.addresses, address)
-        # Outside a module, a lower symbol must not inherit the place of one that was unloaded.
-        floor = next((span.start for span in loaded.values() if address in span),
-                     self.addresses[above - 1] if above else 0)
-        for index in reversed(range(bisect.bisect_left(self.addresses, floor), above)):
-            symbol = self.symbols[index]
-            if symbol.module is None or symbol.module not in self.history.ever_loaded:
-                return symbol
-            then = (self.history.modules.at(symbol.time) or {}).get(symbol.module)
-            if then and (span := loaded.get(symbol.module)) and span.start == then.start:
-                return symbol
+    def __init__(self, listing: Listing, history: History) -> None:
+        # Among aliases, the preferred one sorts last and an end mark first.
+        self.symbols = sorted((symbol for symbol in reversed(listing.symbols)
+                               if symbol.address and not symbol.name.startswith(ASSEMBLER_MARKS)),
+                              key=lambda symbol: (symbol.address, not marks_an_end(symbol)))
+        code = defaultdict(list)
+        for symbol in listing.symbols:
+            if symbol.type in "tT":
+                code[symbol.module].append(symbol.address)
+        # Where each module with loads lay in this listing; None if that was in another boot.
+        self.starts: dict[str, int | None] = {}
+        for name in {symbol.module for symbol in listing.symbols if symbol.module}:
+            if load := history.nearest_load(name, listing.time or MASK):
+                fits = listing.time or min(code[name], default=load.span.start) in load.span
+                self.starts[name] = load.span.start if fits else None
+
+    def nearest(self, address: int, loaded: dict[str, Module]) -> Symbol | None:
+        above = bisect.bisect_right(self.symbols, address, key=lambda symbol: symbol.address)
+        if above == 0:
+            return None
+        symbol = self.symbols[above - 1]
+        if marks_an_end(symbol) or address - symbol.address >= MAX_CODE_OFFSET:
+            return None
+        if any(address in module.span and symbol.address < module.span.start
+               for module in loaded.values()):
+            return None
+        if symbol.module is not None and symbol.module in self.starts:
+            module = loaded.get(symbol.module)
+            if module is None or module.span.start != self.starts[symbol.module]:
+                return None
+        return symbol
+
+
+class Symbols:
+    """Names code addresses. A return address is looked up at the byte before it."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.history = recording.history
+        self.listings = [ListedSymbols(listing, self.history) for listing in recording.listings]
+        self.binaries = binaries(recording.objects)
+        self.kernel_object = kernel_object(recording, self.binaries)
+        self._kernel_symbol = functools.cache(self._find_kernel_symbol)
+        self._user_symbol = functools.cache(self._find_user_symbol)
+
+    def kernel_place(self, address: int, time: int, is_return: bool = False) -> Place:
+        era = self.history.modules.era(time)
+        if not is_stand_in(address):
+            return place_at(address, self._kernel_symbol(address - is_return, era))
+        offset = address & STAND_IN_OFFSET
+        symbol = self._kernel_symbol(address - offset, era)
+        return Place(None, symbol if symbol and symbol.address == address - offset else None,
+                     None if offset == STAND_IN_OFFSET else offset)
+
+    def user_place(self, address: int, pid: int, time: int, is_return: bool = False) -> Place:
+        for mapping in self.history.mappings[pid].at(time) or ():
+            if 0 <= address - is_return - mapping.start < mapping.length:
+                return place_at(address, self._user_symbol(address - is_return, mapping))
+        return Place(address)
+
+    def _find_kernel_symbol(self, address: int, era: int) -> Symbol | None:
+        loaded = self.history.modules.values[era] or {}
+        listed = [symbol for listing in self.listings
+                  if (symbol := listing.nearest(address, loaded))]
+        if listed:
+            return max(listed, key=lambda symbol: symbol.address)
+        for module in loaded.values():
+            if address in module.span:
+                binary = self.binaries.get(module.object_id)
+                return binary.in_module(address, module.span.start) if binary else None
+        if self.kernel_object:
+            kernel, slide = self.kernel_object
+            return kernel.at_bias(address, slide)
         return None
 
-
-def kernel_object_symbols(capture: Capture) -> list[Symbol]:
-    anchor = capture.facts.get("target", {}).get("text_anchor")
-    for elf in capture.elf_files("kind", "kernel") if anchor else ():
-        for start, _, name in elf.symbols:
-            if name == anchor["symbol"]:
-                slide = int(anchor["address"], 16) - start
-                places = [(value, name) for value, _, name in elf.symbols]
-                # An end mark after each symbol with a size keeps the padding unnamed.
-                places += [(value + size, "_end") for value, size, _ in elf.symbols if size]
-                return [Symbol(value + slide, "T", name, None, 0) for value, name in places]
-    return []
+    def _find_user_symbol(self, address: int, mapping: Mapping) -> Symbol | None:
+        binary = self.binaries.get(mapping.object_id)
+        if binary is None or (bias := binary.bias_of(mapping)) is None:
+            return None
+        return binary.at_bias(address, bias)
 
 
-class UserSymbols:
-    def __init__(self, capture: Capture, history: History) -> None:
-        self.history = history
-        self.elf_files = functools.cache(lambda object_id: capture.elf_files("id", object_id))
-        self.place_in = functools.cache(self._place_in)
-
-    def place(self, address: int, event: Event, is_return: bool = False) -> Place:
-        for mapping in self.history.mappings[event.task.pid].at(event.time) or ():
-            if 0 <= address - is_return - mapping.start < mapping.length:
-                return self.place_in(mapping, address, is_return)
-        return Place(address)
-
-    def _place_in(self, mapping: Mapping, address: int, is_return: bool) -> Place:
-        for elf in self.elf_files(mapping.object_id):
-            if (bias := bias_of(mapping, elf)) is not None:
-                for value, size, name in elf.symbols:
-                    if 0 <= address - is_return - bias - value < size:
-                        symbol = Symbol(value + bias, "T", name, None, 0)
-                        return Place(address, symbol, address - symbol.address)
-        return Place(address)
-
-
-def bias_of(mapping: Mapping, elf: Elf) -> int | None:
-    for segment in elf.segments:
-        if mapping.path == "[vdso]":
-            return mapping.start - segment.address
-        if segment.executable and -segment.size < segment.offset - mapping.offset < mapping.length:
-            return mapping.start - mapping.offset + segment.offset - segment.address
+def kernel_object(recording: Recording, by_id: dict[str, Binary]) -> tuple[Binary, int] | None:
+    """The kernel's binary and its KASLR slide, if it is to give names."""
+    target = recording.facts.get("target", {})
+    anchor = target.get("text_anchor")
+    if anchor is None or any(symbol.module is None
+                             for listing in recording.listings for symbol in listing.symbols):
+        return None
+    for about, _ in recording.objects:
+        if about["kind"] == "kernel" and about["id"] in by_id and (
+                target.get("kernel_build_id") in (None, "", about["id"])):
+            for symbol in by_id[about["id"]].symbols:
+                if symbol.name == anchor["symbol"]:
+                    return by_id[about["id"]], int(anchor["address"], 16) - symbol.value
     return None
