@@ -1,14 +1,14 @@
 #!/usr/bin/env python3
-"""Speaks the suite's protocol for kmem-report. Usage: kmem_report.py KMEM_REPORT FILE"""
+"""Speaks the suite's protocol for kmem-report. Usage: kmem_report.py KMEM_REPORT FILE..."""
 
 import json
 import subprocess
 import sys
 
 
-def main(program: str, capture: str) -> int:
+def main(program: str, *captures: str) -> int:
     views = [["verify"], ["info"], ["stat"], ["script", "--other-tasks"]]
-    runs = [subprocess.run([program, *view, "--json", "-i", capture], stdout=subprocess.PIPE)
+    runs = [subprocess.run([program, *view, "--json", *captures], stdout=subprocess.PIPE)
             for view in views]
     verify, info, stat, script = runs
     statuses = {run.returncode for run in runs}
@@ -18,16 +18,16 @@ def main(program: str, capture: str) -> int:
     if not statuses <= {0, verify.returncode} or verify.returncode not in (0, 3):
         print(f"the views exit with {[run.returncode for run in runs]}", file=sys.stderr)
         return 2
-    totals = json.loads(stat.stdout)
+    totals, counts = json.loads(stat.stdout), json.loads(info.stdout)["events"]
     json.dump({"events": [json.loads(line) for line in script.stdout.splitlines()],
-               "lost": json.loads(info.stdout)["events"]["lost"],
+               "lost": counts["lost"], "lost_is_exact": counts["lost_is_exact"],
                "slab": {"summary": totals["slab"]["summary"]},
                "page": {"summary": totals["page"]["summary"]}}, sys.stdout)
     return verify.returncode
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if len(sys.argv) < 3:
         print(__doc__, file=sys.stderr)
         sys.exit(2)
     sys.exit(main(*sys.argv[1:]))

@@ -10,7 +10,7 @@ import sys
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
-from typing import Collection, Iterator, Sequence
+from typing import Any, Collection, Iterator, Sequence
 
 SUITE = Path(__file__).resolve().parent
 STATUS_WORDS = {0: "whole", 1: "refused", 3: "salvaged"}
@@ -18,9 +18,16 @@ REFUSED = 1
 DIFFERENCES_SHOWN = 5
 
 
-def case_names() -> list[str]:
-    return sorted(path.relative_to(SUITE).with_suffix("").as_posix()
-                  for path in SUITE.rglob("*.kmem"))
+class Case:
+    """What NAME.json says."""
+
+    def __init__(self, path: Path) -> None:
+        stated = json.loads(path.read_bytes())
+        self.name = path.relative_to(SUITE).with_suffix("").as_posix()
+        self.rule: str = stated["rule"]
+        self.files = [path.with_name(name) for name in stated.get("files", [f"{path.stem}.kmem"])]
+        self.status: int = stated["status"]
+        self.output: Any = stated.get("output")
 
 
 def brief(value: object) -> str:
@@ -50,27 +57,26 @@ def differences(path: str, expected: object, got: object,
         yield f"{path} is {brief(got)}, not {brief(expected)}"
 
 
-def check(name: str, command: Sequence[str], ignored: Collection[str] = (),
-          timeout: float = 120) -> list[str]:
-    """Returns the case's rule and what the reader got wrong, or nothing if it passes."""
-    case = json.loads((SUITE / f"{name}.json").read_bytes())
+def check(case: Case, command: Sequence[str], ignored: Collection[str],
+          timeout: float) -> list[str]:
+    """Returns what the reader got wrong."""
     try:
-        done = subprocess.run([*command, str(SUITE / f"{name}.kmem")], stdin=subprocess.DEVNULL,
+        done = subprocess.run([*command, *case.files], stdin=subprocess.DEVNULL,
                               capture_output=True, timeout=timeout)
     except subprocess.TimeoutExpired:
-        return [case["rule"], f"no answer in {timeout:g} seconds"]
+        return [f"no answer in {timeout:g} seconds"]
     faults = []
-    if done.returncode != case["status"]:
+    if done.returncode != case.status:
         faults.append(f"exit status is {done.returncode}, "
-                      f"not {case['status']} ({STATUS_WORDS[case['status']]})")
+                      f"not {case.status} ({STATUS_WORDS[case.status]})")
         faults += done.stderr.decode(errors="replace").splitlines()[-1:]
-    if REFUSED not in (case["status"], done.returncode):
+    if REFUSED not in (case.status, done.returncode):
         try:
-            found = differences("", case["output"], json.loads(done.stdout), ignored)
+            found = differences("", case.output, json.loads(done.stdout), ignored)
             faults += islice(found, DIFFERENCES_SHOWN)
         except ValueError as error:
             faults.append(f"the output is not one JSON document: {error}")
-    return [case["rule"], *faults] if faults else []
+    return faults
 
 
 def main() -> int:
@@ -81,26 +87,30 @@ def main() -> int:
                         help="leave out these cases")
     parser.add_argument("--ignore", action="append", default=[], metavar="KEY",
                         help="do not compare this key, wherever it is")
+    parser.add_argument("--segments", action="store_true",
+                        help="the reader takes several files; also run the cases that need that")
     parser.add_argument("--timeout", type=float, default=120, metavar="SECONDS",
                         help="for each case (default: 120)")
-    parser.add_argument("command", nargs="+", help="the reader; it is given one more argument")
+    parser.add_argument("command", nargs="+", help="the reader; it is also given each case's files")
     options = parser.parse_args()
 
-    names = [name for name in case_names()
-             if any(fnmatchcase(name, glob) for glob in options.only or ["*"])
-             and not any(fnmatchcase(name, glob) for glob in options.skip)]
-    if not names:
-        parser.error("no case is chosen; names are like 'valid/lanes'")
+    cases = [case for case in map(Case, sorted(SUITE.rglob("*.json")))
+             if any(fnmatchcase(case.name, glob) for glob in options.only or ["*"])
+             and not any(fnmatchcase(case.name, glob) for glob in options.skip)
+             and (options.segments or len(case.files) == 1)]
+    if not cases:
+        parser.error("no case is chosen; names are like 'valid/lanes', "
+                     "and cases of several files need --segments")
     failed = 0
-    for name in names:
+    for case in cases:
         try:
-            faults = check(name, options.command, options.ignore, options.timeout)
+            faults = check(case, options.command, options.ignore, options.timeout)
         except OSError as error:
             parser.error(f"{error.filename}: {error.strerror}")
         if faults:
             failed += 1
-            print(f"FAIL {name}: " + "\n    ".join(faults), flush=True)
-    print(f"{len(names) - failed} of {len(names)} cases pass")
+            print(f"FAIL {case.name}: " + "\n    ".join([case.rule, *faults]), flush=True)
+    print(f"{len(cases) - failed} of {len(cases)} cases pass")
     return 1 if failed else 0
 
 

@@ -20,10 +20,19 @@ NO_PAGE_SIZE: Json = {"bytes_allocated": None, "bytes_freed": None, "bytes_outst
 
 # An event that counts for nothing. Its text says why it is there, or why it must not be.
 NOTE = schema(0, "test:note", field("text", "string"))
+# Another, which has only a place in the kernel.
+SITE = schema(1, "test:site", field("call_site"))
+TEXT = 0xFFFFFFFF81000000
+MODULES = 0xFFFFFFFFC0000000
 
 
 def note(time: int, text: str = "good", **keys: Any) -> Event:
     return Event(time, NOTE, [text], **keys)
+
+
+def site(time: int, address: int, place: str | None = None) -> Event:
+    """With no `place`, the address has no name."""
+    return Event(time, SITE, [address], callsite=place or hex(address))
 
 
 def layout(size: int, *ranges: tuple[int, int, int]) -> Json:
@@ -43,7 +52,7 @@ class Member:
 
 @dataclass
 class Case:
-    content: bytes
+    content: bytes | list[bytes]  # A list holds several files, in the order that a reader gets.
     status: int
     output: Json | None = None
 
@@ -57,6 +66,14 @@ def case(folder: str) -> Callable[[Callable[[], Case]], Callable[[], Case]]:
         CASES[folder + make.__name__.replace("_", "-")] = make
         return make
     return listed
+
+
+def output(events: Sequence[Event], lost: int = 0, slab: Json | None = None,
+           page: Json | None = None) -> Json:
+    """The summaries hold zeros but for the figures given."""
+    return {"events": [event.expected() for event in events], "lost": lost,
+            "slab": {"summary": {**EMPTY_SLAB, **(slab or {})}},
+            "page": {"summary": {**EMPTY_PAGE, **(page or {})}}}
 
 
 class Capture:
@@ -110,6 +127,9 @@ class Capture:
         end = len(content) if end is None else end
         return self.add(f"part-{number}-{start}-{end}.zst", content[start:end])
 
+    def add_whole_object(self, description: Json, content: bytes) -> None:
+        self.add_part(self.add_object(description, content), content)
+
     def add_end(self, **keys: Any) -> Member:
         counts = Counter(event.schema["id"] for event in self.written if not event.task_flags & 1)
         totals = {"by_schema": [{"schema": key, "count": n} for key, n in counts.items()],
@@ -125,15 +145,18 @@ class Capture:
 
     def case(self, status: int, content: bytes | None = None, lost: int = 0,
              slab: Json | None = None, page: Json | None = None) -> Case:
-        """The summaries hold zeros but for the figures given."""
         return Case(self.tar() if content is None else content, status,
-                    {"events": [event.expected() for event in self.expected], "lost": lost,
-                     "slab": {"summary": {**EMPTY_SLAB, **(slab or {})}},
-                     "page": {"summary": {**EMPTY_PAGE, **(page or {})}}})
+                    output(self.expected, lost, slab, page))
 
     def ended(self, status: int = WHOLE, **figures: Any) -> Case:
         self.add_end()
         return self.case(status, **figures)
+
+
+def spoil(member: Member) -> Member:
+    """Changes only the checksum, so that nothing else gives the damage away."""
+    member.stored = member.stored[:-1] + bytes([member.stored[-1] ^ 1])
+    return member
 
 
 def two_chunks() -> Capture:

@@ -184,6 +184,15 @@ def page_lifetimes() -> Case:
 
 
 @case("valid/")
+def page_orders() -> Case:
+    """9, rule 4: an order above 18 counts only in a failure."""
+    return capture_of([
+        pages(PAGE_ALLOC, 0, 18), pages(PAGE_ALLOC, 0, 19), pages(PAGE_FREE, 0, 19),
+        Event(0, PAGE_ALLOC, [ALL_ONES, 19]),
+    ]).ended(page=page(1, 2**18, 0, failures=1))
+
+
+@case("valid/")
 def page_layout() -> Case:
     """7: both conversions, by the first range that fits of the last layout."""
     low, high = 0xFFFFEA0000000000, 0xC0000000

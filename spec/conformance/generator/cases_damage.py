@@ -4,9 +4,8 @@ Where a capture has many bad members, each would show in the output of a reader 
 text of a note, or as a power of two in the count of lost events.
 """
 
-from builder import (FACTS, MARK, NOTE, SALVAGED, Capture, Case, Member, case, layout, note,
-                     two_chunks)
-from cases_names import SITE, site
+from builder import (FACTS, MARK, NOTE, SALVAGED, SITE, Capture, Case, Member, case, layout, note,
+                     site, spoil, two_chunks)
 from events import (CONTEXT, FRESH, HEAD, REUSE, SHAPE, SHAPES, STACKS, STEP, STRINGS, TASKS, TIME,
                     Event, chunk_bytes, columns, field, replaced, schema, stack_column)
 from wire import (ALL_ONES, BLOCK, Json, Record, checkpoint, frame, json_bytes, loss, name, strings,
@@ -14,12 +13,6 @@ from wire import (ALL_ONES, BLOCK, Json, Record, checkpoint, frame, json_bytes, 
 
 PROBE = schema(1, "test:probe", field("text", "string"), field("ptr"), address_field=1)
 PFN = schema(2, "test:page", field("pfn"))
-
-
-def spoil(member: Member) -> Member:
-    """Changes only the checksum, so that nothing else gives the damage away."""
-    member.stored = member.stored[:-1] + bytes([member.stored[-1] ^ 1])
-    return member
 
 
 def middle_chunk() -> tuple[Capture, Member]:
@@ -183,6 +176,24 @@ def facts() -> Case:
         {"text_anchor": {"symbol": "_text"}}, {"text_anchor": {"symbol": "_text", "address": 1}}]
     for fault in faults:  # With `nodes`, `cross_node` would be 0.
         capture.add_json("facts", {"target": {"nodes": [{"id": 0, "cpus": [0]}], **fault}})
+    capture.add_chunk(note(100))
+    return capture.case(SALVAGED)
+
+
+@case("damaged/")
+def integer_ranges() -> Case:
+    """2: an integer is unsigned, and some have only 32 bits."""
+    capture = Capture(facts={})
+    nodes = [{"id": 0, "cpus": [0]}]  # With these, `cross_node` would be 0.
+    faults: list[tuple[Json, Json]] = [
+        ({"cpus": [2**32]}, {}), ({"nodes": [*nodes, {"id": -1}]}, {}),
+        ({"nodes": [*nodes, {"id": 2**32}]}, {}), ({"page_size": 4096.0}, {}),
+        ({}, {"segment": 2**32}), ({}, {"scope": {"pids": [2**31]}}),
+        ({}, {"wall_clock": {"time_ns": 0, "unix_ns": -1}})]
+    capture.add_json("facts", {"target": {"page_size": 4096, "cpus": [2**32 - 1]},
+                               "recording": {"segment": 2**32 - 1, "scope": {"pids": [-1]}}})
+    for target, recording in faults:
+        capture.add_json("facts", {"target": {"nodes": nodes, **target}, "recording": recording})
     capture.add_chunk(note(100))
     return capture.case(SALVAGED)
 

@@ -1,17 +1,8 @@
 """Names of tasks and kernel addresses: sections 5 and 8."""
 
-from builder import Capture, Case, case, note
+from builder import MODULES, SITE, TEXT, Capture, Case, case, note, site
 from events import Event, Frame, field, schema
 from wire import UNKNOWN_CPU, checkpoint, fork, gap, load, loss, name, task_exit, unload
-
-SITE = schema(1, "test:site", field("call_site"))
-TEXT = 0xFFFFFFFF81000000
-MODULES = 0xFFFFFFFFC0000000
-
-
-def site(time: int, address: int, place: str | None = None) -> Event:
-    """With no `place`, the address has no name."""
-    return Event(time, SITE, [address], callsite=place or hex(address))
 
 
 @case("valid/")
@@ -99,6 +90,55 @@ def modules_without_history() -> Case:
     capture.add_symbols("c0008000 T start")
     capture.add_symbols("bf000000 t fat_read\t[fat]", time=500)
     capture.add_chunk(site(1, 0xBF000010, "fat_read+0x10"), site(1, 0xC0008004, "start+0x4"))
+    return capture.ended()
+
+
+@case("valid/")
+def module_listings() -> Case:
+    """8.2: a listing belongs to the nearest load; one of unknown time to the last, if it fits."""
+    capture = Capture(SITE)
+    starts = {"early": MODULES, "late": MODULES + 0x100000, "last": MODULES + 0x200000,
+              "other": MODULES + 0x300000}
+    for module, offset, time in [("early", 0, 30), ("late", 0x1000, 60), ("last", 0x1000, 0),
+                                 ("other", 0, 0)]:
+        capture.add_symbols(f"{starts[module] + offset:x} t {module}_read\t[{module}]", time=time)
+    for time, offset in (10, 0), (70, 0x1000):
+        capture.add_history(
+            *(load(time, module, start + offset, 0x100) for module, start in starts.items()),
+            *(unload(time + 10, module) for module in starts))
+    early, late, last, other = (start + 4 for start in starts.values())
+    capture.add_chunk(
+        site(15, early, "early_read+0x4"), site(15, late + 0x1000), site(15, last + 0x1000),
+        site(15, other), site(75, early), site(75, late + 0x1000, "late_read+0x4"),
+        site(75, last + 0x1000, "last_read+0x4"), site(75, other))
+    return capture.ended()
+
+
+@case("valid/")
+def tracer_frames() -> Case:
+    """8.1: the tracepoint's own frames are dropped, and a return address follows them."""
+    capture = Capture(SITE)
+    capture.add_symbols("c100 t perf_trace_kmalloc", "c200 t __traceiter_kmalloc.cold",
+                        "c300 T vfs_read", "c400 T vfs_write", "c500 T _etext")
+    frames = [Frame(0xC110), Frame(0xC210), Frame(0xC400, "vfs_read", 0x100),
+              Frame(0xC120, "perf_trace_kmalloc", 0x20)]
+    event = Event(1, SITE, [0], kernel=frames)
+    capture.add_chunk(event)
+    event.kernel = frames[2:]  # What a reader shows of those that were written.
+    return capture.ended()
+
+
+@case("valid/")
+def unknown_tasks_and_modes() -> Case:
+    """5, 8.1: tid -1 has no name, and an `ip` is the kernel's only if `cpumode` is 1."""
+    bare = schema(0, "cycles", field("ip", pointer=True), tracepoint=False)
+    moded = schema(1, "cycles", field("ip", pointer=True), field("cpumode"), tracepoint=False)
+    capture = Capture(bare, moded)
+    capture.add_symbols("1000 T low_kernel", "2000 T _etext")
+    capture.add_history(name(0, -1, -1, "nobody"))
+    capture.add_chunk(Event(1, bare, [0x1010], callsite="0x1010"),
+                      Event(2, moded, [0x1010, 0], callsite="0x1010"),
+                      Event(3, moded, [0x1010, 1], callsite="low_kernel+0x10", pid=-1, tid=-1))
     return capture.ended()
 
 

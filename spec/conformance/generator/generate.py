@@ -12,9 +12,17 @@ GENERATOR = Path(__file__).resolve().parent
 SUITE = GENERATOR.parent
 
 
-def expectation(rule: str, case: Case) -> str:
+def files_of(name: str, case: Case) -> dict[Path, bytes]:
+    if isinstance(case.content, bytes):
+        return {SUITE / f"{name}.kmem": case.content}
+    return {SUITE / f"{name}.{index:04}.kmem": file for index, file in enumerate(case.content)}
+
+
+def expectation(rule: str, case: Case, files: list[str]) -> str:
     """JSON with a line for each event."""
     text = f'{{"rule": {json.dumps(" ".join(rule.split()))},\n "status": {case.status}'
+    if len(files) > 1:
+        text += f',\n "files": {json.dumps(files)}'
     if case.output is not None:
         events = ",".join(f"\n   {json.dumps(event)}" for event in case.output["events"])
         rest = "".join(f',\n  "{key}": {json.dumps(value)}'
@@ -28,14 +36,17 @@ def main() -> None:
         importlib.import_module(module.stem)
     for name, make in CASES.items():
         case = make()
-        capture = SUITE / f"{name}.kmem"
-        capture.parent.mkdir(exist_ok=True)
-        capture.with_suffix(".json").write_text(expectation(make.__doc__ or "", case))
-        if not capture.exists():
-            capture.write_bytes(case.content)
-            with open(SUITE / "SHA256SUMS", "a") as sums:
-                print(f"{hashlib.sha256(case.content).hexdigest()}  {name}.kmem", file=sums)
-            print(f"wrote {name}")
+        files = files_of(name, case)
+        (SUITE / name).parent.mkdir(exist_ok=True)
+        (SUITE / f"{name}.json").write_text(
+            expectation(make.__doc__ or "", case, [path.name for path in files]))
+        for path, content in files.items():
+            if not path.exists():
+                path.write_bytes(content)
+                listed = path.relative_to(SUITE).as_posix()
+                with open(SUITE / "SHA256SUMS", "a") as sums:
+                    print(f"{hashlib.sha256(content).hexdigest()}  {listed}", file=sums)
+                print(f"wrote {listed}")
 
 
 if __name__ == "__main__":

@@ -83,8 +83,8 @@ def mapping(time: int, pid: int, start: int, length: int, offset: int, path: str
                   + strings(path, object_id) + varints(0, 0))
 
 
-def load(time: int, module: str, address: int, size: int) -> Record:
-    return Record(5, time, strings(module) + varints(address, size) + strings("", ""))
+def load(time: int, module: str, address: int, size: int, object_id: str = "") -> Record:
+    return Record(5, time, strings(module) + varints(address, size) + strings("", object_id))
 
 
 def unload(time: int, module: str) -> Record:
