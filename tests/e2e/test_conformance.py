@@ -12,6 +12,7 @@ from support import REPORT, ROOT, report, run
 
 SUITE = ROOT / "spec/conformance"
 CAPTURES = sorted(path.relative_to(SUITE) for path in SUITE.rglob("*.kmem"))
+CASES = sorted(path.relative_to(SUITE).with_suffix("") for path in SUITE.rglob("*.json"))
 ADAPTER = [sys.executable, SUITE / "kmem_report.py", REPORT]
 
 
@@ -19,11 +20,11 @@ def run_suite(*arguments, status):
     return run(sys.executable, SUITE / "run.py", *arguments, status=status).stdout
 
 
-@pytest.mark.parametrize("glob", sorted({str(path.with_name("*")) if path.parent.name else path.stem
-                                         for path in CAPTURES}))
+@pytest.mark.parametrize("glob", sorted({str(case.with_name("*") if case.parent.name else case)
+                                         for case in CASES}))
 def test_kmem_report_passes(glob):
-    count = sum(path.with_suffix("").match(glob) for path in CAPTURES)
-    assert run_suite("--only", glob, "--", *ADAPTER, status=None) == (
+    count = sum(case.match(glob) for case in CASES)
+    assert run_suite("--segments", "--only", glob, "--", *ADAPTER, status=None) == (
         f"{count} of {count} cases pass\n")
 
 
@@ -43,12 +44,18 @@ def test_captures_are_frozen():
                       for path in CAPTURES}
 
 
+def test_each_capture_belongs_to_one_case():
+    files = [case.with_name(name) for case in CASES for name in
+             json.loads((SUITE / f"{case}.json").read_text()).get("files", [f"{case.name}.kmem"])]
+    assert sorted(files) == CAPTURES
+
+
 def test_expected_results_are_the_generators(tmp_path):
     shutil.copytree(SUITE / "generator", tmp_path / "generator")
     run(sys.executable, tmp_path / "generator/generate.py")
     assert {path.relative_to(tmp_path): path.read_text() for path in tmp_path.rglob("*.json")} == {
-        path.with_suffix(".json"): (SUITE / path).with_suffix(".json").read_text()
-        for path in CAPTURES if path.parent.name != "recorded"}
+        case.with_suffix(".json"): (SUITE / f"{case}.json").read_text()
+        for case in CASES if case.parent.name != "recorded"}
 
 
 def kernel_says(text, same_clock):
@@ -81,8 +88,9 @@ def kernel_says(text, same_clock):
                 "frees": sum(event.name == "mm_page_free" for event in events)}}}
 
 
-# perf and ftrace each read the clock for themselves.
-@pytest.mark.parametrize("name, same_clock", [("amd64-ftrace", True), ("s390x-perf", False)])
+# Each tracer reads the clock for itself.
+@pytest.mark.parametrize("name, same_clock", [("amd64-ftrace", True), ("s390x-perf", False),
+                                              ("amd64-live", False), ("amd64-rotated", False)])
 def test_expected_results_of_recordings_are_the_kernels(name, same_clock):
     expected = json.loads((SUITE / f"recorded/{name}.json").read_text())["output"]
     assert expected == kernel_says((SUITE / f"recorded/{name}.txt").read_text(), same_clock)
@@ -128,6 +136,14 @@ def test_runner_allows_more_keys_and_leaves_out_what_it_is_told_to():
     reader = changed_reader("event['new'] = 1; del output['slab']")
     assert run_suite("--only", "e*", "--skip", "extended/*", "--ignore", "slab", "--", *reader,
                      status=0) == "1 of 1 cases pass\n"
+
+
+def test_runner_gives_several_files_only_to_a_reader_that_takes_them():
+    chosen = "--only", "refused/empty", "--only", "segments/no-number"
+    refuses_one_file = [sys.executable, "-c", "import sys; sys.exit(len(sys.argv) - 1)"]
+    assert run_suite(*chosen, "--", *refuses_one_file, status=0) == "1 of 1 cases pass\n"
+    said = run_suite("--segments", *chosen, "--", *refuses_one_file, status=1)
+    assert said.startswith("FAIL segments/no-number: ") and "exit status is 2, not 1" in said
 
 
 def test_runner_passes_nothing_without_a_case_or_a_reader(tmp_path):

@@ -1,15 +1,20 @@
 """The Python reader, written from the specification alone, against the suite and kmem-report."""
 
 import gc
+import re
 import sys
 
 import pytest
 
 from support import CORPUS_NAMES, ROOT, SANITIZED, needs_shared, report_json, run, script_events
 
+SUITE = ROOT / "spec/conformance"
 READER = ROOT / "spec/reader"
 sys.path.insert(0, str(READER))
-import kmem_reader  # noqa: E402
+from kmem_objects import binaries  # noqa: E402
+from kmem_reader import document  # noqa: E402
+from kmem_recording import Recording  # noqa: E402
+from kmem_replay import ALLOCATORS, TRACER  # noqa: E402
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="the sanitizers cannot see into Python")
 EVENT_KEYS = "time_ns cpu pid tid comm event fields callsite gfp pfn page".split()
@@ -28,8 +33,31 @@ def no_collector():
 
 
 def test_passes_the_conformance_suite():
-    run(sys.executable, ROOT / "spec/conformance/run.py", "--",
+    run(sys.executable, SUITE / "run.py", "--segments", "--",
         sys.executable, READER / "kmem_reader.py")
+
+
+@pytest.mark.parametrize("name, patterns", [("allocators", ALLOCATORS), ("tracer", TRACER)],
+                         ids=["allocators", "tracer"])
+def test_looks_through_the_frames_that_the_text_lists(name, patterns):
+    text = (ROOT / "spec/FORMAT.md").read_text()
+    listed = re.search(rf"<!-- names: {name} -->\s*```(.*?)```", text, re.S)[1]
+    assert patterns.split() == listed.split()
+
+
+def test_a_modules_sections_lie_where_the_kernel_put_them():
+    recording = Recording([SUITE / "recorded/amd64-live.kmem"])
+    [listing] = recording.listings
+    module = recording.history.nearest_load("uinput", listing.time)
+    binary = binaries(recording.objects)[module.object_id]
+    listed = {symbol.address for symbol in listing.symbols
+              if symbol.type in "tT" and symbol.address in module.span}
+    found = [binary.in_module(address, module.span.start) for address in listed]
+    assert {(symbol.address, symbol.name) for symbol in found} <= {
+        (symbol.address, symbol.name) for symbol in listing.symbols}
+    assert {symbol.address for symbol in found} == listed
+    assert {"uinput_open", "cleanup_module"} <= {
+        symbol.name for symbol in listing.symbols if symbol.address in listed}
 
 
 def compared(event):
@@ -37,23 +65,32 @@ def compared(event):
     return {key: event[key] for key in EVENT_KEYS} | {"stack": stack}
 
 
+def assert_agrees_with_kmem_report(*paths, allocators):
+    recording = Recording(paths)
+    ours = document(recording)
+    assert recording.faults() == []
+
+    stat = report_json("stat", *paths) if allocators else {}
+    for allocator in allocators:
+        summary = ours[allocator]["summary"]
+        assert summary["allocations"] > 0
+        assert summary == {key: stat[allocator]["summary"][key] for key in summary}
+
+    events = script_events(*paths)
+    assert len(ours["events"]) == len(events) > 0
+    for index, (our_event, event) in enumerate(zip(ours["events"], events)):
+        assert compared(our_event) == compared(event), f"event {index}"
+
+
 @needs_shared
 @pytest.mark.parametrize("name, recording",
                          [(name, "perf.data") for name in CORPUS_NAMES] + OTHER_RECORDINGS)
-def test_agrees_with_kmem_report(corpus_capture, name, recording):
-    path = corpus_capture(name, recording)
-    capture = kmem_reader.Capture(path.read_bytes())
-    document = kmem_reader.document(capture)
-    assert capture.faults() == []
+def test_agrees_on_imports(corpus_capture, name, recording):
+    allocators = [] if recording == "faults.data" else ["slab", "page"]
+    assert_agrees_with_kmem_report(corpus_capture(name, recording), allocators=allocators)
 
-    if recording != "faults.data":
-        stat = report_json("stat", path)
-        for allocator in "slab", "page":
-            summary = document[allocator]["summary"]
-            assert summary["allocations"] > 0
-            assert summary == {key: stat[allocator]["summary"][key] for key in summary}
 
-    events = script_events(path)
-    assert len(document["events"]) == len(events) > 0
-    for index, (ours, theirs) in enumerate(zip(document["events"], events)):
-        assert compared(ours) == compared(theirs), f"event {index}"
+# Their cases expect no stacks, because the kernel's text has none.
+@pytest.mark.parametrize("name", ["amd64-live", "amd64-rotated"])
+def test_agrees_on_recordings(name):
+    assert_agrees_with_kmem_report(*SUITE.glob(f"recorded/{name}*.kmem"), allocators=["slab"])
