@@ -8,7 +8,7 @@
 
 #include "kmem/cli/archive/record_signals.h"
 #include "kmem/cli/archive/recording_command.h"
-#include "kmem/cli/render/json_writer.h"
+#include "kmem/cli/render/json_renderer.h"
 #include "kmem/cli/render/output.h"
 #include "kmem/cli/render/text_renderer.h"
 #include "kmem/format/text.h"
@@ -42,23 +42,13 @@ class TopScreen {
   }
 
  private:
-  void PrintJsonLine(const Report& frame) {
-    Value::Object document;
-    for (const Table& table : frame.tables) {
-      Value::List rows;
-      for (const std::vector<Value>& row : table.rows) {
-        if (table.form == Table::Form::kRows && rows_ && rows.size() >= *rows_) break;
-        rows.push_back(RowObject(table, row));
-      }
-      if (table.path == ".") {
-        document = std::get<Value::Object>(rows.front().data);
-      } else {
-        document.emplace_back(table.path, table.form == Table::Form::kRows ? Value(rows) : rows[0]);
+  void PrintJsonLine(Report& frame) {
+    for (Table& table : frame.tables) {
+      if (table.form == Table::Form::kRows && rows_ && table.rows.size() > *rows_) {
+        table.rows.resize(static_cast<size_t>(*rows_));
       }
     }
-    document.emplace_back("notices", NoticeList(frame.notices));
-    AppendJson(output_.text(), document);
-    output_.text() += '\n';
+    RenderJsonLine(frame, output_);
   }
 
   void PrintText(Report& frame, uint64_t elapsed_ns) {

@@ -73,16 +73,42 @@ void PrintDocumentNode(const DocumentNode& node, size_t indent, Output& output) 
   }
 }
 
-}  // namespace
+Value ValueOfDocumentNode(const DocumentNode& node) {
+  if (node.value) return *node.value;
+  if (node.table) {
+    Value::List rows;
+    for (const std::vector<Value>& row : node.table->rows) {
+      rows.push_back(RowObject(*node.table, row));
+    }
+    return rows;
+  }
+  Value::Object members;
+  for (const DocumentNode& member : node.members) {
+    members.emplace_back(member.key, ValueOfDocumentNode(member));
+  }
+  return members;
+}
 
-void RenderJson(const Report& report, Output& output) {
+DocumentNode MakeDocument(const Report& report, const Value& notices) {
   DocumentNode root;
   for (const Table& table : report.tables) {
     if (!table.path.empty()) PlaceInDocument(table, root);
   }
-  const Value notices = NoticeList(report.notices);
   root.Member("notices").value = &notices;
-  PrintDocumentNode(root, 0, output);
+  return root;
+}
+
+}  // namespace
+
+void RenderJson(const Report& report, Output& output) {
+  const Value notices = NoticeList(report.notices);
+  PrintDocumentNode(MakeDocument(report, notices), 0, output);
+  output.text() += '\n';
+}
+
+void RenderJsonLine(const Report& report, Output& output) {
+  const Value notices = NoticeList(report.notices);
+  AppendJson(output.text(), ValueOfDocumentNode(MakeDocument(report, notices)));
   output.text() += '\n';
 }
 

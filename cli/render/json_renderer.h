@@ -9,4 +9,7 @@ namespace kmem {
 // Records with the same path make one object.
 void RenderJson(const Report& report, Output& output);
 
+// The same document on one line.
+void RenderJsonLine(const Report& report, Output& output);
+
 }  // namespace kmem
