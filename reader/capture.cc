@@ -100,7 +100,7 @@ struct Capture::State {
     for (Input& input : inputs) {
       const std::string file = input.file.name();
       std::unique_ptr<Segment> segment;
-      if (inputs.size() == 1 || input.file.size() != 0) {
+      if (inputs.size() == 1 || !IsTooShortForCapture(input.file)) {
         segment = std::make_unique<Segment>(std::move(input));
       }
       if (inputs.size() == 1 || (segment && segment->has_facts())) {
@@ -134,7 +134,9 @@ struct Capture::State {
     const uint32_t first_missing = earlier.facts().recording.segment.value_or(0) + 1;
     const uint32_t resumed = later.facts().recording.segment.value_or(0);
     if (resumed == first_missing && earlier.stated_totals()) return;
-    history.Add({earlier.facts().recording.end_ns.value_or(0), Gap{}});
+    // The earlier segment's own events keep their names.
+    const uint64_t after_events = chunks.empty() ? 0 : chunks.back().member->name.arguments[2] + 1;
+    history.Add({std::max(after_events, earlier.facts().recording.end_ns.value_or(0)), Gap{}});
     history.Add({later.facts().recording.start_ns.value_or(0), Loss{.cpu = kUnknownCpu}});
     if (resumed == first_missing) return;
     gaps.push_back(

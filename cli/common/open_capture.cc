@@ -23,8 +23,8 @@ Capture OpenCapture(const std::vector<std::string>& paths, const SourceOptions& 
   std::vector<Input> segments;
   for (const std::string& path : paths) {
     Input input = OpenInput(path);
-    const bool empty_segment = paths.size() > 1 && input.file.size() == 0;
-    if (empty_segment || (!IsImportable(input.file) && LooksLikeCapture(input.file))) {
+    const bool barely_begun = paths.size() > 1 && IsTooShortForCapture(input.file);
+    if (!IsImportable(input.file) && (barely_begun || LooksLikeCapture(input.file))) {
       segments.push_back(std::move(input));
     } else if (paths.size() > 1 && IsImportable(input.file)) {
       throw UsageError(

@@ -152,13 +152,19 @@ def test_a_missing_segment_is_a_loss(segments):
     report("stat", *segments, "--strict", status=3)
 
 
+def test_a_missing_segment_costs_the_one_before_it_no_names(segments):
+    alone = script_events(segments[0])
+    assert all(event["comm"] for event in alone)
+    assert script_events(segments[0], segments[2])[:len(alone)] == alone
+
+
 def test_a_cut_segment_between_others_is_a_loss(segments):
     segments[1].write_bytes(segments[1].read_bytes()[:member(segments[1], "events").offset])
     stat = report_json("stat", *segments, status=3)
     assert (outstanding(stat), notice_kinds(stat)) == (16 + 64 + 128, ["cut", "lost"])
 
 
-@pytest.mark.parametrize("size", [0, 512, 1024, 1600])
+@pytest.mark.parametrize("size", [0, 1, 100, 511, 512, 1024, 1600])
 def test_a_last_segment_that_was_barely_begun_does_not_hide_the_others(segments, size):
     segments[3].write_bytes(segments[3].read_bytes()[:size])
     stat = report_json("stat", *segments, status=3)
