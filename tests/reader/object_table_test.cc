@@ -1,0 +1,35 @@
+#include "kmem/reader/analysis/object_table.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+#include <vector>
+
+namespace kmem {
+namespace {
+
+// Enough objects to grow past the sparse stage, where entries spill into later buckets.
+TEST(ObjectTable, HoldsExactlyWhatWasPutInAndNotTakenOut) {
+  constexpr uint64_t kAddresses = 300'000;
+  std::mt19937_64 random(kAddresses);  // NOLINT(cert-msc32-c,cert-msc51-cpp): it must repeat.
+  ObjectTable table;
+  std::vector<uint64_t> times(kAddresses + 1);  // By address / 8; 0 if it is not outstanding.
+  for (uint64_t time_ns = 1; time_ns < 3 * kAddresses; ++time_ns) {
+    const uint64_t address = 8 * (1 + random() % kAddresses);
+    uint64_t& expected = times[address / 8];
+    const ObjectTable::Place place = table.Find(address);
+    ASSERT_EQ(place.entry() != nullptr ? place.entry()->time_ns : 0, expected);
+    if (expected == 0) {
+      place.Claim() = {.address = address, .time_ns = expected = time_ns};
+    } else if (random() % 2 == 0) {
+      place.Erase();
+      expected = 0;
+    }
+  }
+  std::vector<uint64_t> found(times.size());
+  table.ForEach([&](const Allocation& entry) { found[entry.address / 8] += entry.time_ns; });
+  EXPECT_EQ(found, times);
+}
+
+}  // namespace
+}  // namespace kmem
