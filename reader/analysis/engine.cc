@@ -58,7 +58,7 @@ class LifetimeEngine::Impl {
   }
 
   void ReportOutstanding() {
-    const auto report = [this](const Allocation& allocation, uint64_t pages) {
+    const auto report = [this](const Allocation& allocation, uint32_t pages) {
       if (allocation.origin == kNotChosen) return;
       const Origin& origin = *origins_[allocation.origin];
       const Portion portion{pages == 0 ? origin.bytes_allocated : pages * PageSize(), pages};
@@ -121,8 +121,8 @@ class LifetimeEngine::Impl {
 
   uint64_t PageSize() const { return inputs_.facts.target.page_size.value_or(0); }
 
-  uint64_t PagesOfPointerBlock(const Allocation& block) const {
-    return block.origin == kNotChosen ? 0 : uint64_t{1} << origins_[block.origin]->order;
+  uint32_t PagesOfPointerBlock(const Allocation& block) const {
+    return block.origin == kNotChosen ? 0 : uint32_t{1} << origins_[block.origin]->order;
   }
 
   void PlanTask(const Event& event, TaskPlan& plan) {
@@ -246,7 +246,7 @@ class LifetimeEngine::Impl {
   }
 
   // `by` frees it, or takes its place. `pages` is 0 for a slab object.
-  [[gnu::always_inline]] void End(const Allocation& allocation, const Step& by, uint64_t pages,
+  [[gnu::always_inline]] void End(const Allocation& allocation, const Step& by, uint32_t pages,
                                   bool last) {
     if (allocation.origin == kNotChosen) return;
     OriginTotals& counts = totals_.by_origin[allocation.origin];
@@ -374,7 +374,7 @@ class LifetimeEngine::Impl {
   bool ReleaseFrames(const Step& step) {
     bool matched = false;
     pages_.Release(step.address, uint64_t{1} << step.plan.order,
-                   [&](const Allocation& allocation, uint64_t pages, bool last) {
+                   [&](const Allocation& allocation, uint32_t pages, bool last) {
                      matched = true;
                      End(allocation, step, pages, last);
                    });

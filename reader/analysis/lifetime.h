@@ -35,10 +35,11 @@ struct Free {
   }
 };
 
-// How much of an allocation a call is about. Only a block of pages can be split.
+// How much of an allocation a call is about. Only a block of pages can be split. It is small
+// enough to be passed in registers.
 struct Portion {
   uint64_t bytes = 0;
-  uint64_t pages = 0;  // 0 for a slab object.
+  uint32_t pages = 0;  // 0 for a slab object.
   bool last = true;    // Nothing of the allocation is left after this.
 };
 

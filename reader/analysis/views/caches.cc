@@ -119,9 +119,11 @@ class CachesAnalysis : public Analysis {
     }
     const uint64_t lifetime_ns = free.time_ns - std::min(allocation.time_ns, free.time_ns);
     size_t band = 0;
-    while (band + 1 < kLifetimeBandsNs.size() && lifetime_ns >= kLifetimeBandsNs[band + 1]) ++band;
+    for (size_t i = 1; i < kLifetimeBandsNs.size(); ++i) {
+      band += static_cast<size_t>(lifetime_ns >= kLifetimeBandsNs[i]);
+    }
     ++use.lifetimes[band];
-    if (lifetime_ns < options_.short_lived_ns) ++use.short_lived;
+    use.short_lived += static_cast<uint64_t>(lifetime_ns < options_.short_lived_ns);
   }
 
   void OnOutstanding(const Allocation& allocation, const Origin& origin,

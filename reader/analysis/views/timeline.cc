@@ -44,13 +44,14 @@ class PeakTracker {
     level_ -= portion.bytes;
   }
 
-  // Calls visit(key, at the peak, now) for each that held part of the peak.
+  // Calls visit(key, at the peak, now) for each key, also if it holds nothing.
   template <typename Visit>
   void ForEachHolder(Visit visit) const {
-    for (const auto& [key, holder] : holders_) {
-      const Held& at_peak = holder.saved_for == peak_number_ ? holder.saved : holder.now;
-      visit(key, at_peak, holder.now);
-    }
+    const auto show = [&](uint64_t key, const Holder& holder) {
+      visit(key, holder.saved_for == peak_number_ ? holder.saved : holder.now, holder.now);
+    };
+    for (size_t key = 0; key < by_small_key_.size(); ++key) show(key, by_small_key_[key]);
+    for (const auto& [key, holder] : holders_) show(key, holder);
   }
 
   uint64_t level() const { return level_; }
@@ -65,7 +66,9 @@ class PeakTracker {
   };
 
   Held& Touch(uint64_t key) {
-    Holder& holder = holders_[key];
+    const bool small = key <= UINT32_MAX;
+    if (small && key >= by_small_key_.size()) by_small_key_.resize(static_cast<size_t>(key) + 1);
+    Holder& holder = small ? by_small_key_[static_cast<size_t>(key)] : holders_[key];
     if (holder.saved_for != peak_number_) {
       holder.saved = holder.now;
       holder.saved_for = peak_number_;
@@ -73,6 +76,7 @@ class PeakTracker {
     return holder.now;
   }
 
+  std::vector<Holder> by_small_key_;  // Most keys are an origin alone, and those are dense.
   boost::unordered_flat_map<uint64_t, Holder> holders_;
   uint64_t level_ = 0;
   uint64_t peak_ = 0;
