@@ -99,6 +99,15 @@ def assert_same(expected, reported):
         f"{extra.total()} only in the report: {list(extra)[:3]}")
 
 
+def beside_migrations(events):
+    """On Linux 7.2 a task can change CPUs between one tracer's note of an event and the next's."""
+    last = {}
+    for event in events:
+        if last.setdefault(event.tid, event).cpu != event.cpu:
+            yield from (last[event.tid], event)
+        last[event.tid] = event
+
+
 def assert_events_agree(events, *report_arguments, aliases=None, pages=True):
     """`script` shows exactly these events: task, call site, GFP names, pointer, sizes and page.
 
@@ -127,8 +136,16 @@ def assert_events_agree(events, *report_arguments, aliases=None, pages=True):
                 tuple(fields.get(name, 0) for name in NUMBERS if name in shown),
                 pages and (page and int(page, 16), event.get("pfn")))
 
-    assert_same(collections.Counter(map(kernel_key, events)),
-                collections.Counter(map(reported_key, script_events(*report_arguments))))
+    def without_cpu(key):
+        return key[:1] + key[2:]
+
+    def count(keys):
+        return collections.Counter(without_cpu(key) if without_cpu(key) in moving else key
+                                   for key in keys)
+
+    moving = {without_cpu(kernel_key(event)) for event in beside_migrations(events)}
+    assert_same(count(map(kernel_key, events)),
+                count(map(reported_key, script_events(*report_arguments))))
 
 
 def assert_totals_agree(events, *report_arguments, page_size, aliases=None):
