@@ -30,7 +30,6 @@ class LifetimeEngine::Impl {
         name_tasks_(options.tasks || !inputs.filter.pids.empty() || !inputs.filter.comms.empty()) {}
 
   void Add(const Batch& batch, const Batch* next) {
-    large_kmallocs_.BeginBatch(batch, next);
     // A live history may have grown since the last batch; a capture's is whole from the start.
     if (next == nullptr) catalog_.ForgetTimes();
     batch_ = &batch;
@@ -45,8 +44,11 @@ class LifetimeEngine::Impl {
                                   [&](const Event& event) { return event.time_ns < time_ns; });
     };
     const auto end = range.last_ns == UINT64_MAX ? batch.events.end() : from(range.last_ns + 1);
+    const auto begin = from(range.first_ns);
+    const bool in_part = begin != batch.events.begin() || end != batch.events.end();
+    large_kmallocs_.BeginBatch(batch, next, options_.slab && in_part);
     // Plans hold names, so they last only until a module comes or goes.
-    for (auto at = from(range.first_ns); at < end;) {
+    for (auto at = begin; at < end;) {
       const uint64_t change_ns = inputs_.history.NextModuleChange(at->time_ns);
       const auto until = change_ns == UINT64_MAX ? end : std::min(end, from(change_ns));
       plans_.assign(batch.shapes.size(), {});

@@ -5,9 +5,10 @@
 
 namespace kmem {
 
-void LargeKmallocs::BeginBatch(const Batch& batch, const Batch* next) {
+void LargeKmallocs::BeginBatch(const Batch& batch, const Batch* next, bool in_part) {
   batch_ = &batch;
   next_ = next;
+  if (in_part) Scan(batch, first_, {.position = first_});
 }
 
 void LargeKmallocs::EndBatch() {

@@ -18,8 +18,9 @@ class LargeKmallocs {
   explicit LargeKmallocs(ShapePlanner& planner) : planner_(planner) {}
 
   // Around the engine's work on each batch. Of a pair whose second report lies beyond `next`, the
-  // first is past skipping, so the second is skipped.
-  void BeginBatch(const Batch& batch, const Batch* next);
+  // first is past skipping, so the second is skipped. `in_part` says that the engine will pass over
+  // some events, which may be halves of pairs all the same.
+  void BeginBatch(const Batch& batch, const Batch* next, bool in_part);
   void EndBatch();
 
   // Ask for each large kmalloc of the batch, in order.

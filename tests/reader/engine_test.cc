@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "kmem/format/bytes.h"
 #include "kmem/reader/analysis/replay.h"
 #include "support/capture_builder.h"
 
@@ -75,6 +76,19 @@ TEST(Engine, ALargeKmallocReportedTwiceCountsOnceForItsCaller) {
     EXPECT_EQ(out.totals.slab.allocations, 1U);
     EXPECT_EQ(out.held, (BytesBySite{{"caller", 16384}})) << batch_events;
   }
+}
+
+TEST(Engine, ATimeRangeThatSplitsALargeKmallocDoesNotShiftLaterPairs) {
+  CaptureBuilder b;
+  for (int i = 0; i < 5; ++i) {
+    b.Kmalloc("__kmalloc_noprof", 0x4000, 9000, 16384).Kmalloc("caller", 0x4000, 9000, 16384);
+  }
+  const uint64_t first_ns = b.Build().time_span()->first_ns;
+  const EngineOutcome out(b, {.time = {first_ns + 1, UINT64_MAX}});
+  EXPECT_EQ(out.totals.slab.allocations, 5U);
+  const auto allocates = [](const OriginTotals& counts) { return counts.allocations != 0; };
+  EXPECT_EQ(std::count_if(out.totals.by_origin.begin(), out.totals.by_origin.end(), allocates), 1);
+  EXPECT_EQ(out.held, (BytesBySite{{"caller", 16384}}));
 }
 
 TEST(Engine, LargeKmallocsOfTwoThreadsOrWithAFreeBetweenCountTwice) {
