@@ -24,7 +24,6 @@ constexpr unsigned kMostUsefulThreads = 3;
 using Segments = std::vector<std::unique_ptr<Segment>>;
 
 void SortSegments(Segments& segments) {
-  if (segments.size() == 1) return;
   const auto name = [](const auto& segment) { return segment->store().file().name(); };
   const auto number = [](const auto& segment) { return segment->facts().recording.segment; };
   for (const auto& segment : segments) {
@@ -94,24 +93,28 @@ struct Capture::State {
   size_t damage_when_counted = 0;
   std::vector<Damage> damage;
 
-  // A crash just after a rotation leaves a last segment that does not yet say what it is. That
-  // must not keep NAME.*.kmem from being read.
+  // A crash just after a rotation leaves a last segment that does not yet say what it is, or that
+  // holds only zeros. That must not keep NAME.*.kmem from being read.
   void OpenSegments(std::vector<Input> inputs) {
+    constexpr uint64_t kTarHeaderBytes = 512;
     for (Input& input : inputs) {
       const std::string file = input.file.name();
       std::unique_ptr<Segment> segment;
-      if (inputs.size() == 1 || !IsTooShortForCapture(input.file)) {
+      if (inputs.size() == 1 ||
+          (input.file.size() >= kTarHeaderBytes && LooksLikeCapture(input.file))) {
         segment = std::make_unique<Segment>(std::move(input));
       }
       if (inputs.size() == 1 || (segment && segment->has_facts())) {
         segments.push_back(std::move(segment));
       } else {
         gaps.push_back({"cut", file +
-                                   ": is left out, because it is cut or damaged before it says "
-                                   "which segment it is; if its recorder finished, copy it again"});
+                                   ": is left out, because it is no capture, or is cut or damaged "
+                                   "before it says which segment it is; if its recorder finished, "
+                                   "copy it again"});
       }
     }
     if (segments.empty()) throw Error(gaps.front().message);
+    if (inputs.size() > 1) SortSegments(segments);
   }
 
   void AddDescription(const Segment& segment) {
@@ -194,7 +197,6 @@ Capture::Capture(std::vector<Input> segments) : state_(std::make_unique<State>()
   State& state = *state_;
   if (segments.empty()) throw UsageError("no capture was named");
   state.OpenSegments(std::move(segments));
-  SortSegments(state.segments);
   state.name = state.segments.front()->store().file().name();
   state.facts = state.segments.front()->facts();
   CheckHistoryLimits(state.segments, state.name);

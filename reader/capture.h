@@ -46,8 +46,6 @@ struct StoredBytes {
 
 // Whether the file starts as a tar does, or is a capture that has lost its start.
 bool LooksLikeCapture(const InputFile& file);
-// Whether it ends before any member could begin. Among segments, such a file is left out.
-bool IsTooShortForCapture(const InputFile& file);
 
 // One capture, or several segments of one recording as a single timeline. Large members are read
 // when first asked for. What is damaged is left out and noted, so ask for notices() last.

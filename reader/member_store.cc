@@ -21,11 +21,6 @@ bool LooksLikeCapture(const InputFile& file) {
   return false;
 }
 
-bool IsTooShortForCapture(const InputFile& file) {
-  constexpr uint64_t kTarHeaderBytes = 512;
-  return file.size() < kTarHeaderBytes;
-}
-
 MemberStore::MemberStore(InputFile file) : file_(std::move(file)) {
   if (file_.size() == 0) throw Error(file_.name() + ": is empty; record or copy it again");
   std::vector<Member> found;

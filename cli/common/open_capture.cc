@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "kmem/io/file.h"
 #include "kmem/writer/capture_writer.h"
 #include "kmem/writer/import/import.h"
 
@@ -23,10 +24,9 @@ Capture OpenCapture(const std::vector<std::string>& paths, const SourceOptions& 
   std::vector<Input> segments;
   for (const std::string& path : paths) {
     Input input = OpenInput(path);
-    const bool barely_begun = paths.size() > 1 && IsTooShortForCapture(input.file);
-    if (!IsImportable(input.file) && (barely_begun || LooksLikeCapture(input.file))) {
+    if (!IsImportable(input.file) && (paths.size() > 1 || LooksLikeCapture(input.file))) {
       segments.push_back(std::move(input));
-    } else if (paths.size() > 1 && IsImportable(input.file)) {
+    } else if (paths.size() > 1) {
       throw UsageError(
           path + ": only the segments of one capture can be read together; give this file alone");
     } else {

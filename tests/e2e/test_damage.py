@@ -172,6 +172,16 @@ def test_a_last_segment_that_was_barely_begun_does_not_hide_the_others(segments,
     assert stat["notices"][0]["message"].startswith(f"{segments[3]}: is left out")
 
 
+def test_a_segment_of_zeros_costs_only_itself(segments):
+    segments[3].write_bytes(bytes(4096))
+    assert outstanding(report_json("stat", *segments, status=3)) == 16 + 32 + 64
+
+
+def test_a_stray_file_beside_a_whole_capture_is_no_cut_segment(small_capture, tmp_path):
+    (tmp_path / "notes").write_text("nothing")
+    assert "by itself" in report("stat", small_capture, tmp_path / "notes", status=1).stderr
+
+
 @pytest.mark.parametrize("recording, cause", [
     ({"id": "two", "segment": 4}, "is of another recording"),
     ({"id": "one", "segment": 3}, "is the same segment"),
