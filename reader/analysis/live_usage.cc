@@ -224,6 +224,7 @@ Report LiveUsage::NextFrame(uint64_t elapsed_ns, uint64_t lost_events, bool lost
   heading.AddField({"elapsed_ns", "", Unit::kDuration}, elapsed_ns);
   heading.AddField({"interval_ns", "", Unit::kDuration}, interval_ns);
   heading.AddField({"lost_events", ""}, lost_events);
+  heading.AddField({"lost_is_exact", ""}, lost_is_exact);
   Report report{.tables = {std::move(heading)}};
   if (options_.slab) AddTables(Allocator::kSlab, interval_ns, report);
   if (options_.page) AddTables(Allocator::kPage, interval_ns, report);
