@@ -7,9 +7,9 @@
 #include <string_view>
 #include <utility>
 
-namespace kmem {
+#include "kmem/format/byte_order.h"
 
-enum class ByteOrder { kLittle, kBig };
+namespace kmem {
 
 inline constexpr ByteOrder kHostByteOrder =
     std::endian::native == std::endian::big ? ByteOrder::kBig : ByteOrder::kLittle;

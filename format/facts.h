@@ -3,10 +3,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
-#include "kmem/format/bytes.h"
+#include "kmem/format/byte_order.h"
 #include "kmem/format/error.h"
 
 namespace kmem {

@@ -55,7 +55,7 @@ using SchemaId = uint32_t;
 // these fields were recorded: ip, cpumode (perf's: 1 kernel, 2 user), addr, phys_addr, period,
 // weight, weight2, weight3, data_src.
 struct Schema {
-  SchemaId id = 0;   // Unique in a capture, and below limits::kSchemas.
+  SchemaId id = 0;   // Unique in a capture, and below 65,536.
   std::string name;  // "kmem:kmalloc"
   bool is_tracepoint = true;
   std::vector<Field> fields;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kmem/format/bytes.h"
+#include "kmem/io/file.h"
 #include "kmem/io/utf16.h"
 
 namespace kmem {

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "kmem/format/error.h"
-#include "kmem/io/file.h"
+#include "kmem/io/input_file.h"
 
 namespace kmem {
 
@@ -22,7 +23,7 @@ Input OpenInput(const std::string& path);
 Input Unpack(InputFile file);
 
 // The whole of a text file, opened as above, as UTF-8 even if it was saved as UTF-16. Damage is
-// an Error. Walk it with LineReader.
+// an Error.
 std::string ReadTextInput(const std::string& path);
 
 }  // namespace kmem

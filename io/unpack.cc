@@ -11,6 +11,7 @@
 
 #include "kmem/format/limits.h"
 #include "kmem/format/text.h"
+#include "kmem/io/file.h"
 #include "kmem/io/input.h"
 
 namespace kmem {

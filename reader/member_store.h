@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "kmem/format/member.h"
-#include "kmem/io/file.h"
+#include "kmem/io/input_file.h"
 #include "kmem/reader/capture.h"
 #include "kmem/reader/tar_index.h"
 

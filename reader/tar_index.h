@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "kmem/io/file.h"
+#include "kmem/io/input_file.h"
 
 namespace kmem {
 

@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "kmem/format/bytes.h"
 #include "kmem/format/text.h"
 #include "kmem/io/input.h"
 #include "kmem/writer/decode/page_pairs.h"

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "kmem/format/batch.h"
+#include "kmem/format/bytes.h"
 #include "kmem/format/facts.h"
 #include "kmem/format/page_layout.h"
 

@@ -6,6 +6,7 @@
 #include <array>
 #include <set>
 
+#include "kmem/format/bytes.h"
 #include "kmem/format/error.h"
 #include "kmem/symbolizer/elf/elf_excerpt.h"
 #include "kmem/symbolizer/elf/relocations.h"

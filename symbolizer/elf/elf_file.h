@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "kmem/format/bytes.h"
-#include "kmem/io/file.h"
+#include "kmem/io/input_file.h"
 
 struct Elf;
 

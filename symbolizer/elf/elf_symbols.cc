@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "kmem/format/bytes.h"
 #include "kmem/format/limits.h"
 
 namespace kmem {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <random>
 
+#include "kmem/format/bytes.h"
 #include "kmem/format/error.h"
 #include "kmem/format/kernel_symbols.h"
 #include "kmem/format/padded_column.h"

@@ -9,6 +9,7 @@
 #include "kmem/format/history_codec.h"
 #include "kmem/format/json_members.h"
 #include "kmem/format/text.h"
+#include "kmem/io/file.h"
 #include "kmem/reader/capture.h"
 #include "kmem/writer/tar_writer.h"
 

@@ -1,5 +1,6 @@
 // Other tools' files. The three kinds share one entry and differ in their seeds.
 #include "fuzz/target.h"
+#include "kmem/io/file.h"
 #include "kmem/reader/capture.h"
 #include "kmem/writer/capture_writer.h"
 #include "kmem/writer/decode/page_pairs.h"

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "kmem/io/file.h"
+#include "kmem/io/input_file.h"
 
 namespace kmem {
 

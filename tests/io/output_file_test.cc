@@ -1,4 +1,5 @@
 #include "kmem/io/output_file.h"
+#include "kmem/io/file.h"
 
 #include <fcntl.h>
 #include <gtest/gtest.h>

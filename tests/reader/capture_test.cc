@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "kmem/io/file.h"
 #include "kmem/reader/tar_index.h"
 #include "kmem/writer/capture_writer.h"
 #include "support/capture_builder.h"

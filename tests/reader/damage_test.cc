@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <random>
 
+#include "kmem/io/file.h"
 #include "kmem/reader/analysis/views/stat.h"
 #include "kmem/reader/tar_index.h"
 #include "kmem/writer/capture_writer.h"

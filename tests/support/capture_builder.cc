@@ -8,6 +8,7 @@
 
 #include "kmem/format/text.h"
 #include "kmem/io/file.h"
+#include "kmem/io/input_file.h"
 #include "kmem/writer/capture_writer.h"
 #include "kmem/writer/collector.h"
 

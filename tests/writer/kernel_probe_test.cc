@@ -8,6 +8,7 @@
 
 #include "kmem/format/bytes.h"
 #include "kmem/io/file.h"
+#include "kmem/io/input_file.h"
 #include "kmem/writer/live/btf.h"
 #include "kmem/writer/live/kcore.h"
 #include "kmem/writer/live/page_layout_probe.h"

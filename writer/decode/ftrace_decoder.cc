@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "kmem/format/bytes.h"
 #include "kmem/format/limits.h"
 #include "kmem/writer/decode/record_sorter.h"
 

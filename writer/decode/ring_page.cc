@@ -1,5 +1,6 @@
 #include "kmem/writer/decode/ring_page.h"
 
+#include "kmem/format/bytes.h"
 #include "kmem/format/error.h"
 #include "kmem/writer/decode/tracepoint_format.h"
 

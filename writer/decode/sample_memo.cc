@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstring>
 
+#include "kmem/format/bytes.h"
+
 namespace kmem {
 namespace {
 

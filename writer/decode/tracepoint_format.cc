@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "kmem/format/bytes.h"
 #include "kmem/format/limits.h"
 #include "kmem/format/text.h"
 #include "kmem/writer/decode/c_type.h"

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kmem/format/bytes.h"
 #include "kmem/format/error.h"
 #include "kmem/format/schema.h"
 #include "kmem/writer/decode/c_expression.h"

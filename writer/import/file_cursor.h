@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "kmem/format/bytes.h"
-#include "kmem/io/file.h"
+#include "kmem/io/input_file.h"
 
 namespace kmem {
 

@@ -8,6 +8,7 @@
 
 #include "kmem/format/limits.h"
 #include "kmem/format/text.h"
+#include "kmem/io/file.h"
 #include "kmem/io/utf16.h"
 #include "kmem/writer/decode/ftrace_line.h"
 #include "kmem/writer/decode/record_sorter.h"

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "kmem/format/bytes.h"
 #include "kmem/format/text.h"
 #include "kmem/writer/import/perf_command_line.h"
 

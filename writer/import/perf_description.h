@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "kmem/format/bytes.h"
 #include "kmem/writer/import/importers.h"
 #include "kmem/writer/import/perf_events.h"
 #include "kmem/writer/import/tracing_data.h"

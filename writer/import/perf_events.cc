@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "kmem/format/bytes.h"
 #include "kmem/format/limits.h"
 
 namespace kmem {

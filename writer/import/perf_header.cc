@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "kmem/format/bytes.h"
+
 namespace kmem {
 namespace {
 

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "kmem/format/bytes.h"
+#include "kmem/io/file.h"
 #include "kmem/writer/decode/run_heap.h"
 
 namespace kmem {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "kmem/format/bytes.h"
 #include "kmem/format/limits.h"
 #include "kmem/format/text.h"
 #include "kmem/writer/import/zstd_stream.h"

@@ -10,6 +10,7 @@
 #include "kmem/format/error.h"
 #include "kmem/format/limits.h"
 #include "kmem/format/text.h"
+#include "kmem/io/file.h"
 #include "kmem/writer/decode/tracepoint_format.h"
 
 namespace kmem {

@@ -5,6 +5,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <utility>
 
+#include "kmem/format/bytes.h"
 #include "kmem/io/clock.h"
 #include "kmem/writer/decode/run_heap.h"
 #include "kmem/writer/live/perf_probe.h"

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <ctime>
 
+#include "kmem/format/bytes.h"
 #include "kmem/format/prefetch.h"
 #include "kmem/format/text.h"
 #include "kmem/io/file.h"

@@ -7,6 +7,7 @@
 #include <array>
 #include <cerrno>
 
+#include "kmem/format/bytes.h"
 #include "kmem/format/text.h"
 #include "kmem/io/clock.h"
 #include "kmem/writer/live/perf_event.h"

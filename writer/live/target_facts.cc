@@ -10,6 +10,7 @@
 #include <array>
 #include <cctype>
 
+#include "kmem/format/bytes.h"
 #include "kmem/format/text.h"
 #include "kmem/io/file.h"
 #include "kmem/writer/objects/running_kernel.h"

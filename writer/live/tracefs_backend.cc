@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <deque>
 
+#include "kmem/format/bytes.h"
 #include "kmem/io/clock.h"
 #include "kmem/writer/decode/ftrace_decoder.h"
 #include "kmem/writer/live/trace_buffers.h"

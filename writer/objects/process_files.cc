@@ -13,6 +13,7 @@
 #include <set>
 
 #include "kmem/format/text.h"
+#include "kmem/io/file.h"
 #include "kmem/symbolizer/elf/binary_finder.h"
 
 namespace kmem {

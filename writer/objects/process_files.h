@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "kmem/format/history_record.h"
-#include "kmem/io/file.h"
+#include "kmem/io/input_file.h"
 
 // Ways to reach the file behind a mapping of a process on this machine.
 namespace kmem {

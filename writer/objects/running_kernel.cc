@@ -1,5 +1,6 @@
 #include "kmem/writer/objects/running_kernel.h"
 
+#include "kmem/format/bytes.h"
 #include "kmem/io/file.h"
 #include "kmem/symbolizer/elf/elf_file.h"
 

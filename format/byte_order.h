@@ -1,0 +1,7 @@
+#pragma once
+
+namespace kmem {
+
+enum class ByteOrder { kLittle, kBig };
+
+}  // namespace kmem
