@@ -147,6 +147,11 @@ struct History::State {
     return space;
   }
 
+  // A recording without stacks has no mappings, and then a process needs no entry.
+  void ReplaceSpace(int32_t pid, AddressSpace::Moment inherited) {
+    if (inherited.space != nullptr || processes.contains(pid)) StartSpace(pid, inherited);
+  }
+
   void SetName(int32_t pid, int32_t tid, const std::string* comm) {
     ThreadHistory& thread = threads[tid];
     thread.pid = pid;
@@ -162,12 +167,12 @@ struct History::State {
 
   void Apply(const TaskName& name) {
     SetName(name.pid, name.tid, &*comms.insert(name.comm).first);
-    if (name.exec) StartSpace(name.pid);
+    if (name.exec) ReplaceSpace(name.pid, {});
   }
 
   void Apply(const TaskFork& fork) {
     SetName(fork.pid, fork.tid, CommAt(fork.parent_tid, now_ns));
-    if (fork.pid == fork.tid) StartSpace(fork.pid, MomentAt(fork.parent_pid, now_ns));
+    if (fork.pid == fork.tid) ReplaceSpace(fork.pid, MomentAt(fork.parent_pid, now_ns));
   }
 
   void Apply(const TaskExit& exit) {
