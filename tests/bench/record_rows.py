@@ -74,7 +74,8 @@ def guest(work: Work) -> Iterator[Result]:
                ROOT / "tests/lab/workloads/churn.c"])
     output_of([ROOT / "tests/lab/guest", "amd64", "--with", "perf,trace-cmd", "--out", out,
                "--put", ROOT / "build/amd64/bin/kmem-archive", "--put", churn,
-               "--timeout", "3600", "--", "set -e\n" + turn * work.sizes.runs])
+               "--parallel", "--timeout", "3600", "--",
+               "set -e\n" + turn * work.sizes.runs])
     time_s = {name: statistics.median(map(float, (out / name).read_text().split()))
               for name in recorders}
     if min(time_s.values()) == 0:
