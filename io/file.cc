@@ -1,5 +1,6 @@
 #include "kmem/io/file.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
@@ -8,6 +9,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <memory>
 
 #include "kmem/format/error.h"
 
@@ -36,6 +38,23 @@ std::string ReadFile(const std::string& path) {
   std::optional<std::string> bytes = TryReadFile(path);
   if (!bytes) throw SystemError(path, errno);
   return std::move(*bytes);
+}
+
+std::optional<std::vector<std::string>> TryListDirectory(const std::string& path, int base) {
+  const int directory = openat(base, path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (directory < 0) return std::nullopt;
+  const std::unique_ptr<DIR, int (*)(DIR*)> stream(fdopendir(directory), closedir);
+  if (!stream) {
+    close(directory);
+    return std::nullopt;
+  }
+  std::vector<std::string> names;
+  while (const dirent* entry = readdir(stream.get())) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  std::sort(names.begin(), names.end());
+  return names;
 }
 
 void WriteAll(int fd, std::string_view bytes, const std::string& name) {

@@ -1,6 +1,5 @@
 #include "kmem/writer/import/tracing_data.h"
 
-#include <dirent.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -25,15 +24,10 @@ void ReadFormatsOfSystem(FileCursor& cursor, const std::string& system,
 }
 
 std::vector<std::string> SortedFolderEntries(const std::string& path) {
-  std::vector<std::string> names;
-  DIR* folder = opendir(path.c_str());
-  if (folder == nullptr) throw SystemError(path, errno, "--formats takes a folder");
-  while (const dirent* entry = readdir(folder)) {
-    if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
-  }
-  closedir(folder);
-  std::sort(names.begin(), names.end());
-  return names;
+  std::optional<std::vector<std::string>> names = TryListDirectory(path);
+  if (!names) throw SystemError(path, errno, "--formats takes a folder");
+  std::erase_if(*names, [](const std::string& name) { return name.starts_with('.'); });
+  return std::move(*names);
 }
 
 bool HasFileType(const std::string& path, mode_t type) {

@@ -1,6 +1,5 @@
 #include "kmem/writer/live/proc_scan.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -17,13 +16,9 @@ namespace {
 
 std::vector<int32_t> ListNumberedEntries(const std::string& path) {
   std::vector<int32_t> numbers;
-  DIR* directory = opendir(path.c_str());
-  if (directory == nullptr) return numbers;
-  while (const dirent* entry = readdir(directory)) {
-    const auto number = ParseDecimal(entry->d_name);
-    if (number) numbers.push_back(static_cast<int32_t>(*number));
+  for (const std::string& name : TryListDirectory(path).value_or(std::vector<std::string>{})) {
+    if (const auto number = ParseDecimal(name)) numbers.push_back(static_cast<int32_t>(*number));
   }
-  closedir(directory);
   std::sort(numbers.begin(), numbers.end());
   return numbers;
 }

@@ -1,6 +1,5 @@
 #include "kmem/writer/live/tracefs.h"
 
-#include <dirent.h>
 #include <fmt/core.h>
 #include <sched.h>
 #include <sys/mount.h>
@@ -155,20 +154,7 @@ bool Tracefs::Exists(const std::string& path) const {
 }
 
 std::vector<std::string> Tracefs::List(const std::string& path) const {
-  std::vector<std::string> names;
-  const int directory = openat(fd(), path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (directory < 0) return names;
-  DIR* stream = fdopendir(directory);
-  if (stream == nullptr) {
-    close(directory);
-    return names;
-  }
-  while (const dirent* entry = readdir(stream)) {
-    if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
-  }
-  closedir(stream);
-  std::sort(names.begin(), names.end());
-  return names;
+  return TryListDirectory(path, fd()).value_or(std::vector<std::string>{});
 }
 
 UniqueFd Tracefs::Open(const std::string& path, int flags) const {

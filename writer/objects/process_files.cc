@@ -1,6 +1,5 @@
 #include "kmem/writer/objects/process_files.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <link.h>
@@ -44,10 +43,9 @@ std::optional<MappedFile> OpenIfMapped(const std::string& path, const Mapping& m
 
 void AddProcessRoots(std::vector<std::string>& roots) {
   std::set<std::pair<dev_t, ino_t>> seen;
-  const std::unique_ptr<DIR, int (*)(DIR*)> processes(opendir("/proc"), closedir);
-  while (const dirent* entry = processes ? readdir(processes.get()) : nullptr) {
-    if (!ParseDecimal(entry->d_name)) continue;
-    const std::string process = std::string("/proc/") + entry->d_name;
+  for (const std::string& name : TryListDirectory("/proc").value_or(std::vector<std::string>{})) {
+    if (!ParseDecimal(name)) continue;
+    const std::string process = "/proc/" + name;
     // One root directory has other mounts below it in each namespace.
     struct stat root {};
     struct stat mounts {};
