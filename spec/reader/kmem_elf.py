@@ -46,7 +46,7 @@ class Elf:
         require(data[:4] == b"\x7fELF" and len(data) >= 52, "it is no ELF file")
         self._data, self._wide, self._order = data, data[4] == 2, "<>"[data[5] == 2]
         try:
-            self._machine, = self._unpack("H", 18)
+            self.machine, = self._unpack("H", 18)
             phoff, shoff, phentsize, phnum, shentsize, shnum, shstrndx = self._unpack(
                 "wWW6x5H", 24)
             self.segments = list(self._segments(phoff + n * phentsize for n in range(phnum)))
@@ -86,7 +86,7 @@ class Elf:
                 else:
                     name, value, size, info, section = self._unpack("IWWBxH", at)
                 is_function = info & 15 in (STT_FUNC, STT_GNU_IFUNC)
-                if is_function and self._machine == EM_ARM:
+                if is_function and self.machine == EM_ARM:
                     value &= ~1
                 if name and section not in (SHN_UNDEF, SHN_ABS) and (
                         is_function or info & 15 in (STT_NOTYPE, STT_OBJECT)):

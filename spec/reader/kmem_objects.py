@@ -10,6 +10,7 @@ from kmem_encodings import Damaged
 from kmem_history import Mapping
 
 ASSEMBLER_MARKS = "$", ".L"
+EM_S390 = 22
 CONTENTS = "symbols", "full", "debug"  # In order of preference.
 SIZED_WHILE_LOADING = ".plt", ".stubs", ".text.ftrace_trampoline"
 
@@ -27,6 +28,8 @@ class Binary:
         return holder(address, ((symbol.value + bias, symbol) for symbol in self.symbols))
 
     def in_module(self, address: int, start: int) -> Symbol | None:
+        if self.elf.machine == EM_S390 and start % 4096 == 0:
+            return None
         offsets = module_sections(self.elf)
         return holder(address, ((start + offsets[symbol.section] + symbol.value, symbol)
                                 for symbol in self.symbols if symbol.section in offsets))

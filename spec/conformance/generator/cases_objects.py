@@ -1,8 +1,8 @@
 """Objects and the addresses in them: sections 6 and 8."""
 
 from builder import MODULES, SALVAGED, SITE, TEXT, Capture, Case, case, note, site
-from elf import (EM_ARM, EM_PPC, SHF_DATA, STT_GNU_IFUNC, STT_NOTYPE, STT_TLS, Section, Symbol,
-                 binary, debug_file, elf)
+from elf import (EM_ARM, EM_PPC, EM_S390, SHF_DATA, STT_GNU_IFUNC, STT_NOTYPE, STT_TLS, Section,
+                 Symbol, binary, debug_file, elf)
 from events import Event, Frame, field, schema
 from wire import Json, Record, checkpoint, fork, frame, load, mapping, name, unload
 
@@ -167,6 +167,18 @@ def elf_module_choice() -> Case:
                         load(30, "fat", 0xBF200000, 0x1000))
     capture.add_chunk(site(15, 0xBF000010, "old_read+0x10"), site(15, 0xBF000090, "listed+0x10"),
                       site(25, 0xBF100090, "new_read+0x90"), site(35, 0xBF200010))
+    return capture.ended()
+
+
+@case("valid/")
+def elf_module_s390() -> Case:
+    """8.2: on s390 a module's object names nothing if the load gives the start of a page."""
+    capture = Capture(SITE)
+    capture.add_whole_object(described(APP_ID, "module"), elf(
+        APP_ID, [Section(".text", 0x400)], [Symbol("fat_read", 0, 0x400)], machine=EM_S390))
+    capture.add_history(load(10, "fat", MODULES, 0x1000, APP_ID), unload(20, "fat"),
+                        load(20, "fat", MODULES + 0x180, 0xE80, APP_ID))
+    capture.add_chunk(site(15, MODULES + 0x190), site(25, MODULES + 0x190, "fat_read+0x10"))
     return capture.ended()
 
 
