@@ -13,10 +13,11 @@ namespace kmem {
 namespace {
 
 // "NAME SIZE USE-COUNT USERS STATE ADDRESS [(TAINTS)]"
-std::optional<ModuleLoad> ParseProcModulesLine(std::string_view line) {
+std::optional<ModuleLoad> ParseProcModulesLine(std::string_view line, std::string_view& state) {
   const std::string_view name = TakeWord(line);
   const std::optional<uint64_t> size = ParseDecimal(TakeWord(line));
-  for (int skipped = 0; skipped < 3; ++skipped) TakeWord(line);
+  for (int skipped = 0; skipped < 2; ++skipped) TakeWord(line);
+  state = TakeWord(line);
   const std::optional<uint64_t> address = ParseHex(TakeWord(line));
   if (!size || !address) return std::nullopt;
   return ModuleLoad{.name = std::string(name), .address = *address, .size = *size};
@@ -29,7 +30,8 @@ ProcModules ParseProcModules(std::string_view text) {
   bool any_line = false;
   LineReader lines(text);
   while (const std::optional<std::string_view> line = lines.Next()) {
-    std::optional<ModuleLoad> module = ParseProcModulesLine(*line);
+    std::string_view state;
+    std::optional<ModuleLoad> module = ParseProcModulesLine(*line, state);
     if (!module) {
       throw Error(fmt::format(
           "line {} is not \"NAME SIZE COUNT USERS STATE ADDRESS\"; give a copy of the target's "
@@ -37,6 +39,7 @@ ProcModules ParseProcModules(std::string_view text) {
           lines.line_number()));
     }
     any_line = true;
+    if (state == "Loading") result.loading.insert(module->name);
     if (module->address != 0) result.modules.push_back(std::move(*module));
   }
   result.hidden = any_line && result.modules.empty();

@@ -153,8 +153,9 @@ bool Collector::AddLike(const Likeness& likeness, uint64_t time_ns, uint32_t cpu
                         uint64_t address) {
   State& state = *state_;
   if (likeness.batch != state.batch_number || likeness.other_task != task.other ||
-      state.MustEndBefore(time_ns))
+      state.MustEndBefore(time_ns)) {
     return false;
+  }
   const uint32_t task_index = state.InternTask(task, cpu);
   Event& event = state.batch.events.emplace_back();
   event.time_ns = time_ns;

@@ -84,7 +84,7 @@ std::optional<KernelSymbol> KernelNames::FindInModuleFile(const ListingQuery& qu
   const ElfFile* file = binaries_->Headers(binary);
   const uint64_t offset = query.address - query.module->address;
   if (file == nullptr || offset >= file->placed_code_size()) return std::nullopt;
-  // s390 puts tables of its own at the start of a module. perf gives where the code starts instead.
+  // s390 puts tables before a module's code. We and perf record where that starts, if /sys tells.
   if (file->machine() == EM_S390 && query.module->address % 4096 == 0) return std::nullopt;
   const ElfSymbol* symbol = binaries_->Symbols(binary)->At(offset);
   if (symbol == nullptr) return std::nullopt;

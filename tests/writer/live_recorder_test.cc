@@ -2,8 +2,10 @@
 #include <gtest/gtest.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <string>
 #include <thread>
 #include <vector>
@@ -38,7 +40,7 @@ class FakeMachineTest : public testing::Test {
     made_.push_back(root_ + "/" + path);
     FILE* file = std::fopen(made_.back().c_str(), "w");
     ASSERT_NE(file, nullptr);
-    std::fputs(text.c_str(), file);
+    std::fwrite(text.data(), 1, text.size(), file);
     std::fclose(file);
   }
 
@@ -151,16 +153,35 @@ TEST_F(FakeMachineTest, ListsOnlyTheNewModulesSymbols) {
 }
 
 TEST_F(FakeMachineTest, ANewModuleDoesNotDisplaceItsNeighbour) {
-  Put("modules", "old 32768 0 - Live 0x10000\ngone 4096 0 - Live 0x90000\n");
-  ModuleWatcher watcher(root_ + "/modules");
+  Put("proc/modules", "old 32768 0 - Live 0x10000\ngone 4096 0 - Live 0x90000\n");
+  ModuleWatcher watcher(root_);
   EXPECT_EQ(watcher.Look().new_names, (Names{"old", "gone"}));
-  Put("modules", "new 4096 0 - Loading 0x12000 (O+)\nold 32768 0 - Live 0x10000\n");
+  Put("proc/modules", "new 4096 0 - Loading 0x12000 (O+)\nold 32768 0 - Live 0x10000\n");
   const ModuleWatcher::Changes changes = watcher.Look();
   EXPECT_EQ(changes.unloaded, Names{"gone"});
   EXPECT_EQ(changes.new_names, Names{"new"});
   EXPECT_EQ(changes.loads,
             (std::vector<ModuleLoad>{{"old", 0x10000, 0x2000}, {"new", 0x12000, 4096}}));
   EXPECT_TRUE(watcher.Look().loads.empty());
+}
+
+TEST_F(FakeMachineTest, AModuleGetsItsBuildIdWhenSysfsHasIt) {
+  Put("proc/kallsyms", "");
+  Put("sys/module/new/initstate", "coming\n");
+  Put("proc/modules", "new 4096 0 - Loading 0x12000\nplain 4096 0 - Live 0x20000\n");
+  ModuleWatcher watcher(root_);
+  EXPECT_EQ(watcher.Look().new_names, Names{"plain"});
+
+  const std::array<uint32_t, 3> header{4, 4, 3};  // The sizes, and NT_GNU_BUILD_ID.
+  std::string note(sizeof header, '\0');
+  std::memcpy(note.data(), header.data(), sizeof header);
+  Put("sys/module/new/notes/.note.gnu.build-id", note + "GNU" + '\0' + "\x01\x23\x45\x67");
+  const ModuleLoad expected{"new", 0x12000, 4096, "", "01234567"};
+  EXPECT_EQ(watcher.Look().loads, std::vector{expected});
+
+  // A checkpoint must not take the id of whatever has that name by then.
+  Put("sys/module/new/notes/.note.gnu.build-id", note + "GNU" + '\0' + "next");
+  EXPECT_EQ(watcher.Loaded().front(), expected);
 }
 
 TEST(FilterFieldsTest, SkipsValuesAndQuotedText) {

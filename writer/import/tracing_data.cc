@@ -2,8 +2,8 @@
 
 #include <sys/stat.h>
 
-#include <algorithm>
 #include <bit>
+#include <algorithm>
 #include <cerrno>
 
 #include "kmem/format/error.h"

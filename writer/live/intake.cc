@@ -117,7 +117,7 @@ void Intake::Restate(uint64_t time_ns) {
   has_gap_ = false;
   if (ProcShowsOurPids()) scope_.AdoptDescendants();
   Keep({time_ns, Checkpoint{}});
-  for (const ModuleLoad& module : modules_.loaded()) Keep({time_ns, module});
+  for (ModuleLoad& module : modules_.Loaded()) Keep({time_ns, std::move(module)});
   DescribeTasks(time_ns);
 }
 
@@ -130,7 +130,7 @@ void Intake::Advance(uint64_t time_ns) {
 }
 
 void Intake::OnModuleLoad(uint64_t time_ns) {
-  if (NoteModuleChanges(time_ns)) Flush();  // Its symbols and build-id may soon be gone.
+  if (NoteModuleChanges(time_ns)) Flush();  // Its symbols may soon be gone.
 }
 
 // A module that is new was loaded after the last look, so its record goes back to then.

@@ -1,38 +1,51 @@
 #include "kmem/writer/live/module_watcher.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <optional>
+#include <utility>
 
 #include "kmem/format/proc_modules.h"
+#include "kmem/format/text.h"
+#include "kmem/io/file.h"
+#include "kmem/writer/objects/running_kernel.h"
 
 namespace kmem {
 namespace {
 
-std::vector<ModuleLoad> ParseLoadedModules(std::string_view text) {
-  std::vector<ModuleLoad> modules = ParseProcModules(text).modules;
-  // The size counts parts that lie elsewhere: init code and, since Linux 6.4, all data.
+// The s390 loader puts a GOT and a PLT, which the file does not have, before a module's code.
+#ifdef __s390__
+constexpr bool kTablesPrecedeModuleCode = true;
+#else
+constexpr bool kTablesPrecedeModuleCode = false;
+#endif
+
+// The size counts parts that lie elsewhere: init code and, since Linux 6.4, all data.
+void EndAtNeighbours(std::vector<ModuleLoad>& modules) {
   for (size_t i = 0; i + 1 < modules.size(); ++i) {
     modules[i].size = std::min(modules[i].size, modules[i + 1].address - modules[i].address);
   }
-  return modules;
 }
 
-const ModuleLoad* FindSameModule(const std::vector<ModuleLoad>& by_address,
-                                 const ModuleLoad& module) {
-  const auto found = std::partition_point(
-      by_address.begin(), by_address.end(),
-      [&](const ModuleLoad& candidate) { return candidate.address < module.address; });
-  const bool same =
-      found != by_address.end() && found->address == module.address && found->name == module.name;
-  return same ? &*found : nullptr;
+// The loader places code first. Gives 0 if /sys shows no section within the module.
+uint64_t OffsetOfFirstSection(const std::string& sections, const ModuleLoad& module) {
+  uint64_t first = module.size;
+  for (const std::string& name : TryListDirectory(sections).value_or(std::vector<std::string>{})) {
+    const std::optional<uint64_t> address =
+        ParseHex(Trim(TryReadFile(sections + name).value_or("")));
+    if (address) first = std::min(first, *address - module.address);
+  }
+  return first < module.size ? first : 0;
 }
 
 }  // namespace
 
-ModuleWatcher::ModuleWatcher(const std::string& path)
-    : file_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {}
+ModuleWatcher::ModuleWatcher(std::string root)
+    : root_(std::move(root)),
+      file_(open((root_ + "/proc/modules").c_str(), O_RDONLY | O_CLOEXEC)) {}
 
 std::string ModuleWatcher::ReadList() const {
   std::string text;
@@ -46,27 +59,64 @@ std::string ModuleWatcher::ReadList() const {
   return text;
 }
 
-ModuleWatcher::Changes ModuleWatcher::Look() {
-  std::vector<ModuleLoad> now = ParseLoadedModules(ReadList());
-  Changes changes;
-  for (const ModuleLoad& module : loaded_) {
-    if (FindSameModule(now, module) == nullptr) changes.unloaded.push_back(module.name);
+// A module is listed a moment before it gets its sections and then its notes in /sys, and its init
+// function runs after that. Only a kernel with kallsyms shows them at all.
+bool ModuleWatcher::AwaitsSysfs(const std::string& name) const {
+  const auto exists = [&](const std::string& path) {
+    return access((root_ + path).c_str(), F_OK) == 0;
+  };
+  return !exists("/sys/module/" + name + "/notes") && exists("/sys/module") &&
+         exists("/proc/kallsyms");
+}
+
+ModuleWatcher::Module ModuleWatcher::Describe(ModuleLoad listed) const {
+  const uint64_t address = listed.address;
+  Module module{std::move(listed), address};
+  ModuleLoad& load = module.load;
+  load.object_id = LoadedModuleBuildId(load.name, root_).value_or("");
+  if (kTablesPrecedeModuleCode) {
+    const uint64_t offset =
+        OffsetOfFirstSection(root_ + "/sys/module/" + load.name + "/sections/", load);
+    load.address += offset;
+    load.size -= offset;
   }
+  return module;
+}
+
+ModuleWatcher::Changes ModuleWatcher::Look() {
+  ProcModules list = ParseProcModules(ReadList());
+  EndAtNeighbours(list.modules);
+  std::deque<Module> gone = std::exchange(loaded_, {});
+  Changes changes;
   std::vector<ModuleLoad> fresh;
-  for (size_t i = 0; i < now.size(); ++i) {
-    const ModuleLoad* known = FindSameModule(loaded_, now[i]);
-    if (known == nullptr) {
-      fresh.push_back(now[i]);
-      changes.new_names.push_back(now[i].name);
-    } else if (i + 1 < now.size() && known->size > now[i + 1].address - known->address) {
-      changes.loads.push_back(now[i]);
-    } else {
-      now[i].size = known->size;
+  for (size_t i = 0; i < list.modules.size(); ++i) {
+    const ModuleLoad& listed = list.modules[i];
+    const auto known = std::find_if(gone.begin(), gone.end(), [&](const Module& module) {
+      return module.listed_address == listed.address && module.load.name == listed.name;
+    });
+    if (known == gone.end()) {
+      if (list.loading.contains(listed.name) && AwaitsSysfs(listed.name)) continue;
+      fresh.push_back(loaded_.emplace_back(Describe(listed)).load);
+      changes.new_names.push_back(listed.name);
+      continue;
+    }
+    ModuleLoad& load = loaded_.emplace_back(std::move(*known)).load;
+    gone.erase(known);
+    if (i + 1 < list.modules.size() && load.size > list.modules[i + 1].address - load.address) {
+      load.size = list.modules[i + 1].address - load.address;
+      changes.loads.push_back(load);
     }
   }
+  for (Module& module : gone) changes.unloaded.push_back(std::move(module.load.name));
   changes.loads.insert(changes.loads.end(), fresh.begin(), fresh.end());
-  loaded_ = std::move(now);
   return changes;
+}
+
+std::vector<ModuleLoad> ModuleWatcher::Loaded() const {
+  std::vector<ModuleLoad> loads;
+  loads.reserve(loaded_.size());
+  for (const Module& module : loaded_) loads.push_back(module.load);
+  return loads;
 }
 
 }  // namespace kmem

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <string>
 #include <vector>
 
@@ -9,7 +10,8 @@
 
 namespace kmem {
 
-// Follows /proc/modules. Looking makes the kernel allocate nothing.
+// Follows /proc/modules. Looking makes the kernel allocate nothing, unless a module is new: what
+// /sys says of that one is read at once, since it may soon be gone.
 class ModuleWatcher {
  public:
   struct Changes {
@@ -19,17 +21,26 @@ class ModuleWatcher {
     std::vector<std::string> new_names;
   };
 
-  explicit ModuleWatcher(const std::string& path = "/proc/modules");
+  // /proc and /sys are below `root`.
+  explicit ModuleWatcher(std::string root = "");
 
   // Since the last call; at the first, every module is new.
   Changes Look();
-  const std::vector<ModuleLoad>& loaded() const { return loaded_; }
+  std::vector<ModuleLoad> Loaded() const;
 
  private:
-  std::string ReadList() const;
+  struct Module {
+    ModuleLoad load;
+    uint64_t listed_address = 0;  // Where its memory starts, which may be before its code.
+  };
 
+  std::string ReadList() const;
+  bool AwaitsSysfs(const std::string& name) const;
+  Module Describe(ModuleLoad listed) const;
+
+  std::string root_;
   UniqueFd file_;
-  std::vector<ModuleLoad> loaded_;  // By address.
+  std::deque<Module> loaded_;  // By address.
 };
 
 }  // namespace kmem

@@ -40,8 +40,9 @@ class ExitedTasks {
 
   int32_t ProcessOf(int32_t tid) const {
     for (const auto* generation : {&recent_, &older_}) {
-      if (const auto found = generation->find(tid); found != generation->end())
+      if (const auto found = generation->find(tid); found != generation->end()) {
         return found->second;
+      }
     }
     return kUnknownPid;
   }

@@ -4,7 +4,6 @@
 #include "kmem/symbolizer/elf/kallsyms_fit.h"
 #include "kmem/writer/objects/held_files.h"
 #include "kmem/writer/objects/object_queue.h"
-#include "kmem/writer/objects/running_kernel.h"
 #include "kmem/writer/objects/touched_objects.h"
 
 namespace kmem {
@@ -28,14 +27,10 @@ struct ArchivingSink::State {
   }
 
   void Identify(HistoryRecord& record) {
-    if (auto* mapping = std::get_if<Mapping>(&record.what)) {
-      if (!MapsCode(*mapping) || !mapping->object_id.empty()) return;
-      mapping->object_id = held.Identify(*mapping, UnixTime(record.time_ns));
-      if (policy == ObjectPolicy::kNone) held.Release(mapping->object_id);
-    } else if (auto* module = std::get_if<ModuleLoad>(&record.what)) {
-      if (!module->object_id.empty()) return;
-      module->object_id = LoadedModuleBuildId(module->name).value_or("");
-    }
+    auto* mapping = std::get_if<Mapping>(&record.what);
+    if (mapping == nullptr || !MapsCode(*mapping) || !mapping->object_id.empty()) return;
+    mapping->object_id = held.Identify(*mapping, UnixTime(record.time_ns));
+    if (policy == ObjectPolicy::kNone) held.Release(mapping->object_id);
   }
 
   const bool live;

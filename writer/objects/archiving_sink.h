@@ -26,8 +26,8 @@ struct ArchiveOptions {
   const History* history = nullptr;
 };
 
-// Stands between a source and a CaptureWriter. It fills in the object_id of Mapping and ModuleLoad
-// records, and stores each binary that a stack, call site or sample touches, once.
+// Stands between a source and a CaptureWriter. It fills in the object_id of Mapping records, and
+// stores each binary that a stack, call site or sample touches, once.
 //
 // A source that knows a build-id (perf.data does) puts it in object_id, and it is kept. A
 // ModuleLoad needs no path. The sink has no thread of its own.

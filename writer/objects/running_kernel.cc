@@ -16,9 +16,9 @@ std::optional<std::string> BuildIdInSysfs(const std::string& path) {
 
 std::optional<std::string> RunningKernelBuildId() { return BuildIdInSysfs("/sys/kernel/notes"); }
 
-std::optional<std::string> LoadedModuleBuildId(std::string_view module) {
+std::optional<std::string> LoadedModuleBuildId(std::string_view module, const std::string& root) {
   if (module.find('/') != std::string_view::npos) return std::nullopt;
-  return BuildIdInSysfs("/sys/module/" + std::string(module) + "/notes/.note.gnu.build-id");
+  return BuildIdInSysfs(root + "/sys/module/" + std::string(module) + "/notes/.note.gnu.build-id");
 }
 
 }  // namespace kmem
