@@ -232,8 +232,9 @@ std::vector<std::string> EncodeChunk(const Batch& batch, const SchemaSet& schema
                                        {ChunkColumn::kReuse, &LaneEncoder::reuse},
                                        {ChunkColumn::kFresh, &LaneEncoder::fresh}}) {
     pieces.emplace_back();
-    for (const LaneEncoder& lane : lanes)
+    for (const LaneEncoder& lane : lanes) {
       AppendColumn(pieces.back(), number, (lane.*column).bytes());
+    }
   }
   return pieces;
 }

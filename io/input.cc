@@ -20,8 +20,9 @@ InputFile Spool(int fd, const std::string& name) {
   std::vector<char> buffer(kCopyBytes);
   while (const ssize_t count = read(fd, buffer.data(), buffer.size())) {
     if (count < 0 && errno != EINTR) throw SystemError(name, errno);
-    if (count > 0)
+    if (count > 0) {
       WriteAll(copy.get(), {buffer.data(), static_cast<size_t>(count)}, TemporaryCopyName(name));
+    }
   }
   return {std::move(copy), name};
 }

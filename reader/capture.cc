@@ -206,8 +206,9 @@ Capture::Capture(std::vector<Input> segments) : state_(std::make_unique<State>()
     if (earlier != nullptr) state.NoteGap(*earlier, *segment);
     segment->ReadHistory([&](const HistoryRecord& record) { state.history.Add(record); });
     for (Member& member : segment->store().members()) {
-      if (member.name.kind == MemberKind::kEvents)
+      if (member.name.kind == MemberKind::kEvents) {
         state.chunks.push_back({&segment->store(), &member});
+      }
     }
     earlier = segment.get();
   }

@@ -53,8 +53,9 @@ Notice LossNotice(const std::vector<History::TimedLoss>& losses) {
                             ? "an unknown number of events"
                             : fmt::format("{}{} events", uncounted ? "more than " : "", count);
   message += " were lost";
-  if (!cpus.contains(kUnknownCpu))
+  if (!cpus.contains(kUnknownCpu)) {
     message += " on CPU " + FormatCpuList({cpus.begin(), cpus.end()});
+  }
   const uint64_t first_ns = losses.front().time_ns;
   const uint64_t last_ns = losses.back().time_ns;
   message += first_ns == last_ns ? fmt::format(" at {} s", FormatSeconds(first_ns))

@@ -22,8 +22,9 @@ struct ChunkSlot {
     DecodeChunk(content, schemas, batch);
     const std::vector<uint64_t> found = {batch.events.size(), batch.events.front().time_ns,
                                          batch.events.back().time_ns};
-    if (found != chunk.member->name.arguments)
+    if (found != chunk.member->name.arguments) {
       throw Error("its events are not what its name states");
+    }
   }
 };
 

@@ -82,8 +82,9 @@ class Invocation {
     const auto has = [&](std::string_view word) {
       return std::count(words.begin(), words.end(), word) != 0;
     };
-    if (named == nullptr && (has("--help") || has("-h")))
+    if (named == nullptr && (has("--help") || has("-h"))) {
       return PrintAndSucceed(ProgramHelp(program_));
+    }
     if (named == nullptr && has("--version")) return PrintVersion(program_);
     if (named == nullptr && has("--help-man")) return PrintAndSucceed(ManPage(program_));
     if (named == nullptr && has("--help-completion")) {

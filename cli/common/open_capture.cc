@@ -36,8 +36,9 @@ Capture OpenCapture(const std::vector<std::string>& paths, const SourceOptions& 
 
   Capture capture(std::move(segments));
   Facts facts = capture.facts();
-  if (auto layout = sources.LoadPageLayout(facts.target))
+  if (auto layout = sources.LoadPageLayout(facts.target)) {
     capture.OverridePageLayout(std::move(*layout));
+  }
   if (sources.ApplyPageSize(facts)) capture.OverrideFacts(std::move(facts));
   return capture;
 }

@@ -16,8 +16,9 @@ class GetoptTables {
  public:
   explicit GetoptTables(const Options& options) {
     for (const Option& one : options.all()) {
-      for (const std::string_view name : Split(one.names, ','))
+      for (const std::string_view name : Split(one.names, ',')) {
         spellings_.push_back({std::string(name), &one});
+      }
     }
     for (size_t i = 0; i < spellings_.size(); ++i) {
       const auto& [name, one] = spellings_[i];

@@ -31,8 +31,9 @@ void WriteFolded(const AllocationProfile& profile, GraphWeight weight, const Fra
   // Functions of different binaries can share a name, which is all that this format has. Numbering
   // the names in their order merges them, and sorts the lines without holding their text.
   std::map<std::string, std::vector<FrameId>> frames_by_name;
-  for (FrameId id = 0; id < frames.size(); ++id)
+  for (FrameId id = 0; id < frames.size(); ++id) {
     frames_by_name[FoldedName(frames[id])].push_back(id);
+  }
   std::vector<const std::string*> names;
   std::vector<uint32_t> name_of(frames.size());
   for (const auto& [name, ids] : frames_by_name) {

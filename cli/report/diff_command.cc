@@ -11,8 +11,9 @@ class DiffCommand : public View {
  public:
   int Run(const std::vector<std::string>& operands) override {
     const std::vector<std::string> paths = InputPaths(operands);
-    if (paths.size() != 2)
+    if (paths.size() != 2) {
       throw UsageError("diff takes two files: the one before, and the one after");
+    }
     Capture capture = Open({paths[0]});
     Capture later = Open({paths[1]});
     Replay a = MakeReplay(capture);

@@ -76,8 +76,9 @@ const std::string& EventFormatter::FrameText(const EventPlace& place) {
   if (!text.empty()) return text;
   const Site site = place.AsSite(replay_.catalog());
   text = SiteLabel(site).value_or("unknown");
-  if (site.user && !site.location.object.empty())
+  if (site.user && !site.location.object.empty()) {
     text += fmt::format(" ({})", site.location.object);
+  }
   if (options_.lines) {
     if (const auto source = lines_.Text(site.location)) text += " at " + *source;
   }
@@ -103,8 +104,9 @@ std::string EventFormatter::FieldText(const Batch& batch, const Event& event,
   if (index == details.fields.gfp_flags && details.gfp) return *details.gfp;
   if (field.is_integer()) {
     if (field.names) return field.names->Format(bits);
-    if (index == details.fields.migratetype)
+    if (index == details.fields.migratetype) {
       return MigrateTypeName(target, static_cast<int64_t>(bits));
+    }
     if (field.is_pointer && IsStandInAddress(bits)) {
       Catalog& catalog = replay_.catalog();
       return FrameText({catalog.KernelSite(bits, event.time_ns, Names::Use::kExact)});
@@ -138,8 +140,9 @@ void EventFormatter::AppendText(std::string& out, const Batch& batch, const Even
   }
   if (details.site.id != 0 && !site_shown) out.append(" caller=").append(FrameText(details.site));
   out += '\n';
-  for (const EventPlace& frame : Frames(details))
+  for (const EventPlace& frame : Frames(details)) {
     out.append(" => ").append(FrameText(frame)) += '\n';
+  }
 }
 
 void EventFormatter::AppendJsonLine(std::string& out, const Batch& batch, const Event& event,
@@ -161,8 +164,9 @@ void EventFormatter::AppendJsonLine(std::string& out, const Batch& batch, const 
   AppendFieldsObject(out, batch, event, details.schema);
   member(R"(,"callsite":)", site.Text());
   member(R"(,"module":)", site.Module());
-  if (options_.lines)
+  if (options_.lines) {
     member(R"(,"source":)", details.site.id != 0 ? lines_.Json(site.location) : Value());
+  }
   member(R"(,"gfp":)", details.gfp);
   member(R"(,"pfn":)", page.pfn);
   member(R"(,"page":)", HexCell(page.page));

@@ -126,8 +126,9 @@ SiteId Catalog::UserSite(int32_t pid, uint64_t address, uint64_t time_ns, Names:
   if (state_->user_sites.size() == kMostCachedUserSites) state_->user_sites.clear();
   const uint64_t version = state_->history.MappingVersion(pid, time_ns);
   SiteId& id = state_->user_sites[{kUsesOfAddress * version + static_cast<uint64_t>(use), address}];
-  if (id == 0)
+  if (id == 0) {
     id = state_->InternSite(address, state_->names.User(pid, address, time_ns, use), true);
+  }
   return id;
 }
 

@@ -31,8 +31,9 @@ std::vector<Instruction> DisassembleRuns(const ElfFile& file, const ElfSymbols& 
   };
   const bool has_marks = file.machine() == EM_ARM || file.machine() == EM_AARCH64;
   for (const CodeMark& mark : has_marks ? symbols.marks() : std::span<const CodeMark>()) {
-    if (mark.address < function.address || mark.address - function.address >= bytes.size())
+    if (mark.address < function.address || mark.address - function.address >= bytes.size()) {
       continue;
+    }
     run_to(static_cast<size_t>(mark.address - function.address));
     kind.is_data = mark.kind == 'd';
     kind.is_thumb = mark.kind == 't';
@@ -65,8 +66,9 @@ std::vector<FunctionInstruction> DisassembleFunction(const ElfFile& file, const 
                             function.name, FormatSize(kMaxDisassembledBytes)));
   }
   const std::string bytes = file.ReadAddress(function.address, function.size);
-  if (bytes.empty())
+  if (bytes.empty()) {
     throw Error(fmt::format("{}: lacks the code of {}", file.name(), function.name));
+  }
   const ElfSection* section = file.SectionAt(function.address);
   const std::vector<Relocation> relocations =
       ReadRelocations(file, static_cast<size_t>(section - file.sections().data()));

@@ -103,8 +103,9 @@ SchemaSet TakeSchemas(std::string_view& input) {
     Schema schema{.id = TakeChoice(input)};
     const uint32_t address = TakeChoice(input);
     schema.fields.resize(TakeChoice(input));
-    for (Field& field : schema.fields)
+    for (Field& field : schema.fields) {
       field.kind = static_cast<FieldKind>(TakeChoice(input) % kFieldKinds);
+    }
     if (address < schema.fields.size() && schema.fields[address].is_integer()) {
       schema.address_field = address;
     }

@@ -113,8 +113,9 @@ TEST(Capture, ACutKeepsEarlierEventsAndTheDescription) {
 TEST(Capture, NamesThatAMissingHistoryMemberCouldChangeAreUnknown) {
   CaptureBuilder b;
   // Enough records for several members and a checkpoint after them.
-  for (int32_t i = 0; i < 30000; ++i)
+  for (int32_t i = 0; i < 30000; ++i) {
     b.Record({static_cast<uint64_t>(i), TaskName{9, 9, "n" + std::to_string(i / 8192)}});
+  }
   b.Record({0, TaskName{8, 8, "steady"}});
   std::string bytes = b.Bytes();
   bytes[NthMember(bytes, "history", 2).offset + 20] ^= 1;

@@ -279,8 +279,9 @@ const Table& TableAt(const Report& report, std::string_view path) {
 
 std::string CellText(const Table& table, size_t row, std::string_view key) {
   for (size_t i = 0; i < table.columns.size(); ++i) {
-    if (table.columns[i].key == key)
+    if (table.columns[i].key == key) {
       return std::visit(CellPrinter(), table.rows.at(row).at(i).data);
+    }
   }
   throw std::logic_error(fmt::format("no column {} in {}", key, table.path));
 }

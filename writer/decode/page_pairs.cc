@@ -24,8 +24,9 @@ std::optional<uint64_t> VoteOnStructPageSize(std::span<const PagePair> pairs) {
     const uint64_t bytes = pairs[i].page - pairs[i - 1].page;
     if (frames == 0) return std::nullopt;  // One pfn has two addresses.
     const uint64_t size = bytes / frames;
-    if (bytes % frames == 0 && size % 4 == 0 && size >= kSmallest && size <= kLargest)
+    if (bytes % frames == 0 && size % 4 == 0 && size >= kSmallest && size <= kLargest) {
       ++votes[size];
+    }
   }
   // One step gives a size, and a second must confirm it.
   for (const auto& [size, count] : votes) {

@@ -125,8 +125,9 @@ const char* AppendPlainFrames(const char* at, const char* end, ByteOrder order,
       frames[count] = Load<uint64_t>(at, order);
       if (frames[count] - 1 >= PERF_CONTEXT_MAX - 1) break;
     }
-    if (stack != nullptr && count != 0)
+    if (stack != nullptr && count != 0) {
       stack->insert(stack->end(), frames.begin(), frames.begin() + count);
+    }
   }
   return at;
 }

@@ -59,18 +59,21 @@ void FtraceFields::SplitBody(std::string_view body) {
     const size_t equals = word.find('=');
     if (equals == std::string_view::npos) {
       // Old kernels pad this with blanks.
-      if (word == "(null)" && !printed_.empty() && printed_.back().value.empty())
+      if (word == "(null)" && !printed_.empty() && printed_.back().value.empty()) {
         printed_.back().value = word;
+      }
       continue;
     }
     const std::string_view value = word.substr(equals + 1);
     Printed printed{
         word.substr(0, equals), value, {value.data(), static_cast<size_t>(end - value.data())}};
-    if (printed.name == "call_site" && !named_site.empty() && ParseHex(value))
+    if (printed.name == "call_site" && !named_site.empty() && ParseHex(value)) {
       printed.rest = named_site;
+    }
     constexpr size_t kMostFields = 32;
-    if (equals != 0 && printed_.size() < kMostFields && Find(printed.name) == nullptr)
+    if (equals != 0 && printed_.size() < kMostFields && Find(printed.name) == nullptr) {
       printed_.push_back(printed);
+    }
   }
 }
 
@@ -163,8 +166,9 @@ std::optional<uint64_t> FtraceFields::ReadPage(const Printed& page, std::string_
   field = "pfn";
   if (event == "mm_page_alloc" && *pfn == 0 && address == 0U) return UINT64_MAX;  // It failed.
   constexpr size_t kMostPairs = size_t{1} << 18;
-  if (address && *address != 0 && pfn_of_page_.size() < kMostPairs)
+  if (address && *address != 0 && pfn_of_page_.size() < kMostPairs) {
     pfn_of_page_.emplace(*address, *pfn);
+  }
   return pfn;
 }
 
@@ -196,8 +200,9 @@ const Schema* FtraceFields::SchemaFor(std::string_view system, std::string_view 
 
 void FtraceFields::Conclude() const {
   job_.facts.target.word_bits = word_bits_;
-  if (movable_is_one_)
+  if (movable_is_one_) {
     AssumeMigrateTypes(*movable_is_one_, "the GFP flags printed beside them", job_.facts);
+  }
 
   // No real object is misaligned, and three hashes in four are.
   if (misaligned_pointers_ > pointers_ / 8) {

@@ -24,8 +24,9 @@ constexpr size_t kLongestFtraceLine = size_t{64} << 10;
 // "CPU:1 [LOST 12 EVENTS]" from the kernel, "CPU:1 [12 EVENTS DROPPED]" from trace-cmd; either may
 // lack the number.
 std::optional<Loss> ParseLostLine(std::string_view line) {
-  if (!line.starts_with("CPU:") || line.find("EVENTS") == std::string_view::npos)
+  if (!line.starts_with("CPU:") || line.find("EVENTS") == std::string_view::npos) {
     return std::nullopt;
+  }
   line.remove_prefix(4);
   const uint64_t cpu = ParseDecimal(TakeWord(line)).value_or(limits::kCpus);
   std::string_view count = TakeWord(line);
@@ -84,8 +85,9 @@ class FtraceTextImporter {
       }
       // Some serial terminals log a carriage return alone.
       if (const size_t cr = ahead.substr(0, end).find('\r');
-          cr != std::string_view::npos && cr + 1 != end)
+          cr != std::string_view::npos && cr + 1 != end) {
         end = cr;
+      }
       ++line_number_;
       const std::optional<std::string_view> line = LineReader(ahead.substr(0, end)).Next();
       if (end == std::string_view::npos && line && IsCutWithin(*line)) {

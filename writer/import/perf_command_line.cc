@@ -66,8 +66,8 @@ void TakePerfOption(PerfWord& word, PerfWord end, std::vector<PerfOption>& optio
   }
   for (size_t i = 1; i < text.size(); ++i) {
     options.push_back({text.substr(i, 1), {}});
-    if (std::string_view("ISz").find(text[i]) != std::string_view::npos)
-      return;  // Optional values.
+    // The values of these are optional.
+    if (std::string_view("ISz").find(text[i]) != std::string_view::npos) return;
     if (kPerfLettersWithValue.find(text[i]) == std::string_view::npos) continue;
     options.back().value = i + 1 < text.size() ? text.substr(i + 1) : next_word();
     return;

@@ -82,8 +82,9 @@ std::string TakeHeaderText(const HeaderFeature& feature, ByteCursor cursor) {
   constexpr size_t kLongest = 64 << 10;
   std::string_view layout = feature.layout;
   for (; layout.starts_with('-'); layout.remove_prefix(1)) cursor.U32();
-  if (!layout.starts_with('*'))
+  if (!layout.starts_with('*')) {
     return TakeHeaderLine(layout, feature.text, cursor).substr(0, kLongest);
+  }
   std::string text;
   for (uint32_t count = cursor.U32(); count > 0 && text.size() < kLongest; --count) {
     if (!text.empty()) text += "; ";
@@ -94,16 +95,18 @@ std::string TakeHeaderText(const HeaderFeature& feature, ByteCursor cursor) {
 
 std::vector<std::string> TakeFeatureStrings(ByteCursor& cursor) {
   std::vector<std::string> strings;
-  for (uint32_t count = cursor.U32(); count > 0; --count)
+  for (uint32_t count = cursor.U32(); count > 0; --count) {
     strings.push_back(TakeFeatureString(cursor));
+  }
   return strings;
 }
 
 // Each online CPU is in one socket's list.
 std::vector<uint32_t> TakeOnlineCpus(ByteCursor& cursor) {
   std::string list;
-  for (const std::string& socket : TakeFeatureStrings(cursor))
+  for (const std::string& socket : TakeFeatureStrings(cursor)) {
     list += (list.empty() ? "" : ",") + socket;
+  }
   return ParseCpuList(list).value_or(std::vector<uint32_t>{});
 }
 

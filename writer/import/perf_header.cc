@@ -52,8 +52,9 @@ PerfHeader::PerfHeader(const ImportJob& job) try {
   attrs = TakePerfSection(cursor);
   data = TakePerfSection(cursor);
   event_types = TakePerfSection(cursor);
-  if (size > kPerfOldestHeaderBytes)
+  if (size > kPerfOldestHeaderBytes) {
     features = FeaturesInBitmap(cursor.Take(kPerfFeatureBits / 8), order);
+  }
   unfinished = data.size == 0;
   if (unfinished && data.offset < job.file.size()) data.size = job.file.size() - data.offset;
 } catch (const Error& error) {
@@ -75,8 +76,9 @@ void PerfHeader::ReadEvents(const ImportJob& job, PerfDescription& description) 
   }
   constexpr uint64_t kEventTypeBytes = 72;
   FileCursor types(job.file, event_types.offset, event_types.size);
-  while (types.remaining() >= kEventTypeBytes)
+  while (types.remaining() >= kEventTypeBytes) {
     description.AddEventType(types.Take(kEventTypeBytes));
+  }
 } catch (const Error& error) {
   throw job.Failure(fmt::format(
       "the perf.data's list of events is unreadable ({}); copy the file again", error.what()));

@@ -44,8 +44,9 @@ std::string ModuleNameOfMapping(std::string_view path) {
 
 void AppendTypeCount(std::string& list, uint32_t type, uint64_t count) {
   constexpr size_t kLongest = 400;
-  if (list.size() < kLongest)
+  if (list.size() < kLongest) {
     list += fmt::format("{}{} of type {}", list.empty() ? "" : ", ", count, type);
+  }
 }
 
 }  // namespace
@@ -66,8 +67,9 @@ void PerfHistory::Preview(const PerfRecords::Record& record) {
     }
   } else if (const auto* loss = std::get_if<Loss>(&history->what)) {
     if (record.header.type == PERF_RECORD_LOST) lost_in_records_ += loss->count.value_or(0);
-    if (IsLossTotal(record) && !IsFilterCount(record.header))
+    if (IsLossTotal(record) && !IsFilterCount(record.header)) {
       lost_in_totals_ += loss->count.value_or(0);
+    }
   } else if (const auto* mapping = std::get_if<Mapping>(&history->what)) {
     if (!IsGuestRecord(record.header)) PreviewKernelMapping(*mapping);
   }
@@ -79,8 +81,9 @@ void PerfHistory::PreviewKernelMapping(const Mapping& mapping) const {
   Target& target = job_.facts.target;
   if (!mapping.object_id.empty()) target.kernel_build_id = mapping.object_id;
   const std::string symbol = mapping.path.substr(kKernelTextName.size());
-  if (!symbol.empty() && mapping.file_offset != 0)
+  if (!symbol.empty() && mapping.file_offset != 0) {
     target.text_anchor = {symbol, mapping.file_offset};
+  }
 }
 
 void PerfHistory::NoteSkipped(const PerfRecords::ScanResult& scan) const {

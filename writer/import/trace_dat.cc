@@ -96,8 +96,9 @@ class TraceDatImporter {
  private:
   // Two instances may hold the same events, which would then count twice.
   const TraceDatHeader::Buffer& ChooseBuffer() const {
-    if (header_.buffers.empty())
+    if (header_.buffers.empty()) {
       throw job_.Failure("the trace.dat holds no binary events; record it again");
+    }
     const auto& largest = *std::max_element(
         header_.buffers.begin(), header_.buffers.end(),
         [](const auto& a, const auto& b) { return BytesOfTraceBuffer(a) < BytesOfTraceBuffer(b); });
@@ -128,8 +129,9 @@ class TraceDatImporter {
 
     Recording& recording = job_.facts.recording;
     recording.header.emplace_back("trace.dat version", header_.tracing.version);
-    if (!header_.tool_version.empty())
+    if (!header_.tool_version.empty()) {
       recording.header.emplace_back("trace-cmd version", header_.tool_version);
+    }
     if (!buffer_.name.empty()) recording.header.emplace_back("instance", buffer_.name);
     if (header_.unix_offset_us) recording.wall_clock = WallClock{0, *header_.unix_offset_us * 1000};
     const std::string& clock = buffer_.clock;
@@ -184,8 +186,9 @@ class TraceDatImporter {
                 "or less, and give that boot's /proc/kallsyms with --kallsyms");
     }
     for (const char* symbol : {"_stext", "_text"}) {
-      if (const auto address = listing.symbols.AddressOf(symbol))
+      if (const auto address = listing.symbols.AddressOf(symbol)) {
         job_.facts.target.text_anchor = {symbol, *address};
+      }
     }
     return listing.symbols.empty() ? std::nullopt : std::optional(std::move(listing));
   }

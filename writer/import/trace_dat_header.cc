@@ -85,13 +85,15 @@ class TraceDatHeaderReader {
     if (cpus > limits::kCpus) throw Error("it has too many CPUs");
     TraceDatHeader::Buffer buffer{.name = name,
                                   .page_bytes = header_.tracing.ring_page->page_bytes};
-    for (uint32_t cpu = 0; cpu < cpus; ++cpu)
+    for (uint32_t cpu = 0; cpu < cpus; ++cpu) {
       buffer.cpus.push_back({cpu, cursor.U64(), cursor.U64()});
+    }
     if (has_clock_ && cursor.remaining() >= 8) {
       constexpr uint64_t kLongestClockList = 1024;
       const uint64_t size = cursor.U64();
-      if (size <= std::min(kLongestClockList, cursor.remaining()))
+      if (size <= std::min(kLongestClockList, cursor.remaining())) {
         buffer.clock = ChosenTraceClock(cursor.Take(size));
+      }
     }
     header_.buffers.push_back(std::move(buffer));
   }
@@ -108,8 +110,9 @@ class TraceDatHeaderReader {
       const std::string section = ReadSection(next);
       ByteCursor options(section, "a list of options", order());
       uint16_t option = options.U16();
-      for (; option != kOptionDone; option = options.U16())
+      for (; option != kOptionDone; option = options.U16()) {
         ReadOption(option, options.Take(options.U32()));
+      }
       options.U32();
       next = options.U64();
     }
@@ -173,8 +176,9 @@ class TraceDatHeaderReader {
     buffer.page_bytes = option.U32();
     for (uint32_t count = option.U32(); count > 0; --count) {
       buffer.cpus.push_back({option.U32(), option.U64(), option.U64()});
-      if (buffer.cpus.back().cpu >= limits::kCpus || buffer.cpus.size() > limits::kCpus)
+      if (buffer.cpus.back().cpu >= limits::kCpus || buffer.cpus.size() > limits::kCpus) {
         throw Error("it has too many CPUs");
+      }
     }
     FileCursor section(file_, offset, UINT64_MAX, order());
     buffer.compressed = TakeSectionStart(section);
@@ -208,8 +212,9 @@ std::string TakeTraceDatBlock(FileCursor& cursor) {
     stream.Feed(cursor.Take(stored_bytes));
     while (bytes.size() < size && stream.AppendSome(bytes)) continue;
   }
-  if (bytes.size() != size)
+  if (bytes.size() != size) {
     throw Error(fmt::format("what is compressed at byte {} is damaged", offset));
+  }
   return bytes;
 }
 

@@ -183,8 +183,9 @@ class KernelDoctor {
     for (const PageLayoutFinding::Failure& failure : finding.failures) {
       const KernelCheck way = CheckFailed(failure.reason);
       check.detail += fmt::format("; {}", way.detail);
-      if (way.remedy)
+      if (way.remedy) {
         check.remedy = check.remedy ? *check.remedy + "; or " + *way.remedy : way.remedy;
+      }
     }
     return check;
   }

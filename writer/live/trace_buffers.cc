@@ -32,8 +32,9 @@ void SizeTraceBuffer(const TraceBuffer& buffer) {
   const std::string kilobytes = std::to_string(std::max<uint64_t>(buffer.bytes_per_cpu >> 10, 1));
   buffer.files.Write("buffer_size_kb", "1");
   for (const uint32_t cpu : buffer.cpus) {
-    if (buffer.files.TryWrite(fmt::format("per_cpu/cpu{}/buffer_size_kb", cpu), kilobytes))
+    if (buffer.files.TryWrite(fmt::format("per_cpu/cpu{}/buffer_size_kb", cpu), kilobytes)) {
       continue;
+    }
     const int error_number = errno;
     throw SystemError(
         fmt::format("a trace buffer of {} for CPU {}", FormatSize(buffer.bytes_per_cpu), cpu),

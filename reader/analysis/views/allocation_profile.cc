@@ -203,8 +203,9 @@ std::vector<AllocationProfile> MakeAllocationProfiles(Replay& replay,
   replay.Run({&observer}, needs);
   std::vector<AllocationProfile> profiles;
   profiles.reserve(allocators.size());
-  for (const Allocator allocator : allocators)
+  for (const Allocator allocator : allocators) {
     profiles.push_back(observer.Profile(allocator, full_stacks, frames));
+  }
   return profiles;
 }
 

@@ -164,8 +164,9 @@ Report MakeCallgraphReport(Replay& replay, const CallgraphOptions& options) {
     report.tables.push_back(tables.Functions());
     if (options.callees) report.tables.push_back(tables.Tree(TreeDirection::kCallees));
     if (options.callers) report.tables.push_back(tables.Tree(TreeDirection::kCallers));
-    for (const Notice& notice : profile.Notices(replay, options.weight))
+    for (const Notice& notice : profile.Notices(replay, options.weight)) {
       report.notices.push_back(notice);
+    }
     found_function |= tables.found_function();
   }
   if (!found_function) {

@@ -67,8 +67,9 @@ std::optional<OutputTree::Entry> OutputTree::MakeWayTo(std::string_view path) co
   parts.pop_back();
   for (const std::string_view part : parts) {
     const std::string name(part);
-    if (mkdirat(entry.folder.get(), name.c_str(), 0755) != 0 && errno != EEXIST)
+    if (mkdirat(entry.folder.get(), name.c_str(), 0755) != 0 && errno != EEXIST) {
       return std::nullopt;
+    }
     entry.folder = UniqueFd(
         openat(entry.folder.get(), name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
     if (!entry.folder) return std::nullopt;

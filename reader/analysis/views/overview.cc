@@ -113,8 +113,9 @@ Table MostOutstanding(const LifetimeTotals& totals, Allocator allocator, Replay&
       .path = slab ? "slab.most_outstanding" : "page.most_outstanding",
       .columns = {{"bytes", "Outstanding", Unit::kBytes}, {"objects", slab ? "Objects" : "Blocks"}},
       .text_rows = kOverviewRows};
-  if (!rows.empty())
+  if (!rows.empty()) {
     table.title = fmt::format("{} sites that hold most at the end", slab ? "Slab" : "Page");
+  }
   AddSiteColumns(table.columns);
   const Target& target = replay.capture().facts().target;
   for (const UsageRow& row : rows) {

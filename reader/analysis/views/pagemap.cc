@@ -247,8 +247,9 @@ class PagemapObserver : public PagemapAnalysis {
                     "! pinned   U much that cannot move   m only movable   ? other type   "
                     ". nothing seen",
                 .is_picture = true};
-    for (auto& [index, line] : lines)
+    for (auto& [index, line] : lines) {
       table.rows.push_back({index << block_.order, std::move(line)});
+    }
     return table;
   }
 

@@ -65,8 +65,9 @@ Value ArrayFieldValue(std::string_view bytes, bool is_signed) {
   Value::List list;
   for (; bytes.size() >= kElementBytes; bytes.remove_prefix(kElementBytes)) {
     uint64_t bits = 0;
-    for (size_t i = kElementBytes; i-- > 0;)
+    for (size_t i = kElementBytes; i-- > 0;) {
       bits = bits << 8 | static_cast<unsigned char>(bytes[i]);
+    }
     list.push_back(is_signed ? Value(static_cast<int64_t>(bits)) : Value(bits));
   }
   return list;
