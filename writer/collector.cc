@@ -7,6 +7,7 @@
 #include "kmem/format/chunk.h"
 #include "kmem/format/intern_table.h"
 #include "kmem/format/limits.h"
+#include "kmem/writer/time_order.h"
 
 namespace kmem {
 namespace {
@@ -15,14 +16,6 @@ namespace {
 constexpr size_t kBatchTableWords = size_t{1} << 18;
 constexpr size_t kBatchStringBytes = size_t{2} << 20;
 constexpr size_t kBatchRecords = 8192;
-
-template <typename Item>
-void SortByTime(std::vector<Item>& items) {
-  const auto earlier = [](const Item& a, const Item& b) { return a.time_ns < b.time_ns; };
-  if (!std::is_sorted(items.begin(), items.end(), earlier)) {
-    std::stable_sort(items.begin(), items.end(), earlier);
-  }
-}
 
 }  // namespace
 

@@ -92,6 +92,19 @@ def lab_directory(*arguments: str) -> Path:
     return Path(subprocess.check_output([LAB / "guest", *arguments], text=True).strip())
 
 
+def build_module(directory: Path, source: str, name: str = "", flags: str = "") -> Path:
+    """module/SOURCE.c for the amd64 guest, whose headers are unpacked and not installed."""
+    name = name or source
+    release = next((lab_directory("kernel", "amd64") / "lib/modules").iterdir()).name
+    sources = lab_directory("sysroot", "amd64", f"linux-headers-{release}") / "usr/src"
+    common = sources / f"linux-headers-{release.removesuffix('amd64')}common"
+    shutil.copy(ROOT / f"tests/guest/module/{source}.c", directory / f"{name}.c")
+    (directory / "Kbuild").write_text(f"obj-m := {name}.o\nccflags-y := {flags}\n")
+    subprocess.run(["make", "-s", "-C", sources / f"linux-headers-{release}", "-f",
+                    common / "Makefile", f"M={directory}", "modules"], check=True)
+    return directory / f"{name}.ko"
+
+
 def steps_script(steps: Mapping[str, str], directory: Path, guest_directory: str) -> str:
     """Each step runs in a shell of its own, which stops at the first command that fails."""
     lines = []

@@ -1,13 +1,10 @@
 """A module of ours leaks a known amount while ordinary work goes on; see module/kmem_leaky.c."""
 
 import json
-import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
-from guest_lab import Machine, lab_directory
+from guest_lab import Machine, build_module
 from support import WORKLOADS, report_json
 
 MODULE = "kmem_leaky"
@@ -27,22 +24,11 @@ done
 """
 
 
-def build_module(directory):
-    """Against the headers of the guest's kernel, unpacked beside it and not installed."""
-    release = next((lab_directory("kernel", "amd64") / "lib/modules").iterdir()).name
-    sources = lab_directory("sysroot", "amd64", f"linux-headers-{release}") / "usr/src"
-    common = sources / f"linux-headers-{release.removesuffix('amd64')}common"
-    shutil.copytree(Path(__file__).parent / "module", directory, dirs_exist_ok=True)
-    subprocess.run(["make", "-s", "-C", sources / f"linux-headers-{release}", "-f",
-                    common / "Makefile", f"M={directory}", "modules"], check=True)
-    return directory / f"{MODULE}.ko"
-
-
 @pytest.fixture(scope="module")
 def boot(lab, tmp_path_factory):
     churn = lab.compile("amd64", WORKLOADS / "churn.c")
     directory = tmp_path_factory.mktemp("module")
-    module = build_module(directory)
+    module = build_module(directory, MODULE)
     serve = directory / "serve"
     serve.write_text(SERVE)
     serve.chmod(0o755)

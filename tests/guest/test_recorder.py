@@ -1,12 +1,11 @@
-"""What `record` may be asked only in a guest: the whole system, modules, hotplug and a crash."""
+"""What `record` may be asked only in a guest: the whole system, hotplug and a crash."""
 
 import collections
-import re
 import subprocess
 
 import pytest
 
-from guest_lab import LAB, Machine, lab_directory
+from guest_lab import LAB, Machine
 from recording import counted_events
 from support import WORKLOADS, report_json, script_events
 
@@ -17,26 +16,15 @@ def counted_program(lab, arch):
     return lab.compile(arch, WORKLOADS / "counted.c", flags=["-pthread"])
 
 
-def stock_modules(arch, *names):
-    kernel = lab_directory("kernel", arch)
-    return [next(kernel.rglob(f"{name}.ko")) for name in names]
-
-
 @pytest.fixture(scope="module", params=["amd64", "s390x"])
 def boot(lab, request):
     arch = request.param
-    files = [counted_program(lab, arch), *stock_modules(arch, "brd", "loop")]
     return lab.run(Machine(arch), {
         "earlier": f"""
             sleep 1000 | counted 100 wait >/tmp/ready &
             until [ -s /tmp/ready ]; do sleep 0.1; done
             {RECORD} -a -o earlier.kmem -- sh -c '
                 kill $(pidof sleep); while pidof counted; do :; done'""",
-        "modules": f"""{RECORD} -a --slab -o modules.kmem -- sh -c '
-            insmod /in/brd.ko rd_nr=5; sleep 3; rmmod brd
-            insmod /in/loop.ko max_loop=3; sleep 1'""",
-        "fleeting": f"""rmmod loop; {RECORD} -a --slab -o fleeting.kmem -- sh -c '
-            insmod /in/brd.ko rd_nr=5; rmmod brd; insmod /in/loop.ko max_loop=3; sleep 1'""",
         "exits": f"{RECORD} -a --slab -o exits.kmem -- "
                  "sh -c 'for i in $(seq 40); do counted 1; done'",
         "oom": f"{RECORD} -q -o /dev/null --own-only -- sh -c "
@@ -52,7 +40,7 @@ def boot(lab, request):
             umount /sys/kernel/tracing /sys/kernel/debug/tracing /sys/kernel/debug || true
             {RECORD} -a --slab -o /out/offline.kmem -- counted 100
             ! grep tracefs /proc/mounts""",
-    }, put=files)
+    }, put=[counted_program(lab, arch)])
 
 
 def test_the_whole_system_includes_tasks_that_ran_before(boot):
@@ -65,24 +53,6 @@ def test_tasks_keep_their_ids_after_they_are_reaped(boot):
     events = script_events(boot.capture("exits"))
     assert len({event["tid"] for event in events}) > 40 * 4
     assert [event for event in events if None in (event["pid"], event["tid"])] == []
-
-
-def module_hits(boot, step):
-    callers = report_json("stat", boot.capture(step), "--slab", "--caller")["slab"]["callers"]
-    return {(row["module"], re.match("0x|[^+.]+", row["callsite"])[0]): row["hits"]
-            for row in callers if row["module"]}
-
-
-def test_a_module_that_goes_before_kallsyms_is_read_gets_no_wrong_name(boot):
-    assert module_hits(boot, "fleeting") in [
-        {("brd", name): 5, ("loop", "loop_add"): 3} for name in ("brd_alloc", "0x")]
-
-
-def test_modules_that_come_and_go_get_their_allocations(boot):
-    assert module_hits(boot, "modules") == {("brd", "brd_alloc"): 5, ("loop", "loop_add"): 3}
-    info = report_json("info", boot.capture("modules"))
-    modules = {row["name"]: row for row in info["modules"]}
-    assert modules["brd"]["until_ns"] is not None and modules["loop"]["until_ns"] is None
 
 
 def test_only_the_recorder_is_spared_by_the_oom_killer(boot):

@@ -155,14 +155,18 @@ TEST_F(FakeMachineTest, ListsOnlyTheNewModulesSymbols) {
 TEST_F(FakeMachineTest, ANewModuleDoesNotDisplaceItsNeighbour) {
   Put("proc/modules", "old 32768 0 - Live 0x10000\ngone 4096 0 - Live 0x90000\n");
   ModuleWatcher watcher(root_);
-  EXPECT_EQ(watcher.Look().new_names, (Names{"old", "gone"}));
+  EXPECT_EQ(watcher.Look().arrived.size(), 2U);
   Put("proc/modules", "new 4096 0 - Loading 0x12000 (O+)\nold 32768 0 - Live 0x10000\n");
   const ModuleWatcher::Changes changes = watcher.Look();
-  EXPECT_EQ(changes.unloaded, Names{"gone"});
-  EXPECT_EQ(changes.new_names, Names{"new"});
-  EXPECT_EQ(changes.loads,
-            (std::vector<ModuleLoad>{{"old", 0x10000, 0x2000}, {"new", 0x12000, 4096}}));
-  EXPECT_TRUE(watcher.Look().loads.empty());
+  EXPECT_EQ(changes.departed, Names{"gone"});
+  EXPECT_EQ(changes.shrunk, (std::vector<ModuleLoad>{{"old", 0x10000, 0x2000}}));
+  EXPECT_EQ(changes.arrived, (std::vector<ModuleLoad>{{"new", 0x12000, 4096}}));
+  EXPECT_TRUE(watcher.Look().shrunk.empty());
+}
+
+TEST_F(FakeMachineTest, AModuleThatIsListedTwiceArrivesOnce) {
+  Put("proc/modules", "fat 4096 0 - Live 0x10000\nfat 4096 0 - Live 0x20000\n");
+  EXPECT_EQ(ModuleWatcher(root_).Look().arrived.size(), 1U);
 }
 
 TEST_F(FakeMachineTest, AModuleGetsItsBuildIdWhenSysfsHasIt) {
@@ -170,18 +174,18 @@ TEST_F(FakeMachineTest, AModuleGetsItsBuildIdWhenSysfsHasIt) {
   Put("sys/module/new/initstate", "coming\n");
   Put("proc/modules", "new 4096 0 - Loading 0x12000\nplain 4096 0 - Live 0x20000\n");
   ModuleWatcher watcher(root_);
-  EXPECT_EQ(watcher.Look().new_names, Names{"plain"});
+  EXPECT_EQ(watcher.Look().arrived, (std::vector<ModuleLoad>{{"plain", 0x20000, 4096}}));
 
   const std::array<uint32_t, 3> header{4, 4, 3};  // The sizes, and NT_GNU_BUILD_ID.
   std::string note(sizeof header, '\0');
   std::memcpy(note.data(), header.data(), sizeof header);
   Put("sys/module/new/notes/.note.gnu.build-id", note + "GNU" + '\0' + "\x01\x23\x45\x67");
   const ModuleLoad expected{"new", 0x12000, 4096, "", "01234567"};
-  EXPECT_EQ(watcher.Look().loads, std::vector{expected});
+  EXPECT_EQ(watcher.Look().arrived, std::vector{expected});
 
-  // A checkpoint must not take the id of whatever has that name by then.
+  EXPECT_FALSE(watcher.Look("new").rebuilt);
   Put("sys/module/new/notes/.note.gnu.build-id", note + "GNU" + '\0' + "next");
-  EXPECT_EQ(watcher.Loaded().front(), expected);
+  EXPECT_EQ(watcher.Look("new").rebuilt, (ModuleLoad{"new", 0x12000, 4096, "", "6e657874"}));
 }
 
 TEST(FilterFieldsTest, SkipsValuesAndQuotedText) {

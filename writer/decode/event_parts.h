@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,6 +29,13 @@ struct EventParts {
   std::vector<uint64_t> user_stack;
 
   NewEvent View() const { return {time_ns, cpu, task, values, strings, kernel_stack, user_stack}; }
+
+  // Empty if the event has no such string.
+  std::string_view Text(const Schema& schema, std::string_view field) const {
+    const std::optional<uint32_t> index = schema.FieldIndex(field);
+    if (!index || schema.fields[*index].is_integer()) return {};
+    return strings[static_cast<size_t>(values[*index])];
+  }
 };
 
 }  // namespace kmem

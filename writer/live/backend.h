@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "kmem/format/error.h"
@@ -65,7 +66,7 @@ class EventReceiver {
   virtual void OnRecord(HistoryRecord record) = 0;
 
   // A module is about to run. Without this call it is noticed within 100 ms, if it stays so long.
-  virtual void OnModuleLoad(uint64_t /*time_ns*/) {}
+  virtual void OnModuleLoad(uint64_t /*time_ns*/, std::string_view /*name*/) {}
 };
 
 // One way of getting events out of the kernel. Its constructor claims all that it needs and throws

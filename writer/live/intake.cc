@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kmem/writer/time_order.h"
+
 namespace kmem {
 namespace {
 
@@ -74,8 +76,6 @@ bool Intake::OnEventLike(const Schema& schema, const Collector::Likeness& likene
 
 void Intake::CountEvent(Standing standing) {
   ++(standing == Standing::kInScope ? progress_.events : progress_.other_events);
-  // Just ahead of the collector, since a batch must not leave without its modules.
-  if (++gathered_ == Collector::kDefaultBatchEvents - 1) Flush();
 }
 
 void Intake::OnRecord(HistoryRecord record) {
@@ -98,10 +98,12 @@ void Intake::Keep(HistoryRecord record) {
 }
 
 void Intake::DescribePresent() {
-  modules_seen_ns_ = backend_.Now();
-  for (ModuleLoad& module : modules_.Look().loads) Keep({0, std::move(module)});
+  std::vector<ModuleLoad> modules = modules_.Look().arrived;
+  timeline_.Begin(backend_.Now(), modules);
+  for (ModuleLoad& module : modules) Keep({0, std::move(module)});
   DescribeTasks(0);
-  Flush();
+  collector_.Flush();
+  if (!delivery_.history.empty()) Send(nullptr);
 }
 
 void Intake::DescribeTasks(uint64_t time_ns) {
@@ -116,65 +118,50 @@ void Intake::DescribeTasks(uint64_t time_ns) {
 void Intake::Restate(uint64_t time_ns) {
   has_gap_ = false;
   if (ProcShowsOurPids()) scope_.AdoptDescendants();
+  for (HistoryRecord& record : timeline_.TakeUntil(time_ns)) Keep(std::move(record));
   Keep({time_ns, Checkpoint{}});
-  for (ModuleLoad& module : modules_.Loaded()) Keep({time_ns, std::move(module)});
+  for (ModuleLoad& module : timeline_.Loaded()) Keep({time_ns, std::move(module)});
   DescribeTasks(time_ns);
 }
 
-void Intake::Advance(uint64_t time_ns) {
+void Intake::OnModuleLoad(uint64_t time_ns, std::string_view name) {
   latest_ns_ = time_ns;
-  while (!unloads_.empty() && unloads_.front().time_ns <= time_ns) {
-    Keep(std::move(unloads_.front()));
-    unloads_.erase(unloads_.begin());
-  }
+  timeline_.Announce(time_ns, std::string(name));
+  LookAtModules(name);
 }
 
-void Intake::OnModuleLoad(uint64_t time_ns) {
-  if (NoteModuleChanges(time_ns)) Flush();  // Its symbols may soon be gone.
+void Intake::LookAtModules(std::string_view announced) {
+  ModuleWatcher::Changes changes = modules_.Look(announced);
+  Delivery wanted;
+  for (const ModuleLoad& module : changes.arrived) wanted.new_modules.push_back(module.name);
+  if (changes.rebuilt) wanted.new_modules.push_back(changes.rebuilt->name);
+  timeline_.AddLook(std::max(backend_.Now(), latest_ns_), std::move(changes));
+  if (!wanted.new_modules.empty()) backlog_.Push(wanted, nullptr);  // Symbols may soon be gone.
 }
 
-// A module that is new was loaded after the last look, so its record goes back to then.
-void Intake::LookAtModules() { OnModuleLoad(std::min(modules_seen_ns_, latest_ns_)); }
-
-// Returns whether a module is new.
-bool Intake::NoteModuleChanges(uint64_t loaded_ns) {
-  modules_seen_ns_ = backend_.Now();
-  ModuleWatcher::Changes changes = modules_.Look();
-  for (std::string& name : changes.unloaded) {
-    unloads_.push_back({backend_.Now(), ModuleUnload{std::move(name)}});
+// A batch must not leave without its modules.
+void Intake::Send(const Batch* batch) {
+  if (batch != nullptr) LookAtModules();
+  const std::vector<HistoryRecord> modules = timeline_.TakeUntil(latest_ns_);
+  if (!modules.empty()) {
+    AddHistory(modules);
+    SortByTime(delivery_.history);
   }
-  for (std::string& name : changes.new_names) {
-    const bool reloaded = std::erase_if(unloads_, [&](const HistoryRecord& record) {
-                            return std::get<ModuleUnload>(record.what).name == name;
-                          }) != 0;
-    if (reloaded) Keep({loaded_ns, ModuleUnload{name}});
-    delivery_.new_modules.push_back(std::move(name));
-  }
-  for (ModuleLoad& module : changes.loads) Keep({loaded_ns, std::move(module)});
-  return !changes.new_names.empty();
-}
-
-void Intake::Flush() {
-  NoteModuleChanges(std::min(modules_seen_ns_, latest_ns_));
-  collector_.Flush();
-  if (!delivery_.history.empty()) backlog_.Push(delivery_, nullptr);
+  backlog_.Push(delivery_, batch);
 }
 
 void Intake::Tick(uint64_t elapsed_ns, bool in_grace) {
-  Flush();
+  collector_.Flush();
   progress_.elapsed_ns = elapsed_ns;
   progress_.in_grace = in_grace;
   delivery_.tick = progress_;
-  backlog_.Push(delivery_, nullptr);
+  Send(nullptr);
 }
 
 void Intake::AddHistory(std::span<const HistoryRecord> records) {
   delivery_.history.insert(delivery_.history.end(), records.begin(), records.end());
 }
 
-void Intake::AddEvents(const Batch& batch) {
-  gathered_ = 0;
-  backlog_.Push(delivery_, &batch);
-}
+void Intake::AddEvents(const Batch& batch) { Send(&batch); }
 
 }  // namespace kmem

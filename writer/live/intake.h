@@ -7,6 +7,7 @@
 #include "kmem/writer/collector.h"
 #include "kmem/writer/live/backend.h"
 #include "kmem/writer/live/backlog.h"
+#include "kmem/writer/live/module_timeline.h"
 #include "kmem/writer/live/module_watcher.h"
 #include "kmem/writer/live/proc_scan.h"
 #include "kmem/writer/live/task_scope.h"
@@ -25,7 +26,7 @@ class Intake : public EventReceiver, private Sink {
   bool OnEventLike(const Schema& schema, const Collector::Likeness& likeness, uint64_t time_ns,
                    uint32_t cpu, const Task& task, uint64_t address) override;
   void OnRecord(HistoryRecord record) override;
-  void OnModuleLoad(uint64_t time_ns) override;
+  void OnModuleLoad(uint64_t time_ns, std::string_view name) override;
 
   // The tasks, mappings and modules from before the recording.
   void DescribePresent();
@@ -36,8 +37,8 @@ class Intake : public EventReceiver, private Sink {
   void Restate(uint64_t time_ns);
 
   // The backend has handed over everything up to `time_ns`.
-  void Advance(uint64_t time_ns);
-  void LookAtModules();
+  void Advance(uint64_t time_ns) { latest_ns_ = time_ns; }
+  void LookAtModules(std::string_view announced = {});
   // Sends all that has gathered, and then a tick.
   void Tick(uint64_t elapsed_ns, bool in_grace);
 
@@ -55,8 +56,7 @@ class Intake : public EventReceiver, private Sink {
   bool IsLostChild(const Schema& schema, int32_t pid) const;
   void Keep(HistoryRecord record);
   void DescribeTasks(uint64_t time_ns);
-  bool NoteModuleChanges(uint64_t loaded_ns);
-  void Flush();
+  void Send(const Batch* batch);
 
   const Backend& backend_;
   TaskScope scope_;
@@ -66,12 +66,10 @@ class Intake : public EventReceiver, private Sink {
   Backlog& backlog_;
   Collector collector_;
   Delivery delivery_;
-  size_t gathered_ = 0;
   RecordProgress progress_;
 
   ModuleWatcher modules_;
-  uint64_t modules_seen_ns_ = 0;
-  std::vector<HistoryRecord> unloads_;  // They wait until the events have caught up with them.
+  ModuleTimeline timeline_;
   uint64_t latest_ns_ = 0;
   uint64_t last_exit_ns_ = 0;
   bool has_gap_ = false;

@@ -83,40 +83,37 @@ ModuleWatcher::Module ModuleWatcher::Describe(ModuleLoad listed) const {
   return module;
 }
 
-ModuleWatcher::Changes ModuleWatcher::Look() {
+ModuleWatcher::Changes ModuleWatcher::Look(std::string_view announced) {
   ProcModules list = ParseProcModules(ReadList());
   EndAtNeighbours(list.modules);
   std::deque<Module> gone = std::exchange(loaded_, {});
   Changes changes;
-  std::vector<ModuleLoad> fresh;
   for (size_t i = 0; i < list.modules.size(); ++i) {
     const ModuleLoad& listed = list.modules[i];
-    const auto known = std::find_if(gone.begin(), gone.end(), [&](const Module& module) {
-      return module.listed_address == listed.address && module.load.name == listed.name;
-    });
-    if (known == gone.end()) {
+    const auto has_name = [&](const Module& module) { return module.load.name == listed.name; };
+    // A list that changes while it is read can have a name twice.
+    if (std::any_of(loaded_.begin(), loaded_.end(), has_name)) continue;
+    const auto known = std::find_if(gone.begin(), gone.end(), has_name);
+    if (known == gone.end() || known->listed_address != listed.address) {
       if (list.loading.contains(listed.name) && AwaitsSysfs(listed.name)) continue;
-      fresh.push_back(loaded_.emplace_back(Describe(listed)).load);
-      changes.new_names.push_back(listed.name);
+      changes.arrived.push_back(loaded_.emplace_back(Describe(listed)).load);
       continue;
     }
     ModuleLoad& load = loaded_.emplace_back(std::move(*known)).load;
     gone.erase(known);
+    if (listed.name == announced) {
+      ModuleLoad now = Describe(listed).load;
+      if (!now.object_id.empty() && now.object_id != load.object_id) {
+        changes.rebuilt = load = std::move(now);
+      }
+    }
     if (i + 1 < list.modules.size() && load.size > list.modules[i + 1].address - load.address) {
       load.size = list.modules[i + 1].address - load.address;
-      changes.loads.push_back(load);
+      changes.shrunk.push_back(load);
     }
   }
-  for (Module& module : gone) changes.unloaded.push_back(std::move(module.load.name));
-  changes.loads.insert(changes.loads.end(), fresh.begin(), fresh.end());
+  for (Module& module : gone) changes.departed.push_back(std::move(module.load.name));
   return changes;
-}
-
-std::vector<ModuleLoad> ModuleWatcher::Loaded() const {
-  std::vector<ModuleLoad> loads;
-  loads.reserve(loaded_.size());
-  for (const Module& module : loaded_) loads.push_back(module.load);
-  return loads;
 }
 
 }  // namespace kmem

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "kmem/format/history_record.h"
@@ -15,18 +17,17 @@ namespace kmem {
 class ModuleWatcher {
  public:
   struct Changes {
-    std::vector<std::string> unloaded;
-    // Modules that have to make room for a new one come first, and then the new ones.
-    std::vector<ModuleLoad> loads;
-    std::vector<std::string> new_names;
+    std::vector<std::string> departed;
+    std::vector<ModuleLoad> arrived;
+    std::vector<ModuleLoad> shrunk;     // To make room for an arrival.
+    std::optional<ModuleLoad> rebuilt;  // The announced one, in its old place with a new build-id.
   };
 
   // /proc and /sys are below `root`.
   explicit ModuleWatcher(std::string root = "");
 
-  // Since the last call; at the first, every module is new.
-  Changes Look();
-  std::vector<ModuleLoad> Loaded() const;
+  // Since the last call; at the first, every module is new. `announced` has just been loaded.
+  Changes Look(std::string_view announced = {});
 
  private:
   struct Module {

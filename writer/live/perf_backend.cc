@@ -72,7 +72,8 @@ class PerfBackend : public Backend {
   std::vector<Notice> notices() const override {
     std::vector<Notice> notices;
     for (const PerfSource& source : session_.sources()) {
-      if (source.format && source.format->notice()) AddNotice(notices, *source.format->notice());
+      if (!source.gives_events() || !source.format) continue;
+      if (source.format->notice()) AddNotice(notices, *source.format->notice());
     }
     if (malformed_ != 0) {
       notices.push_back(
@@ -183,8 +184,15 @@ class PerfBackend : public Backend {
     } else if (stream.source->gives_events()) {
       DeliverSample(stream, receiver);
     } else {
-      receiver.OnModuleLoad(stream.time_ns);
+      DeliverModuleLoad(stream, receiver);
     }
+  }
+
+  void DeliverModuleLoad(const Stream& stream, EventReceiver& receiver) {
+    const PerfSource& source = *stream.source;
+    const bool named = source.parser.ParseSample(stream.record, sample_) &&
+                       source.format->Decode(sample_.raw, parts_);
+    receiver.OnModuleLoad(stream.time_ns, named ? parts_.Text(source.schema, "name") : "");
   }
 
   void DeliverSample(Stream& stream, EventReceiver& receiver) {

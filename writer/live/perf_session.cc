@@ -118,10 +118,9 @@ void PerfSession::AddSources(const Tracefs& tracefs, const RecordingPlan& plan,
   sources_.push_back(TaskRecordSource(plan, monotonic_));
 
   constexpr const char* kModuleLoad = "module:module_load";
-  const std::string id_text = tracefs.TryRead(EventPath(kModuleLoad, "id")).value_or("");
-  if (const auto id = ParseDecimal(Trim(id_text))) {
-    sources_.push_back(MakePerfSource(PerfSource::Kind::kModuleLoads, kModuleLoad,
-                                      MakePerfAttr(PERF_TYPE_TRACEPOINT, *id, monotonic_)));
+  if (const std::optional<std::string> text = tracefs.TryRead(EventPath(kModuleLoad, "format"))) {
+    sources_.push_back(TracepointSource({"module"}, {"module", *text, next_id(), abi}, monotonic_));
+    sources_.back().kind = PerfSource::Kind::kModuleLoads;
   }
 }
 

@@ -28,12 +28,6 @@ int32_t TaskEventSubject(const Schema& schema, const EventParts& parts) {
   return tid ? static_cast<int32_t>(*tid) : parts.task.tid;
 }
 
-std::string TaskEventText(const Schema& schema, const EventParts& parts, std::string_view name) {
-  const std::optional<uint64_t> index = TaskEventField(schema, parts, name);
-  if (!index || *index >= parts.strings.size()) return {};
-  return std::string(parts.strings[static_cast<size_t>(*index)]);
-}
-
 }  // namespace
 
 TraceTasks::TraceTasks(const RecordingPlan& plan)
@@ -96,7 +90,7 @@ bool TraceTasks::Follow(const Schema& schema, const EventParts& parts) {
       OnExit(parts);
       break;
     case TaskEvent::kModuleLoad:
-      receiver_->OnModuleLoad(parts.time_ns);
+      receiver_->OnModuleLoad(parts.time_ns, parts.Text(schema, "name"));
       break;
   }
   return true;
@@ -108,14 +102,14 @@ void TraceTasks::OnNewTask(const Schema& schema, const EventParts& parts) {
   const bool is_thread =
       (TaskEventField(schema, parts, "clone_flags").value_or(0) & CLONE_THREAD) != 0;
   const int32_t pid = is_thread ? parent_pid : tid;
-  threads_[tid] = {.pid = pid, .comm = TaskEventText(schema, parts, "comm")};
+  threads_[tid] = {.pid = pid, .comm = std::string(parts.Text(schema, "comm"))};
   Send({parts.time_ns, TaskFork{pid, tid, parent_pid, parts.task.tid}});
 }
 
 void TraceTasks::OnRename(const Schema& schema, const EventParts& parts) {
   const int32_t tid = TaskEventSubject(schema, parts);
   Thread& thread = ThreadOf(tid);
-  thread.comm = TaskEventText(schema, parts, "newcomm");
+  thread.comm = parts.Text(schema, "newcomm");
   // The exec event comes after the new program is loaded. The waiting command is renamed only by
   // its exec, and enters the scope here, where it does under perf.
   const bool exec = awaited_command_ == tid;
