@@ -63,7 +63,7 @@ Notice LossNotice(const std::vector<History::TimedLoss>& losses) {
                                                FormatSeconds(last_ns));
   return {"lost", message +
                       ", so counts are too low and outstanding bytes are unreliable; record "
-                      "with a larger buffer (-m) or fewer events"};
+                      "with a larger buffer (-m; at boot, trace_buf_size) or fewer events"};
 }
 
 Notice LateNotice(uint64_t events) {
