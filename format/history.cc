@@ -94,6 +94,7 @@ struct History::State {
   std::deque<LoadedModule> modules;
   std::map<uint64_t, LoadedModule*> loaded;  // By address, as is the next.
   std::map<uint64_t, LoadedModule*> loaded_before_epoch;
+  std::map<std::string, uint64_t> loaded_addresses;  // By name.
   std::vector<uint64_t> module_changes;
   std::vector<TimedLoss> losses;
 
@@ -162,6 +163,7 @@ struct History::State {
   auto Unload(std::map<uint64_t, LoadedModule*>::iterator module) {
     module->second->until_ns = now_ns;
     module_changes.push_back(now_ns);
+    loaded_addresses.erase(module->second->module.name);
     return loaded.erase(module);
   }
 
@@ -197,6 +199,8 @@ struct History::State {
       }
     }
     while (at != loaded.end() && at->first - load.address < load.size) at = Unload(at);
+    Apply(ModuleUnload{load.name});
+    loaded_addresses[load.name] = load.address;
 
     // A checkpoint restates a module without making it a new one.
     const auto before = loaded_before_epoch.find(load.address);
@@ -211,9 +215,8 @@ struct History::State {
   }
 
   void Apply(const ModuleUnload& unload) {
-    for (auto at = loaded.begin(); at != loaded.end();) {
-      at = at->second->module.name == unload.name ? Unload(at) : std::next(at);
-    }
+    const auto found = loaded_addresses.find(unload.name);
+    if (found != loaded_addresses.end()) Unload(loaded.find(found->second));
   }
 
   void Apply(const Loss& loss) { losses.push_back({now_ns, loss}); }

@@ -49,7 +49,7 @@ struct Mapping {
   bool operator==(const Mapping&) const = default;
 };
 
-// It replaces any loaded module that it overlaps.
+// It replaces any loaded module that it overlaps, or that has its name.
 struct ModuleLoad {
   std::string name;  // As kallsyms spells it: "nls_ascii".
   uint64_t address = 0;

@@ -31,8 +31,9 @@ Location UserNames::Code(int32_t pid, uint64_t address, uint64_t time_ns, Names:
   location.object = binary.wanted().path;
   location.object_id = binary.wanted().id;
   const ElfFile* file = binaries_.Headers(binary);
-  const std::optional<uint64_t> bias =
-      file != nullptr && MapsCode(*mapping) ? LoadBias(*file, *mapping) : std::nullopt;
+  const std::optional<uint64_t> bias = file != nullptr && MapsCode(*mapping)
+                                           ? LoadBias(*file, *mapping, address - back)
+                                           : std::nullopt;
   const uint64_t within = address - bias.value_or(mapping->start - mapping->file_offset);
   location.object_address = within;
   if (const ElfSymbol* symbol = bias ? binaries_.Symbols(binary)->At(within - back) : nullptr) {
@@ -68,7 +69,8 @@ Location UserNames::Data(int32_t pid, uint64_t address, uint64_t time_ns) {
 bool UserNames::NameVariable(const Mapping& code, Location& location) {
   BinaryStore::Binary& binary = binaries_.Get(WantedMapping(code));
   const ElfFile* file = binaries_.Headers(binary);
-  const std::optional<uint64_t> bias = file != nullptr ? LoadBias(*file, code) : std::nullopt;
+  const std::optional<uint64_t> bias =
+      file != nullptr ? LoadBias(*file, code, code.start) : std::nullopt;
   if (!bias) return false;
   const uint64_t within = location.address - *bias;
   if (std::none_of(file->segments().begin(), file->segments().end(), [&](const ElfSegment& part) {

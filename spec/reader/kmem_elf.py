@@ -7,7 +7,7 @@ from kmem_encodings import Damaged, require, text
 
 EM_ARM = 40
 PT_LOAD, PF_X = 1, 1
-SHT_SYMTAB, SHT_NOTE, SHT_DYNSYM = 2, 7, 11
+SHT_SYMTAB, SHT_NOTE, SHT_NOBITS, SHT_DYNSYM = 2, 7, 8, 11
 SHF_ALLOC, SHF_EXECINSTR = 2, 4
 SHN_UNDEF, SHN_ABS = 0, 0xfff1
 STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_GNU_IFUNC = 0, 1, 2, 10
@@ -58,6 +58,13 @@ class Elf:
             self.build_id = self._build_id()
         except (struct.error, LookupError, ValueError, OverflowError) as error:
             raise Damaged("it is a malformed ELF file") from error
+
+    def content(self, name: str) -> bytes | None:
+        """None if there is no such section."""
+        if name not in self.section_names:
+            return None
+        section = self.sections[self.section_names.index(name)]
+        return b"" if section.type == SHT_NOBITS else self._data[section.offset:][:section.size]
 
     def _unpack(self, layout: str, at: int) -> tuple[int, ...]:
         """W is a word of the file's class, and w is one to skip."""

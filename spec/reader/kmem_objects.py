@@ -34,12 +34,12 @@ class Binary:
         return holder(address, ((start + offsets[symbol.section] + symbol.value, symbol)
                                 for symbol in self.symbols if symbol.section in offsets))
 
-    def bias_of(self, mapping: Mapping) -> int | None:
+    def bias_of(self, mapping: Mapping, address: int) -> int | None:
+        offset = address - mapping.start + mapping.offset
         for segment in self.segments:
             if mapping.path == "[vdso]":
                 return mapping.start - segment.address
-            if segment.executable and (max(segment.offset, mapping.offset) < min(
-                    segment.offset + segment.file_size, mapping.offset + mapping.length)):
+            if segment.executable and 0 <= offset - segment.offset < segment.file_size:
                 return mapping.start - mapping.offset + segment.offset - segment.address
         return None
 
@@ -53,14 +53,21 @@ def holder(address: int, placed: Iterable[tuple[int, ElfSymbol]]) -> Symbol | No
 def module_sections(elf: Elf) -> dict[int, int]:
     """The offset from a module's address of each section of code, by its index."""
     offsets, end = {}, 0
+    info = elf.content(".modinfo")
     for index, (name, section) in enumerate(zip(elf.section_names, elf.sections)):
+        if name in SIZED_WHILE_LOADING:
+            break
         if not section.is_code() or name.startswith(".init"):
             continue
-        if name in SIZED_WHILE_LOADING:
+        if name.startswith(".exit") and info is not None and b"mod_unload" not in info:
             break
         offsets[index] = end + -end % max(section.alignment, 1)
         end = offsets[index] + section.size
     return offsets
+
+
+def matches(object_id: str, build_id: str) -> bool:
+    return object_id in (build_id, build_id[:40].ljust(40, "0"))
 
 
 def usable_elf(stored: StoredObject) -> Elf | None:
@@ -71,10 +78,7 @@ def usable_elf(stored: StoredObject) -> Elf | None:
         elf = Elf(bytes(stored.content))
     except Damaged:
         return None
-    if elf.build_id and stored.description["id"] not in (elf.build_id,
-                                                         elf.build_id[:40].ljust(40, "0")):
-        return None
-    return elf
+    return elf if not elf.build_id or matches(stored.description["id"], elf.build_id) else None
 
 
 def binaries(objects: list[StoredObject]) -> dict[str, Binary]:

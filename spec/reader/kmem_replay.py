@@ -137,8 +137,11 @@ def own_place(event: Event, symbols: Symbols) -> Place | None:
         return symbols.kernel_place(address, event.time)
     if event.schema.tracepoint or not (address := integer(event, "ip")):
         return None
-    if integer(event, "cpumode") == 1:
+    mode = integer(event, "cpumode") or 0
+    if mode == 1:
         return symbols.kernel_place(address, event.time)
+    if mode >= 3:
+        return Place(address)
     return symbols.user_place(address, event.task.pid, event.time)
 
 

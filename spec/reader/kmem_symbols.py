@@ -9,7 +9,7 @@ from typing import NamedTuple
 from kmem_description import Listing, Symbol
 from kmem_encodings import MASK
 from kmem_history import History, Mapping, Module
-from kmem_objects import ASSEMBLER_MARKS, Binary, binaries
+from kmem_objects import ASSEMBLER_MARKS, Binary, binaries, matches
 from kmem_recording import Recording
 
 END_MARK = re.compile(r"_etext|_einittext|_edata|_end|__bss_stop|__init_end|__init_scratch_end"
@@ -45,6 +45,11 @@ def marks_an_end(symbol: Symbol) -> bool:
     return symbol.type in "Aa" or END_MARK.fullmatch(symbol.name) is not None
 
 
+def same_load(one: Module | None, other: Module | None) -> bool:
+    return (one is not None and other is not None and one.span.start == other.span.start
+            and len({one.object_id, other.object_id} - {""}) < 2)
+
+
 class ListedSymbols:
     """One listing, with the rules of section 8.2 on which of its symbols count."""
 
@@ -57,12 +62,12 @@ class ListedSymbols:
         for symbol in listing.symbols:
             if symbol.type in "tT":
                 code[symbol.module].append(symbol.address)
-        # Where each module with loads lay in this listing; None if that was in another boot.
-        self.starts: dict[str, int | None] = {}
+        # This listing's load of each module that has loads; None if that was in another boot.
+        self.loads: dict[str, Module | None] = {}
         for name in {symbol.module for symbol in listing.symbols if symbol.module}:
             if load := history.nearest_load(name, listing.time or MASK):
                 fits = listing.time or min(code[name], default=load.span.start) in load.span
-                self.starts[name] = load.span.start if fits else None
+                self.loads[name] = load if fits else None
 
     def nearest(self, address: int, loaded: dict[str, Module]) -> Symbol | None:
         above = bisect.bisect_right(self.symbols, address, key=lambda symbol: symbol.address)
@@ -74,11 +79,16 @@ class ListedSymbols:
         if any(address in module.span and symbol.address < module.span.start
                for module in loaded.values()):
             return None
-        if symbol.module is not None and symbol.module in self.starts:
-            module = loaded.get(symbol.module)
-            if module is None or module.span.start != self.starts[symbol.module]:
-                return None
-        return symbol
+        if symbol.module is None:
+            return symbol
+        module = loaded.get(symbol.module)
+        if symbol.module in self.loads and not same_load(module, self.loads[symbol.module]):
+            return None
+        followed = any(after.module == symbol.module
+                       and after.address - symbol.address <= MAX_CODE_OFFSET
+                       for after in self.symbols[above:above + 1])
+        inside = module is not None and address in module.span
+        return symbol if followed or inside or address >> 12 == symbol.address >> 12 else None
 
 
 class Symbols:
@@ -124,7 +134,7 @@ class Symbols:
 
     def _find_user_symbol(self, address: int, mapping: Mapping) -> Symbol | None:
         binary = self.binaries.get(mapping.object_id)
-        if binary is None or (bias := binary.bias_of(mapping)) is None:
+        if binary is None or (bias := binary.bias_of(mapping, address)) is None:
             return None
         return binary.at_bias(address, bias)
 
@@ -136,9 +146,10 @@ def kernel_object(recording: Recording, by_id: dict[str, Binary]) -> tuple[Binar
     if anchor is None or any(symbol.module is None
                              for listing in recording.listings for symbol in listing.symbols):
         return None
+    ran = target.get("kernel_build_id")
     for about, _ in recording.objects:
         if about["kind"] == "kernel" and about["id"] in by_id and (
-                target.get("kernel_build_id") in (None, "", about["id"])):
+                not ran or matches(about["id"], ran) or matches(ran, about["id"])):
             for symbol in by_id[about["id"]].symbols:
                 if symbol.name == anchor["symbol"]:
                     return by_id[about["id"]], int(anchor["address"], 16) - symbol.value

@@ -37,6 +37,16 @@ bool IsResizedByLoader(std::string_view name) {
   return name == ".plt" || name == ".stubs" || name == ".text.ftrace_trampoline";
 }
 
+// One that cannot unload modules does not, and the vermagic of its modules tells.
+bool KernelKeepsExitCode(const ElfFile& module) {
+  constexpr uint64_t kMaxModinfoBytes = 1 << 20;
+  const ElfSection* info = module.FindSection(".modinfo");
+  if (info == nullptr) return true;
+  return info->has_bytes &&
+         module.Read(info->offset, std::min(info->size, kMaxModinfoBytes)).find("mod_unload") !=
+             std::string::npos;
+}
+
 }  // namespace
 
 bool ElfSection::is_loaded() const { return (flags & SHF_ALLOC) != 0; }
@@ -128,11 +138,13 @@ void ElfFile::PlaceModuleSections() {
   const auto stays_loaded = [](const ElfSection& section) {
     return section.is_code() && !section.name.starts_with(".init");
   };
+  const bool keeps_exit_code = KernelKeepsExitCode(*this);
   bool sure = true;
   for (ElfSection& section : sections_) {
+    sure = sure && !IsResizedByLoader(section.name);
     if (!stays_loaded(section)) continue;
     place(section);
-    sure = sure && !IsResizedByLoader(section.name);
+    sure = sure && (keeps_exit_code || !section.name.starts_with(".exit"));
     if (sure) placed_code_size_ = end;
   }
   for (ElfSection& section : sections_) {

@@ -44,11 +44,13 @@ const Mapping* CodeBesideData(std::span<const Mapping* const> code, const Mappin
   return above != code.end() && (*above)->path == holder->path ? *above : nullptr;
 }
 
-std::optional<uint64_t> LoadBias(const ElfFile& file, const Mapping& code) {
+std::optional<uint64_t> LoadBias(const ElfFile& file, const Mapping& code, uint64_t address) {
   if (code.path == "[vdso]" && !file.segments().empty()) {
     return code.start - file.segments().front().address;
   }
   if (file.type() == ET_EXEC) return 0;
+  const uint64_t file_offset = address - code.start + code.file_offset;
+  std::optional<uint64_t> bias;
   for (const ElfSegment& segment : file.segments()) {
     if (!segment.executable) continue;
     if (segment.file_size < segment.memory_size && !file.has_code()) {
@@ -56,10 +58,11 @@ std::optional<uint64_t> LoadBias(const ElfFile& file, const Mapping& code) {
       if (segment.address == code.file_offset) return code.start - code.file_offset;
     } else if (segment.offset < code.file_offset + code.length &&
                code.file_offset < segment.offset + segment.file_size) {
-      return code.start - code.file_offset + segment.offset - segment.address;
+      if (bias && file_offset - segment.offset >= segment.file_size) continue;
+      bias = code.start - code.file_offset + segment.offset - segment.address;
     }
   }
-  return std::nullopt;
+  return bias;
 }
 
 }  // namespace kmem

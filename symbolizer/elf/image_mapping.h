@@ -23,7 +23,8 @@ const Mapping* CodeBesideData(std::span<const Mapping* const> code, const Mappin
                               uint64_t address);
 
 // What the loader added to the file's addresses, judged by a mapping of its code. The offset of a
-// mapping of data cannot tell: two segments often share a page of the file.
-std::optional<uint64_t> LoadBias(const ElfFile& file, const Mapping& code);
+// mapping of data cannot tell: two segments often share a page of the file. So can two of code,
+// and then `address` chooses between them.
+std::optional<uint64_t> LoadBias(const ElfFile& file, const Mapping& code, uint64_t address);
 
 }  // namespace kmem

@@ -6,26 +6,30 @@ namespace kmem {
 
 MemSample ReadSample(const Batch& batch, const Event& event, const Schema& schema) {
   constexpr uint64_t kKernelCpuMode = 1;
+  constexpr uint64_t kUserCpuMode = 2;
   const auto field = [&](std::string_view name) -> std::optional<uint64_t> {
     const std::optional<uint32_t> index = schema.IntegerFieldIndex(name);
     if (!index) return std::nullopt;
     return batch.Value(event, schema, *index);
   };
+  const uint64_t mode = field("cpumode").value_or(0);
+  const Task& task = batch.tasks[event.task];
   return MemSample{.schema = &schema,
                    .time_ns = event.time_ns,
-                   .task = batch.tasks[event.task],
+                   .task = task,
                    .address = field("addr").value_or(0),
                    .weight = field("weight").value_or(0),
                    .source = DataSource(field("data_src").value_or(0)),
                    .ip = field("ip"),
-                   .in_kernel = field("cpumode") == kKernelCpuMode};
+                   .in_kernel = mode == kKernelCpuMode,
+                   .mapped_by = mode <= kUserCpuMode ? task.pid : kUnknownPid};
 }
 
 SiteId SampleSite(const MemSample& sample, Catalog& catalog) {
   if (!sample.ip) return 0;
   return sample.in_kernel
              ? catalog.KernelSite(*sample.ip, sample.time_ns, Names::Use::kSample)
-             : catalog.UserSite(sample.task.pid, *sample.ip, sample.time_ns, Names::Use::kSample);
+             : catalog.UserSite(sample.mapped_by, *sample.ip, sample.time_ns, Names::Use::kSample);
 }
 
 StackId SampleStack(const MemSample& sample, const Batch& batch, const Event& event,
@@ -50,7 +54,7 @@ StackId SampleStack(const MemSample& sample, const Batch& batch, const Event& ev
   Names::Use use = sample.ip && !sample.in_kernel ? kReturn : Names::Use::kExact;
   for (const uint64_t address : user) {
     sites.push_back(
-        catalog.UserSite(sample.task.pid, address, sample.time_ns, std::exchange(use, kReturn)));
+        catalog.UserSite(sample.mapped_by, address, sample.time_ns, std::exchange(use, kReturn)));
   }
   return catalog.InternStack(sites);
 }
@@ -63,7 +67,7 @@ Location SampleData(const MemSample& sample, Names& names) {
     const Location kernel = names.KernelData(sample.address, sample.time_ns);
     if (!kernel.object.empty()) return kernel;
   }
-  return names.UserData(sample.task.pid, sample.address, sample.time_ns);
+  return names.UserData(sample.mapped_by, sample.address, sample.time_ns);
 }
 
 void SlabObjectIndex::OnAllocate(const Allocation& allocation, const Origin& origin) {

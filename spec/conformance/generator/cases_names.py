@@ -115,6 +115,35 @@ def module_listings() -> Case:
 
 
 @case("valid/")
+def module_ends() -> Case:
+    """8.2: a module's last symbol names nothing beyond its page and the module's range."""
+    capture = Capture(SITE)
+    capture.add_symbols(f"{MODULES:x} t fat_read\t[fat]", f"{MODULES + 0x10000:x} t first\t[xfs]",
+                        f"{MODULES + 0x12000:x} ? last\t[xfs]", time=10)
+    capture.add_history(load(0, "fat", MODULES, 0x2000))
+    capture.add_chunk(
+        site(10, MODULES + 0x1FFF, "fat_read+0x1fff"), site(10, MODULES + 0x2000),
+        site(10, MODULES + 0x11800, "first+0x1800"), site(10, MODULES + 0x12FFF, "last+0xfff"),
+        site(10, MODULES + 0x13000))
+    return capture.ended()
+
+
+@case("valid/")
+def module_reloads() -> Case:
+    """5, 8.2: a load ends the last of its name, and a listing names no other build."""
+    capture = Capture(SITE)
+    capture.add_symbols(f"{MODULES:x} t fat_read\t[fat]", time=10)
+    capture.add_history(load(10, "fat", MODULES, 0x1000, "a1"),
+                        load(20, "fat", MODULES, 0x1000, "b2"), load(30, "fat", MODULES, 0x1000),
+                        load(40, "fat", MODULES + 0x10000, 0x1000, "a1"))
+    capture.add_symbols(f"{MODULES + 0x10000:x} t fat_read\t[fat]", time=40)
+    capture.add_chunk(site(10, MODULES + 4, "fat_read+0x4"), site(20, MODULES + 4),
+                      site(30, MODULES + 4, "fat_read+0x4"), site(40, MODULES + 4),
+                      site(40, MODULES + 0x10004, "fat_read+0x4"))
+    return capture.ended()
+
+
+@case("valid/")
 def tracer_frames() -> Case:
     """8.1: the tracepoint's own frames are dropped, and a return address follows them."""
     capture = Capture(SITE)

@@ -1,8 +1,8 @@
 """Objects and the addresses in them: sections 6 and 8."""
 
 from builder import MODULES, SALVAGED, SITE, TEXT, Capture, Case, case, note, site
-from elf import (EM_ARM, EM_PPC, EM_S390, SHF_DATA, STT_GNU_IFUNC, STT_NOTYPE, STT_TLS, Section,
-                 Symbol, binary, debug_file, elf)
+from elf import (EM_ARM, EM_PPC, EM_S390, PF_CODE, PT_LOAD, SHF_DATA, SHF_READ_ONLY, STT_GNU_IFUNC,
+                 STT_NOTYPE, STT_TLS, Section, Segment, Symbol, binary, debug_file, elf)
 from events import Event, Frame, field, schema
 from wire import Json, Record, checkpoint, fork, frame, load, mapping, name, unload
 
@@ -74,6 +74,34 @@ def elf_two_places() -> Case:
         Event(1, sample, [start + 0x800, 2, 7], pid=pid, callsite=hex(start + 0x800), pfn=7,
               kernel=[Frame(TEXT)], user=[Frame(start + 0x800), Frame(start + 0x110, "main", 0x10)])
         for pid, start in starts.items()))
+    return capture.ended()
+
+
+@case("valid/")
+def elf_packed() -> Case:
+    """8.3: two segments of code share a page of the file, so the address chooses the segment."""
+    capture = Capture()
+    capture.add_whole_object(described(APP_ID), elf(
+        APP_ID, [Section(".text", 0x400, address=0x1000), Section(".hot", 0x400, address=0x2400)],
+        [Symbol("main", 0x1000, 0x400), Symbol("hot", 0x2400, 0x400, ".hot")],
+        [Segment(PT_LOAD, PF_CODE, 0, 0x1000, 0x400, 0x400),
+         Segment(PT_LOAD, PF_CODE, 0x400, 0x2400, 0x400, 0x400)]))
+    capture.add_history(*(mapped(0, 42, APP_ID, START + page, 0x1000, 0) for page in (0, 0x1000)))
+    capture.add_chunk(note(1, user=[Frame(START + 0x1410, "hot", 0x10),
+                                    Frame(START + 0x20, "main", 0x20)]))
+    return capture.ended()
+
+
+@case("valid/")
+def elf_guest_samples() -> Case:
+    """8.1: the mappings of a virtual machine's process do not name its guest's addresses."""
+    sample = schema(0, "cycles", field("ip", pointer=True), field("cpumode"), tracepoint=False)
+    capture, address = Capture(sample), START + 0x110
+    capture.add_whole_object(described(APP_ID), APP)
+    capture.add_history(mapped(0, 42, APP_ID))
+    capture.add_chunk(Event(1, sample, [address, 2], callsite="main+0x10"),
+                      *(Event(2, sample, [address, mode], callsite=hex(address))
+                        for mode in (3, 4, 5)))
     return capture.ended()
 
 
@@ -167,6 +195,28 @@ def elf_module_choice() -> Case:
                         load(30, "fat", 0xBF200000, 0x1000))
     capture.add_chunk(site(15, 0xBF000010, "old_read+0x10"), site(15, 0xBF000090, "listed+0x10"),
                       site(25, 0xBF100090, "new_read+0x90"), site(35, 0xBF200010))
+    return capture.ended()
+
+
+@case("valid/")
+def elf_module_unsure() -> Case:
+    """8.2: no name comes from behind a section that the kernel may have resized or left out."""
+    def modinfo(options: bytes) -> Section:
+        text = b"vermagic=6.1.0 SMP " + options + b"\0"
+        return Section(".modinfo", len(text), flags=SHF_READ_ONLY, content=text)
+
+    exits = Section(".exit.text", 0x20)
+    variants = [([exits, modinfo(b"mod_unload ")], "cold+0x4"), ([exits, modinfo(b"")], None),
+                ([Section(".plt", 1, flags=SHF_DATA)], None)]
+    capture, events = Capture(SITE), []
+    for number, (between, named) in enumerate(variants, 1):
+        object_id, start = f"{number:02x}" * 20, MODULES + 0x1000 * number
+        capture.add_whole_object(described(object_id, "module"), elf(
+            object_id, [Section(".text", 0x100), *between, Section(".text.unlikely", 0x80)],
+            [Symbol("read", 0, 0x100), Symbol("cold", 0, 0x80, ".text.unlikely")]))
+        capture.add_history(load(0, f"m{number}", start, 0x1000, object_id))
+        events += [site(1, start + 4, "read+0x4"), site(1, start + 0x124, named)]
+    capture.add_chunk(*events)
     return capture.ended()
 
 
