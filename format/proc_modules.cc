@@ -23,6 +23,13 @@ std::optional<ModuleLoad> ParseProcModulesLine(std::string_view line, std::strin
   return ModuleLoad{.name = std::string(name), .address = *address, .size = *size};
 }
 
+// The size counts parts that lie elsewhere: init code and, since Linux 6.4, all data.
+void EndAtNeighbours(std::vector<ModuleLoad>& modules) {
+  for (size_t i = 0; i + 1 < modules.size(); ++i) {
+    modules[i].size = std::min(modules[i].size, modules[i + 1].address - modules[i].address);
+  }
+}
+
 }  // namespace
 
 ProcModules ParseProcModules(std::string_view text) {
@@ -46,6 +53,7 @@ ProcModules ParseProcModules(std::string_view text) {
   std::sort(result.modules.begin(), result.modules.end(), [](const auto& a, const auto& b) {
     return std::tie(a.address, a.name) < std::tie(b.address, b.name);
   });
+  EndAtNeighbours(result.modules);
   return result;
 }
 

@@ -10,7 +10,7 @@
 namespace kmem {
 
 struct ProcModules {
-  std::vector<ModuleLoad> modules;  // By address. Those at address 0 are left out.
+  std::vector<ModuleLoad> modules;  // By address, with no overlap. Those at 0 are left out.
   std::set<std::string> loading;    // Those whose init function has not returned yet.
   bool hidden = false;              // There were lines, and kptr_restrict made every address 0.
 };

@@ -169,6 +169,20 @@ def test_module_that_appears_mid_recording_gets_its_allocations(tmp_path):
     assert {row["module"]: row["bytes_requested"] for row in callers} == {"snd_pcm": 1, "late": 21}
 
 
+def test_modules_whose_sizes_overlap_keep_their_own_call_sites(tmp_path):
+    """Since Linux 6.4 the size counts data, which lies elsewhere."""
+    kernel = Kernel()
+    perf = PerfData(AMD64, kernel.formats)
+    starts = {name: 0xffffffffc0000000 + 0x1000 * page
+              for name, page in [("middle", 1), ("low", 0), ("high", 2)]}
+    for name, start in starts.items():
+        perf.kernel_map(f"[{name}]", start, 0x8000)
+    for time, start in enumerate(starts.values(), 1):
+        perf.event(kernel.kmalloc, time, call_site=start + 0x10, ptr=time << 8, bytes_alloc=8)
+    events = script_events(saved(tmp_path, perf.file()))
+    assert [event["module"] for event in events] == list(starts)
+
+
 @pytest.mark.parametrize("anchor, offset", [("_text", 0), ("_stext", 0x1000)])
 @pytest.mark.parametrize("slide", [0x200000, 0x1e00000])
 def test_kallsyms_of_another_boot_is_slid_to_the_anchor(tmp_path, anchor, offset, slide):

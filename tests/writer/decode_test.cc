@@ -230,5 +230,10 @@ TEST(ProcModules, SortsByAddressAndKnowsHiddenAddresses) {
   EXPECT_THROW(ParseProcModules("Module Size Used by\n"), Error);
 }
 
+TEST(ProcModules, AModuleEndsWhereTheNextBegins) {
+  EXPECT_EQ(ParseProcModules("b 65536 0 - Live 0x3000\na 65536 0 - Live 0x1000\n").modules,
+            (std::vector<ModuleLoad>{{"a", 0x1000, 0x2000}, {"b", 0x3000, 65536}}));
+}
+
 }  // namespace
 }  // namespace kmem

@@ -71,13 +71,15 @@ void PerfHistory::Preview(const PerfRecords::Record& record) {
       lost_in_totals_ += loss->count.value_or(0);
     }
   } else if (const auto* mapping = std::get_if<Mapping>(&history->what)) {
-    if (!IsGuestRecord(record.header)) PreviewKernelMapping(*mapping);
+    if (!IsGuestRecord(record.header)) PreviewKernelMapping(record.time_ns, *mapping);
   }
 }
 
-// The name goes on with a symbol, and the file offset is that symbol's address.
-void PerfHistory::PreviewKernelMapping(const Mapping& mapping) const {
-  if (mapping.pid != kUnknownPid || !mapping.path.starts_with(kKernelTextName)) return;
+void PerfHistory::PreviewKernelMapping(uint64_t time_ns, const Mapping& mapping) {
+  if (mapping.pid != kUnknownPid) return;
+  if (!ModuleNameOfMapping(mapping.path).empty()) module_starts_[time_ns].insert(mapping.start);
+  if (!mapping.path.starts_with(kKernelTextName)) return;
+  // The name goes on with a symbol, and the file offset is that symbol's address.
   Target& target = job_.facts.target;
   if (!mapping.object_id.empty()) target.kernel_build_id = mapping.object_id;
   const std::string symbol = mapping.path.substr(kKernelTextName.size());
@@ -154,6 +156,11 @@ std::optional<HistoryRecord> PerfHistory::TranslateMapping(HistoryRecord history
   ModuleLoad module{ModuleNameOfMapping(mapping.path), mapping.start, mapping.length,
                     mapping.path.starts_with('/') ? mapping.path : "", mapping.object_id};
   if (module.name.empty() || module.address == 0) return std::nullopt;
+  // perf takes the size from /proc/modules, where it counts parts that lie elsewhere.
+  if (const auto starts = module_starts_.find(history.time_ns); starts != module_starts_.end()) {
+    const auto next = starts->second.upper_bound(module.address);
+    if (next != starts->second.end()) module.size = std::min(module.size, *next - module.address);
+  }
   return HistoryRecord{history.time_ns, std::move(module)};
 }
 

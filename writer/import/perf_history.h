@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "kmem/format/history_record.h"
 #include "kmem/writer/import/perf_records.h"
@@ -16,7 +17,7 @@ class PerfHistory {
   PerfHistory(const ImportJob& job, const PerfDescription& description)
       : job_(job), description_(description) {}
 
-  // For the first pass: finds the kernel's text anchor, and counts.
+  // For the first pass: finds the kernel's text anchor and the modules, and counts.
   void Preview(const PerfRecords::Record& record);
   // Says what the first pass met and no use will be made of.
   void NoteSkipped(const PerfRecords::ScanResult& scan) const;
@@ -27,12 +28,13 @@ class PerfHistory {
   std::optional<Loss> UnreportedLoss() const;
 
  private:
-  void PreviewKernelMapping(const Mapping& mapping) const;
+  void PreviewKernelMapping(uint64_t time_ns, const Mapping& mapping);
   std::optional<HistoryRecord> TranslateMapping(HistoryRecord history) const;
 
   const ImportJob& job_;
   const PerfDescription& description_;
-  std::map<uint32_t, uint64_t> skipped_;  // By type.
+  std::map<uint32_t, uint64_t> skipped_;                  // By type.
+  std::map<uint64_t, std::set<uint64_t>> module_starts_;  // By time.
   uint64_t malformed_ = 0;
   uint64_t throttles_ = 0;
   uint64_t lost_in_records_ = 0;

@@ -23,13 +23,6 @@ constexpr bool kTablesPrecedeModuleCode = true;
 constexpr bool kTablesPrecedeModuleCode = false;
 #endif
 
-// The size counts parts that lie elsewhere: init code and, since Linux 6.4, all data.
-void EndAtNeighbours(std::vector<ModuleLoad>& modules) {
-  for (size_t i = 0; i + 1 < modules.size(); ++i) {
-    modules[i].size = std::min(modules[i].size, modules[i + 1].address - modules[i].address);
-  }
-}
-
 // The loader places code first. Gives 0 if /sys shows no section within the module.
 uint64_t OffsetOfFirstSection(const std::string& sections, const ModuleLoad& module) {
   uint64_t first = module.size;
@@ -84,8 +77,7 @@ ModuleWatcher::Module ModuleWatcher::Describe(ModuleLoad listed) const {
 }
 
 ModuleWatcher::Changes ModuleWatcher::Look(std::string_view announced) {
-  ProcModules list = ParseProcModules(ReadList());
-  EndAtNeighbours(list.modules);
+  const ProcModules list = ParseProcModules(ReadList());
   std::deque<Module> gone = std::exchange(loaded_, {});
   Changes changes;
   for (size_t i = 0; i < list.modules.size(); ++i) {
