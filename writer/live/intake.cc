@@ -98,8 +98,9 @@ void Intake::Keep(HistoryRecord record) {
 }
 
 void Intake::DescribePresent() {
+  const uint64_t start_ns = backend_.Now();
   std::vector<ModuleLoad> modules = modules_.Look().arrived;
-  timeline_.Begin(backend_.Now(), modules);
+  timeline_.Begin(start_ns, modules);
   for (ModuleLoad& module : modules) Keep({0, std::move(module)});
   DescribeTasks(0);
   collector_.Flush();
@@ -131,11 +132,12 @@ void Intake::OnModuleLoad(uint64_t time_ns, std::string_view name) {
 }
 
 void Intake::LookAtModules(std::string_view announced) {
+  const uint64_t start_ns = std::max(backend_.Now(), latest_ns_);
   ModuleWatcher::Changes changes = modules_.Look(announced);
   Delivery wanted;
   for (const ModuleLoad& module : changes.arrived) wanted.new_modules.push_back(module.name);
   if (changes.rebuilt) wanted.new_modules.push_back(changes.rebuilt->name);
-  timeline_.AddLook(std::max(backend_.Now(), latest_ns_), std::move(changes));
+  timeline_.AddLook(start_ns, std::max(backend_.Now(), start_ns), std::move(changes));
   if (!wanted.new_modules.empty()) backlog_.Push(wanted, nullptr);  // Symbols may soon be gone.
 }
 

@@ -21,35 +21,56 @@ void ModuleTimeline::Begin(uint64_t time_ns, const std::vector<ModuleLoad>& load
 }
 
 void ModuleTimeline::Announce(uint64_t time_ns, std::string name) {
+  // Those could not have told one build of it from another, as the next will.
+  while (!looks_.empty() && looks_.back().saw_nothing && looks_.back().end_ns >= time_ns) {
+    looks_.pop_back();
+  }
   announcements_.push_back({time_ns, std::move(name)});
 }
 
-void ModuleTimeline::AddLook(uint64_t time_ns, ModuleWatcher::Changes changes) {
-  for (const ModuleLoad& module : changes.arrived) rebuilt_.erase(module.name);
-  // The announcement that led to this may belong to an earlier look, which saw no change.
-  if (changes.rebuilt) rebuilt_[changes.rebuilt->name] = *changes.rebuilt;
-  looks_.push_back({time_ns, std::move(changes)});
+void ModuleTimeline::AddLook(uint64_t start_ns, uint64_t end_ns, ModuleWatcher::Changes changes) {
+  Look look{start_ns, end_ns, std::move(changes)};
+  if (look.changes.rebuilt) AddRebuild(look, *look.changes.rebuilt);
+  for (const ModuleLoad& module : look.changes.arrived) look.arrivals.insert(module.name);
+  look.saw_nothing = look.changes == ModuleWatcher::Changes{};
+  looks_.push_back(std::move(look));
+}
+
+// The old build may have been gone at any look since the announcement.
+void ModuleTimeline::AddRebuild(Look& look, ModuleLoad module) {
+  Look* first = &look;
+  for (auto earlier = looks_.rbegin(); earlier != looks_.rend(); ++earlier) {
+    if (earlier->end_ns < announcements_.back().time_ns) break;
+    if (earlier->arrivals.contains(module.name)) break;
+    first = &*earlier;
+    std::erase_if(first->changes.shrunk,
+                  [&](const ModuleLoad& shrunk) { return shrunk.name == module.name; });
+  }
+  first->changes.departed.push_back(module.name);
+  look.changes.arrived.push_back(std::move(module));
 }
 
 std::vector<HistoryRecord> ModuleTimeline::TakeUntil(uint64_t time_ns) {
   while (!looks_.empty()) {
     Look& look = looks_.front();
-    const bool caught_up = look.time_ns <= time_ns;
+    const bool caught_up = look.end_ns <= time_ns;
     for (const ModuleLoad& shrunk : std::exchange(look.changes.shrunk, {})) {
       ModuleLoad module = loaded_.at(shrunk.name);
       module.size = shrunk.size;
       Load(since_ns_, std::move(module));
     }
-    const LastLoads announced = TakeAnnouncements(look);
-    SettleReloads(look, announced);
-    SettleDepartures(look, announced, caught_up);
-    SettleArrivals(look, announced, caught_up);
+    SettleReloads(look, TakeAnnouncements(look));
+    SettleDepartures(look, caught_up);
+    SettleArrivals(look, caught_up);
+    SortByTime(records_);
+    if (!records_.empty()) earliest_ns_ = records_.back().time_ns;
     if (!caught_up) break;
-    since_ns_ = look.time_ns;
+    since_ns_ = look.start_ns;
+    last_loads_.clear();
+    stranger_ns_ = kNeverNs;
     looks_.pop_front();
   }
-  taken_ns_ = std::max(taken_ns_, time_ns);
-  SortByTime(records_);
+  earliest_ns_ = std::max(earliest_ns_, time_ns);
   return std::exchange(records_, {});
 }
 
@@ -73,53 +94,46 @@ bool ModuleTimeline::TakesOver(const Look& look, const ModuleLoad& arrival) cons
 
 // A look shows only the last load of a name. The ones before it are taken for the same only if
 // that build lay in that place at the look before as well.
-ModuleTimeline::LastLoads ModuleTimeline::TakeAnnouncements(Look& look) {
-  LastLoads last;
-  const auto note_stranger = [&](uint64_t time_ns) {
-    look.stranger_ns = std::min(look.stranger_ns, time_ns);
-  };
-  for (; !announcements_.empty() && announcements_.front().time_ns <= look.time_ns;
-       announcements_.pop_front()) {
-    const Announcement& load = announcements_.front();
-    const bool stays = Stays(look, load.name);
-    const std::vector<ModuleLoad>& arrived = look.changes.arrived;
-    if (!stays && std::none_of(arrived.begin(), arrived.end(), [&](const ModuleLoad& module) {
-          return module.name == load.name;
-        })) {
-      note_stranger(load.time_ns);
+ModuleTimeline::LastLoads ModuleTimeline::TakeAnnouncements(const Look& look) {
+  // A load during the look may have come too late for it, and then belongs to the next.
+  const auto end =
+      std::find_if(announcements_.rbegin(), announcements_.rend(), [&](const auto& load) {
+        return load.time_ns <= (look.arrivals.contains(load.name) ? look.end_ns : look.start_ns);
+      }).base();
+  LastLoads announced;
+  for (auto load = announcements_.begin(); load != end; ++load) {
+    if (look.arrivals.contains(load->name)) {
+      const auto before = last_loads_.find(load->name);
+      if (before != last_loads_.end()) stranger_ns_ = std::min(stranger_ns_, before->second);
+    } else if (!Stays(look, load->name)) {
+      stranger_ns_ = std::min(stranger_ns_, load->time_ns);
     }
-    if (last.contains(load.name) && (!stays || rebuilt_.contains(load.name))) {
-      note_stranger(last[load.name]);
-    }
-    last[load.name] = load.time_ns;
+    announced[load->name] = last_loads_[load->name] = load->time_ns;
   }
-  return last;
+  announcements_.erase(announcements_.begin(), end);
+  return announced;
 }
 
 // A module that seems to have stayed was away for a while if it is announced.
 void ModuleTimeline::SettleReloads(const Look& look, const LastLoads& announced) {
   for (const auto& [name, time_ns] : announced) {
-    if (!Stays(look, name)) continue;
-    const auto rebuilt = rebuilt_.extract(name);
-    if (!rebuilt && time_ns <= look.stranger_ns) continue;
-    ModuleLoad module = rebuilt ? rebuilt.mapped() : loaded_.at(name);
-    Unload(std::min(look.stranger_ns, time_ns), name);
+    if (!Stays(look, name) || time_ns <= stranger_ns_) continue;
+    ModuleLoad module = loaded_.at(name);
+    Unload(stranger_ns_, name);
     Load(time_ns, std::move(module));
   }
 }
 
 // No event tells of an unload, but a module is gone by the time another may have its place.
-void ModuleTimeline::SettleDepartures(Look& look, const LastLoads& announced, bool caught_up) {
+void ModuleTimeline::SettleDepartures(Look& look, bool caught_up) {
   for (const ModuleLoad& arrival : look.changes.arrived) {
-    if (caught_up && !announced.contains(arrival.name) && TakesOver(look, arrival)) {
-      look.stranger_ns = since_ns_;
-    }
+    if (!last_loads_.contains(arrival.name) && TakesOver(look, arrival)) stranger_ns_ = since_ns_;
   }
   std::erase_if(look.changes.departed, [&](const std::string& name) {
-    uint64_t end_ns = std::min(look.stranger_ns, caught_up ? look.time_ns : kNeverNs);
+    uint64_t end_ns = std::min(stranger_ns_, caught_up ? look.start_ns : kNeverNs);
     for (const ModuleLoad& arrival : look.changes.arrived) {
-      const auto load = announced.find(arrival.name);
-      if (load != announced.end() && Displaces(arrival, loaded_.at(name))) {
+      const auto load = last_loads_.find(arrival.name);
+      if (load != last_loads_.end() && Displaces(arrival, loaded_.at(name))) {
         end_ns = std::min(end_ns, load->second);
       }
     }
@@ -130,14 +144,14 @@ void ModuleTimeline::SettleDepartures(Look& look, const LastLoads& announced, bo
 
 // Loads by tasks that the backend does not follow are not announced. They go back to the look
 // before, unless something else may have run in that place.
-void ModuleTimeline::SettleArrivals(Look& look, const LastLoads& announced, bool caught_up) {
+void ModuleTimeline::SettleArrivals(Look& look, bool caught_up) {
   std::erase_if(look.changes.arrived, [&](const ModuleLoad& arrival) {
-    if (const auto load = announced.find(arrival.name); load != announced.end()) {
+    if (const auto load = last_loads_.find(arrival.name); load != last_loads_.end()) {
       Load(load->second, arrival);
-    } else if (look.stranger_ns == kNeverNs && !TakesOver(look, arrival)) {
+    } else if (stranger_ns_ == kNeverNs) {
       Load(since_ns_, arrival);
     } else if (caught_up) {
-      Load(look.time_ns, arrival);
+      Load(look.end_ns, arrival);
     } else {
       return false;
     }
@@ -147,12 +161,12 @@ void ModuleTimeline::SettleArrivals(Look& look, const LastLoads& announced, bool
 
 void ModuleTimeline::Load(uint64_t time_ns, ModuleLoad module) {
   loaded_[module.name] = module;
-  records_.push_back({std::max(time_ns, taken_ns_), std::move(module)});
+  records_.push_back({std::max(time_ns, earliest_ns_), std::move(module)});
 }
 
 void ModuleTimeline::Unload(uint64_t time_ns, const std::string& name) {
   loaded_.erase(name);
-  records_.push_back({std::max(time_ns, taken_ns_), ModuleUnload{name}});
+  records_.push_back({std::max(time_ns, earliest_ns_), ModuleUnload{name}});
 }
 
 }  // namespace kmem

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,10 +19,10 @@ class ModuleTimeline {
  public:
   // These were loaded at `time_ns`, and have their records already.
   void Begin(uint64_t time_ns, const std::vector<ModuleLoad>& loaded);
-  // A module is about to run. A look must follow.
+  // A module is about to run. The next look must be told its name.
   void Announce(uint64_t time_ns, std::string name);
-  // What a look found that ended at `time_ns`, which may be far ahead of the announcements.
-  void AddLook(uint64_t time_ns, ModuleWatcher::Changes changes);
+  // What was found at some moment between two times, which may be far ahead of the announcements.
+  void AddLook(uint64_t start_ns, uint64_t end_ns, ModuleWatcher::Changes changes);
 
   // The records that events up to `time_ns` need, in time order. All announcements up to then must
   // have been made. No later record is dated before `time_ns`.
@@ -37,29 +38,34 @@ class ModuleTimeline {
     std::string name;
   };
   struct Look {
-    uint64_t time_ns;
-    ModuleWatcher::Changes changes;
-    // From when a module that no look saw may have run, since the look before.
-    uint64_t stranger_ns = kNeverNs;
+    uint64_t start_ns;
+    uint64_t end_ns;
+    ModuleWatcher::Changes changes;  // Those that have no record yet.
+    std::set<std::string> arrivals;
+    bool saw_nothing;
   };
   using LastLoads = std::map<std::string, uint64_t>;
 
+  void AddRebuild(Look& look, ModuleLoad module);
   bool Stays(const Look& look, const std::string& name) const;
   bool TakesOver(const Look& look, const ModuleLoad& arrival) const;
-  LastLoads TakeAnnouncements(Look& look);
-  void SettleDepartures(Look& look, const LastLoads& announced, bool caught_up);
+  LastLoads TakeAnnouncements(const Look& look);
   void SettleReloads(const Look& look, const LastLoads& announced);
-  void SettleArrivals(Look& look, const LastLoads& announced, bool caught_up);
+  void SettleDepartures(Look& look, bool caught_up);
+  void SettleArrivals(Look& look, bool caught_up);
   void Load(uint64_t time_ns, ModuleLoad module);
   void Unload(uint64_t time_ns, const std::string& name);
 
   std::deque<Announcement> announcements_;
   std::deque<Look> looks_;
   std::map<std::string, ModuleLoad> loaded_;
-  std::map<std::string, ModuleLoad> rebuilt_;  // They wait for their announcements.
   std::vector<HistoryRecord> records_;
-  uint64_t since_ns_ = 0;  // The look before looks_.
-  uint64_t taken_ns_ = 0;
+  uint64_t earliest_ns_ = 0;  // For a new record.
+
+  // The time that leads up to the first of looks_.
+  uint64_t since_ns_ = 0;
+  LastLoads last_loads_;
+  uint64_t stranger_ns_ = kNeverNs;  // From then on, a module that no look saw may have run.
 };
 
 }  // namespace kmem

@@ -21,6 +21,8 @@ class ModuleWatcher {
     std::vector<ModuleLoad> arrived;
     std::vector<ModuleLoad> shrunk;     // To make room for an arrival.
     std::optional<ModuleLoad> rebuilt;  // The announced one, in its old place with a new build-id.
+
+    bool operator==(const Changes&) const = default;
   };
 
   // /proc and /sys are below `root`.
