@@ -103,8 +103,8 @@ class History:
         nearest, least = None, MASK
         starts, stops = [0, *self.modules.times], [*self.modules.times, MASK]
         for start, stop, loaded in zip(starts, stops, self.modules.values):
-            distance = max(start - time, time - stop, 0)
-            if loaded and name in loaded and distance <= least:
+            distance = max(start - time, time - stop + 1, 0)
+            if loaded and name in loaded and start < stop and distance <= least:
                 nearest, least = loaded[name], distance
         return nearest
 

@@ -58,6 +58,7 @@ class ListedSymbols:
         self.symbols = sorted((symbol for symbol in reversed(listing.symbols)
                                if symbol.address and not symbol.name.startswith(ASSEMBLER_MARKS)),
                               key=lambda symbol: (symbol.address, not marks_an_end(symbol)))
+        self.listed = sorted(listing.symbols, key=lambda symbol: symbol.address)
         code = defaultdict(list)
         for symbol in listing.symbols:
             if symbol.type in "tT":
@@ -84,9 +85,10 @@ class ListedSymbols:
         module = loaded.get(symbol.module)
         if symbol.module in self.loads and not same_load(module, self.loads[symbol.module]):
             return None
+        above = bisect.bisect_right(self.listed, address, key=lambda symbol: symbol.address)
         followed = any(after.module == symbol.module
                        and after.address - symbol.address <= MAX_CODE_OFFSET
-                       for after in self.symbols[above:above + 1])
+                       for after in self.listed[above:above + 1])
         inside = module is not None and address in module.span
         return symbol if followed or inside or address >> 12 == symbol.address >> 12 else None
 

@@ -54,7 +54,7 @@ StackId SampleStack(const MemSample& sample, const Batch& batch, const Event& ev
   Names::Use use = sample.ip && !sample.in_kernel ? kReturn : Names::Use::kExact;
   for (const uint64_t address : user) {
     sites.push_back(
-        catalog.UserSite(sample.mapped_by, address, sample.time_ns, std::exchange(use, kReturn)));
+        catalog.UserSite(sample.task.pid, address, sample.time_ns, std::exchange(use, kReturn)));
   }
   return catalog.InternStack(sites);
 }

@@ -21,7 +21,7 @@ struct MemSample {
   DataSource source{0};
   std::optional<uint64_t> ip;
   bool in_kernel = false;  // The instruction, whatever the data.
-  // Whose mappings name its user addresses: nobody's, in a guest or a hypervisor.
+  // Whose mappings name `ip` and `address`: nobody's, in a guest or a hypervisor.
   int32_t mapped_by = kUnknownPid;
 };
 

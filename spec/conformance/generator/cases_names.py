@@ -144,6 +144,17 @@ def module_reloads() -> Case:
 
 
 @case("valid/")
+def module_never_held() -> Case:
+    """8.2: a load that ends as it begins is not a listing's load."""
+    capture = Capture(SITE)
+    capture.add_symbols(f"{MODULES:x} t fat_read\t[fat]", time=10)
+    capture.add_history(load(10, "fat", MODULES + 0x10000, 0x1000), unload(10, "fat"),
+                        load(20, "fat", MODULES, 0x1000))
+    capture.add_chunk(site(10, MODULES + 4), site(20, MODULES + 4, "fat_read+0x4"))
+    return capture.ended()
+
+
+@case("valid/")
 def tracer_frames() -> Case:
     """8.1: the tracepoint's own frames are dropped, and a return address follows them."""
     capture = Capture(SITE)
