@@ -14,10 +14,14 @@ endfunction()
 
 kmem_program(kmem-archive archive kmem::live)
 if(KMEM_STATIC AND CMAKE_SYSTEM_PROCESSOR STREQUAL ppc64le)
-  # Its code is the largest, and would pass 4 MB. Draining, decoding and encoding stay at -O2.
-  foreach(target static_fmt kmem_elf kmem_import kmem_objects kmem_reader kmem_analysis kmem_render
-                 kmem_cli kmem-archive-commands)
+  # Its code is the largest, and would pass 4 MB. Draining, decoding and encoding stay at -O2,
+  # but without padded jumps and duplicated blocks.
+  foreach(target static_fmt kmem_io kmem_elf kmem_import kmem_objects kmem_reader kmem_analysis
+                 kmem_render kmem_cli kmem-archive-commands)
     target_compile_options(${target} PRIVATE -Os)
+  endforeach()
+  foreach(target kmem_format kmem_writer kmem_decode kmem_live)
+    target_compile_options(${target} PRIVATE -falign-jumps=4 -freorder-blocks-algorithm=simple)
   endforeach()
 endif()
 if(NOT KMEM_RECORDER_ONLY)
