@@ -9,15 +9,15 @@ import re
 
 from support import CORPUS, read_shared, report_json, script_events
 
-LINE = re.compile(r"\s*(?P<comm>.*)-(?P<tid>\d+)\s+\[(?P<cpu>\d+)\] \S+\s+(?P<time>[\d.]+): "
-                  r"(?P<name>\w+): (?P<body>.*)")
+LINE = re.compile(r"\s*(?P<comm>.*)-(?P<tid>\d+)\s+\[(?P<cpu>\d+)\] (?P<flags>\S+)\s+"
+                  r"(?P<time>[\d.]+): (?P<name>\w+): (?P<body>.*)")
 SITE = re.compile(r"call_site=([^+\s]+)\+0x(\w+)/0x\w+(?: \[(\w+)\])?")
 SLAB_ALLOCATIONS = ("kmalloc", "kmalloc_node", "kmem_cache_alloc", "kmem_cache_alloc_node")
 NUMBERS = ("bytes_req", "bytes_alloc", "node", "order", "migratetype", "alloc_order",
            "fallback_order")
 
 KernelEvent = collections.namedtuple(
-    "KernelEvent", "name comm tid cpu seconds fields function offset module")
+    "KernelEvent", "name comm tid cpu seconds fields function offset module in_interrupt")
 
 
 def parse_trace(text):
@@ -29,7 +29,7 @@ def parse_trace(text):
         events.append(KernelEvent(line["name"], line["comm"], int(line["tid"]), int(line["cpu"]),
                                   float(line["time"]),
                                   dict(re.findall(r"(\w+)=(\S*)", line["body"])),
-                                  function, int(offset, 16), module))
+                                  function, int(offset, 16), module, line["flags"][2] != "."))
     return events
 
 

@@ -16,6 +16,7 @@ KMEM_BIN_DIR    holds the native programs; build/native/bin by default
 """
 
 import dataclasses
+import itertools
 import os
 import shutil
 import subprocess
@@ -25,12 +26,13 @@ from typing import Mapping, Optional, Sequence, Union
 import pytest
 
 import oracle
-from support import ROOT
+from support import ROOT, script_events
 
 LAB = ROOT / "tests/lab"
 WITH_ORACLE = ROOT / "tests/guest/with-oracle"
 BACKENDS = ("perf", "tracefs")
 TOP = "/sys/kernel/tracing"
+IN_INTERRUPT = 0x18  # The hard and soft interrupt bits of common_flags.
 
 TRIPLETS = {
     "s390x": "s390x-linux-gnu",
@@ -77,9 +79,21 @@ class Boot:
         return text
 
     def kernel_text(self, step: str) -> list[oracle.KernelEvent]:
-        """The events of a step that ran `with-oracle STEP.txt`."""
+        """The events of a step that ran `with-oracle STEP.txt`, from the command's first own.
+
+        The oracle starts when exec has copied the new name. The rename event comes just before
+        that and perf's record just after, so an interrupt in between is seen by one side alone.
+        """
         self.output(step)
-        return oracle.parse_trace((self.out / f"{step}.txt").read_text())
+        events = oracle.parse_trace((self.out / f"{step}.txt").read_text())
+        return list(itertools.dropwhile(lambda event: event.in_interrupt, events))
+
+    def beside_kernel_text(self, step: str) -> tuple[Path, str, str]:
+        """Arguments for a report on STEP.kmem that starts where kernel_text does."""
+        capture = self.capture(step)
+        start = next(event["time_ns"] for event in script_events(capture)
+                     if not event["fields"]["common_flags"] & IN_INTERRUPT)
+        return capture, "--time", f"{start // 10**9}.{start % 10**9:09},"
 
     def capture(self, step: str) -> Path:
         """What a step recorded as STEP.kmem."""

@@ -86,9 +86,9 @@ def page_of(layout, pfn):
 def test_every_event_agrees_with_the_kernels_text(boot, backend):
     events = kernel_text(boot, backend)
     aliases = oracle.Aliases(boot.output("kallsyms"))
-    capture = boot.out / f"{backend}.kmem"
-    oracle.assert_events_agree(events, capture, aliases=aliases)
-    oracle.assert_totals_agree(events, capture, aliases=aliases,
+    recorded = boot.beside_kernel_text(backend)
+    oracle.assert_events_agree(events, *recorded, aliases=aliases)
+    oracle.assert_totals_agree(events, *recorded, aliases=aliases,
                                page_size=SUPPORT[boot.machine].page_size)
 
 

@@ -118,13 +118,14 @@ def test_kept_and_lost_events_add_up_to_the_kernels_count(boot):
     assert events["lost"] > 0
     assert all(loss["cpu"] in (0, 1) and loss["time_ns"] for loss in events["losses"])
     # The count also holds lost task events: up to four for each of the workload's few processes.
-    assert 0 <= events["total"] + events["lost"] - fired <= 40
+    kept = len(script_events(*boot.beside_kernel_text("lossy")))
+    assert 0 <= kept + events["lost"] - fired <= 40
 
 
 def test_own_only_follows_children(boot):
     fired = collections.Counter((event.name, event.tid) for event in boot.kernel_text("own"))
     kept = collections.Counter((event["event"].removeprefix("kmem:"), event["tid"])
-                               for event in script_events(boot.out / "own.kmem"))
+                               for event in script_events(*boot.beside_kernel_text("own")))
     assert len({tid for _, tid in fired}) >= 2
     assert kept == fired
 
@@ -165,8 +166,8 @@ def test_the_kprobe_script_gives_the_same_layout_later(boot):
 
 def test_without_perf_events_tracefs_is_chosen(boot):
     fired = boot.kernel_text("noperf")
-    info = report_json("info", boot.out / "noperf.kmem")
-    assert (info["recording"]["source"], info["events"]["total"]) == ("tracefs", len(fired))
+    assert len(script_events(*boot.beside_kernel_text("noperf"))) == len(fired)
+    assert report_json("info", boot.out / "noperf.kmem")["recording"]["source"] == "tracefs"
     doctor = json.loads(boot.output("noperf_doctor"))
     assert doctor["backend"] == "tracefs"
     remedies = {check["name"]: check["remedy"] for check in doctor["checks"]}
