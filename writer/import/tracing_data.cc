@@ -2,8 +2,8 @@
 
 #include <sys/stat.h>
 
-#include <bit>
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 
 #include "kmem/format/error.h"
