@@ -46,6 +46,12 @@ TRIPLETS = {
 }
 
 
+def leading_interrupts(events: Sequence[dict]) -> int:
+    """How many events of `script --json` precede the first that is not an interrupt's."""
+    return next(index for index, event in enumerate(events)
+                if not event["fields"]["common_flags"] & IN_INTERRUPT)
+
+
 @dataclasses.dataclass(frozen=True)
 class Machine:
     """A kernel to boot, and the architecture of the programs that run under it."""
@@ -91,8 +97,8 @@ class Boot:
     def beside_kernel_text(self, step: str) -> tuple[Path, str, str]:
         """Arguments for a report on STEP.kmem that starts where kernel_text does."""
         capture = self.capture(step)
-        start = next(event["time_ns"] for event in script_events(capture)
-                     if not event["fields"]["common_flags"] & IN_INTERRUPT)
+        events = script_events(capture)
+        start = events[leading_interrupts(events)]["time_ns"]
         return capture, "--time", f"{start // 10**9}.{start % 10**9:09},"
 
     def capture(self, step: str) -> Path:

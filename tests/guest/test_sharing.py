@@ -1,11 +1,12 @@
 """The recorder shares tracing with others, cleans up after itself, and says what stops it."""
 
 import collections
+import itertools
 import json
 
 import pytest
 
-from guest_lab import BACKENDS, LAB, TOP, WITH_ORACLE, Machine
+from guest_lab import BACKENDS, LAB, TOP, WITH_ORACLE, Machine, leading_interrupts
 from support import WORKLOADS, report_json, script_events
 
 SETTINGS = (f"cd {TOP}; cat tracing_on trace_clock trace_options set_event set_event_pid "
@@ -118,8 +119,8 @@ def test_kept_and_lost_events_add_up_to_the_kernels_count(boot):
     assert events["lost"] > 0
     assert all(loss["cpu"] in (0, 1) and loss["time_ns"] for loss in events["losses"])
     # The count also holds lost task events: up to four for each of the workload's few processes.
-    kept = len(script_events(*boot.beside_kernel_text("lossy")))
-    assert 0 <= kept + events["lost"] - fired <= 40
+    early = leading_interrupts(script_events(boot.out / "lossy.kmem"))
+    assert 0 <= events["total"] - early + events["lost"] - fired <= 40
 
 
 def test_own_only_follows_children(boot):
@@ -135,7 +136,10 @@ def test_filter_and_cpu_choose_the_events(boot):
              and int(event.fields.get("bytes_req", 0)) > 200]
     kept = script_events(boot.out / "chosen.kmem")
     assert {event["cpu"] for event in kept} == {1}
-    assert sum("bytes_req" in event["fields"] for event in kept) == len(fired) > 0
+    # The filter may hide the event at which kernel_text starts, so both sides start anew.
+    fired = list(itertools.dropwhile(lambda event: event.in_interrupt, fired))
+    allocations = [event for event in kept if "bytes_req" in event["fields"]]
+    assert len(allocations) - leading_interrupts(allocations) == len(fired) > 0
 
 
 def test_user_frames_of_a_tracefs_recording_have_names(boot):
@@ -166,8 +170,9 @@ def test_the_kprobe_script_gives_the_same_layout_later(boot):
 
 def test_without_perf_events_tracefs_is_chosen(boot):
     fired = boot.kernel_text("noperf")
-    assert len(script_events(*boot.beside_kernel_text("noperf"))) == len(fired)
-    assert report_json("info", boot.out / "noperf.kmem")["recording"]["source"] == "tracefs"
+    info = report_json("info", boot.out / "noperf.kmem")
+    early = leading_interrupts(script_events(boot.out / "noperf.kmem"))
+    assert (info["recording"]["source"], info["events"]["total"] - early) == ("tracefs", len(fired))
     doctor = json.loads(boot.output("noperf_doctor"))
     assert doctor["backend"] == "tracefs"
     remedies = {check["name"]: check["remedy"] for check in doctor["checks"]}
