@@ -21,6 +21,7 @@ add_subdirectory(io)
 add_subdirectory(symbolizer)
 add_subdirectory(writer)
 add_subdirectory(reader)
+add_subdirectory(analysis)
 add_subdirectory(cli)
 
 include(cmake/Install.cmake)

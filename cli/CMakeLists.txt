@@ -1,9 +1,9 @@
-kmem_library(render SOURCES render/*.cc PUBLIC kmem::analysis)
+kmem_library(render SOURCES render/*.cc PUBLIC kmem::query)
 kmem_library(cli SOURCES common/*.cc PUBLIC kmem::render kmem::import kmem::objects)
 
 # Commands register themselves, so their files are objects and not a library.
 function(kmem_program name folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  kmem_sources(sources ${folder}/*.cc)
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   add_library(${name}-commands OBJECT ${sources})
   target_link_libraries(${name}-commands PUBLIC kmem::cli fmt::fmt ${ARGN})
@@ -16,8 +16,8 @@ kmem_program(kmem-archive archive kmem::live)
 if(KMEM_STATIC AND CMAKE_SYSTEM_PROCESSOR STREQUAL ppc64le)
   # Its code is the largest, and would pass 4 MB. Draining, decoding and encoding stay at -O2,
   # but without padded jumps and duplicated blocks.
-  foreach(target static_fmt kmem_io kmem_elf kmem_import kmem_objects kmem_reader kmem_analysis
-                 kmem_render kmem_cli kmem-archive-commands)
+  foreach(target static_fmt kmem_io kmem_elf kmem_import kmem_objects kmem_reader kmem_names
+                 kmem_lifetimes kmem_census kmem_query kmem_render kmem_cli kmem-archive-commands)
     target_compile_options(${target} PRIVATE -Os)
   endforeach()
   foreach(target kmem_format kmem_writer kmem_decode kmem_live)

@@ -32,21 +32,39 @@ if(KMEM_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-# kmem_library(NAME [SOURCES glob...] [PUBLIC library...] [PRIVATE library...])
+set(KMEM_APART "" CACHE STRING
+    "In a unity build, compile the files that match this alone, so that editing them is quick")
+
+# kmem_sources(VARIABLE glob...)
+function(kmem_sources variable)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  set(${variable} ${sources} PARENT_SCOPE)
+  if(KMEM_APART)
+    list(FILTER sources INCLUDE REGEX "${KMEM_APART}")
+    set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
+endfunction()
+
+# kmem_library(NAME [FOLDER folder | SOURCES glob...] [PUBLIC library...] [PRIVATE library...])
 #
-# Makes kmem::NAME from the current folder. Its headers appear as "kmem/FOLDER/..." in an include
-# directory of their own, so that a target sees only the folders that it names.
+# Makes kmem::NAME from the current folder, or from FOLDER in it. That folder's headers appear as
+# "kmem/PATH/..." in an include directory of their own, so that a target sees only the folders
+# that it names.
 function(kmem_library name)
-  cmake_parse_arguments(arg "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
-  if(NOT arg_SOURCES)
+  cmake_parse_arguments(arg "" "FOLDER" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  file(RELATIVE_PATH visible ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  if(arg_FOLDER)
+    string(APPEND visible /${arg_FOLDER})
+    set(arg_SOURCES ${arg_FOLDER}/*.cc)
+  elseif(NOT arg_SOURCES)
     set(arg_SOURCES *.cc)
   endif()
-  file(GLOB sources CONFIGURE_DEPENDS ${arg_SOURCES})
-  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
-  string(REGEX REPLACE "/.*" "" top ${folder})
-  set(include ${PROJECT_BINARY_DIR}/include/${top})
-  file(MAKE_DIRECTORY ${include}/kmem)
-  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${top} ${include}/kmem/${top} SYMBOLIC)
+  kmem_sources(sources ${arg_SOURCES})
+  string(REPLACE / - include ${visible})
+  set(include ${PROJECT_BINARY_DIR}/include/${include})
+  get_filename_component(parent ${include}/kmem/${visible} DIRECTORY)
+  file(MAKE_DIRECTORY ${parent})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${visible} ${include}/kmem/${visible} SYMBOLIC)
 
   # Users of the installed libraries do not need these.
   list(TRANSFORM arg_PRIVATE REPLACE "^(Boost|nlohmann_json)::.*" "$<BUILD_INTERFACE:\\0>")

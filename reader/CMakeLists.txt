@@ -1,2 +1,1 @@
 kmem_library(reader PUBLIC kmem::format kmem::io PRIVATE PkgConfig::archive Threads::Threads)
-add_subdirectory(analysis)

@@ -8,11 +8,11 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_options(test_support PRIVATE -O0)
-target_link_libraries(test_support PUBLIC kmem::writer kmem::analysis fmt::fmt)
+target_link_libraries(test_support PUBLIC kmem::writer kmem::query fmt::fmt)
 
 # One program for each folder. Optimising test bodies would triple their build time for nothing.
 function(kmem_test folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  kmem_sources(sources ${folder}/*.cc)
   set(name ${folder}_test)
   add_executable(${name} ${sources})
   target_compile_options(${name} PRIVATE -O0)

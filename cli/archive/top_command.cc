@@ -6,13 +6,13 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "kmem/analysis/query/live_usage.h"
 #include "kmem/cli/archive/record_signals.h"
 #include "kmem/cli/archive/recording_command.h"
 #include "kmem/cli/render/json_renderer.h"
 #include "kmem/cli/render/output.h"
 #include "kmem/cli/render/text_renderer.h"
 #include "kmem/format/text.h"
-#include "kmem/reader/analysis/live_usage.h"
 #include "kmem/writer/live/recorder.h"
 
 namespace kmem {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "kmem/analysis/lifetimes/filter.h"
 #include "kmem/cli/common/options.h"
-#include "kmem/reader/analysis/filter.h"
 
 namespace kmem {
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "kmem/analysis/views/allocation_profile.h"
 #include "kmem/cli/render/output.h"
-#include "kmem/reader/analysis/views/allocation_profile.h"
 
 namespace kmem {
 

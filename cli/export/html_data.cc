@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <map>
 
+#include "kmem/analysis/query/columns.h"
 #include "kmem/cli/render/escape.h"
 #include "kmem/cli/render/text_renderer.h"
 #include "kmem/cli/render/utf8.h"
 #include "kmem/format/text.h"
-#include "kmem/reader/analysis/views/columns.h"
 
 namespace kmem {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kmem/reader/analysis/views/dashboard.h"
+#include "kmem/analysis/views/dashboard.h"
 
 namespace kmem {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "kmem/reader/analysis/views/allocation_profile.h"
+#include "kmem/analysis/views/allocation_profile.h"
 
 namespace kmem {
 

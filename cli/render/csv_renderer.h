@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "kmem/analysis/query/report.h"
 #include "kmem/cli/render/output.h"
-#include "kmem/reader/analysis/report.h"
 
 namespace kmem {
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "kmem/analysis/query/report.h"
 #include "kmem/cli/render/output.h"
-#include "kmem/reader/analysis/report.h"
 
 namespace kmem {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "kmem/reader/analysis/report.h"
+#include "kmem/analysis/query/report.h"
 
 namespace kmem {
 

@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <optional>
 
-#include "kmem/reader/analysis/report.h"
+#include "kmem/analysis/query/report.h"
 
 namespace kmem {
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "kmem/analysis/query/report.h"
 #include "kmem/cli/render/output.h"
-#include "kmem/reader/analysis/report.h"
 
 namespace kmem {
 

@@ -1,7 +1,7 @@
 #include <unistd.h>
 
+#include "kmem/analysis/views/annotate.h"
 #include "kmem/cli/report/view.h"
-#include "kmem/reader/analysis/views/annotate.h"
 
 namespace kmem {
 namespace {

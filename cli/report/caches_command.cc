@@ -1,6 +1,6 @@
+#include "kmem/analysis/views/caches.h"
 #include "kmem/cli/report/memory_options.h"
 #include "kmem/cli/report/view.h"
-#include "kmem/reader/analysis/views/caches.h"
 
 namespace kmem {
 namespace {

@@ -1,6 +1,6 @@
+#include "kmem/analysis/views/callgraph.h"
 #include "kmem/cli/report/graph_options.h"
 #include "kmem/cli/report/view.h"
-#include "kmem/reader/analysis/views/callgraph.h"
 
 namespace kmem {
 namespace {

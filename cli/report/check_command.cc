@@ -1,6 +1,6 @@
+#include "kmem/analysis/views/check.h"
 #include "kmem/cli/report/memory_options.h"
 #include "kmem/cli/report/view.h"
-#include "kmem/reader/analysis/views/check.h"
 
 namespace kmem {
 namespace {

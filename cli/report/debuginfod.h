@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kmem/reader/analysis/names.h"
+#include "kmem/analysis/names/names.h"
 
 namespace kmem {
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "kmem/analysis/views/diff.h"
 #include "kmem/cli/report/memory_options.h"
 #include "kmem/cli/report/view.h"
-#include "kmem/reader/analysis/views/diff.h"
 
 namespace kmem {
 namespace {

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "kmem/analysis/query/columns.h"
 #include "kmem/cli/render/csv_renderer.h"
 #include "kmem/cli/render/escape.h"
 #include "kmem/cli/render/json_writer.h"
@@ -12,7 +13,6 @@
 #include "kmem/cli/render/utf8.h"
 #include "kmem/format/kernel_symbols.h"
 #include "kmem/format/text.h"
-#include "kmem/reader/analysis/views/columns.h"
 
 namespace kmem {
 namespace {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "kmem/analysis/views/source_lines.h"
 #include "kmem/cli/report/script_writer.h"
-#include "kmem/reader/analysis/views/source_lines.h"
 
 namespace kmem {
 

@@ -1,5 +1,5 @@
+#include "kmem/analysis/views/extract.h"
 #include "kmem/cli/report/view.h"
-#include "kmem/reader/analysis/views/extract.h"
 
 namespace kmem {
 namespace {

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "kmem/analysis/views/allocation_profile.h"
 #include "kmem/cli/common/options.h"
 #include "kmem/cli/render/render.h"
-#include "kmem/reader/analysis/views/allocation_profile.h"
 
 namespace kmem {
 

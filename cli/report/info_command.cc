@@ -1,6 +1,6 @@
+#include "kmem/analysis/views/info.h"
 #include "kmem/cli/render/csv_renderer.h"
 #include "kmem/cli/report/view.h"
-#include "kmem/reader/analysis/views/info.h"
 
 namespace kmem {
 namespace {

@@ -1,7 +1,7 @@
+#include "kmem/analysis/views/leaks.h"
 #include "kmem/cli/report/memory_options.h"
 #include "kmem/cli/report/view.h"
 #include "kmem/io/input.h"
-#include "kmem/reader/analysis/views/leaks.h"
 
 namespace kmem {
 namespace {

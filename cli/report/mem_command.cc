@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
+#include "kmem/analysis/samples/mem_keys.h"
+#include "kmem/analysis/views/mem.h"
 #include "kmem/cli/report/graph_options.h"
 #include "kmem/cli/report/view.h"
 #include "kmem/format/text.h"
-#include "kmem/reader/analysis/views/mem.h"
-#include "kmem/reader/analysis/views/mem_keys.h"
 
 namespace kmem {
 namespace {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "kmem/analysis/views/group_by.h"
 #include "kmem/cli/common/options.h"
-#include "kmem/reader/analysis/views/group_by.h"
 
 // Options that the views of memory use share.
 namespace kmem {

@@ -1,5 +1,5 @@
+#include "kmem/analysis/views/overview.h"
 #include "kmem/cli/report/view.h"
-#include "kmem/reader/analysis/views/overview.h"
 
 namespace kmem {
 namespace {

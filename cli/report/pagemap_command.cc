@@ -1,6 +1,6 @@
+#include "kmem/analysis/views/pagemap.h"
 #include "kmem/cli/report/memory_options.h"
 #include "kmem/cli/report/view.h"
-#include "kmem/reader/analysis/views/pagemap.h"
 
 namespace kmem {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "kmem/analysis/views/pfn.h"
 #include "kmem/cli/report/view.h"
 #include "kmem/format/text.h"
-#include "kmem/reader/analysis/views/pfn.h"
 
 namespace kmem {
 namespace {

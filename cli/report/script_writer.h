@@ -2,9 +2,9 @@
 
 #include <vector>
 
+#include "kmem/analysis/views/script.h"
 #include "kmem/cli/render/output.h"
 #include "kmem/cli/render/render.h"
-#include "kmem/reader/analysis/views/script.h"
 
 namespace kmem {
 

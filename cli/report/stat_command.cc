@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
+#include "kmem/analysis/views/stat.h"
 #include "kmem/cli/report/view.h"
 #include "kmem/format/text.h"
-#include "kmem/reader/analysis/views/stat.h"
 
 namespace kmem {
 namespace {

@@ -1,6 +1,6 @@
+#include "kmem/analysis/views/timeline.h"
 #include "kmem/cli/report/memory_options.h"
 #include "kmem/cli/report/view.h"
-#include "kmem/reader/analysis/views/timeline.h"
 
 namespace kmem {
 namespace {

@@ -1,5 +1,5 @@
+#include "kmem/analysis/views/verify.h"
 #include "kmem/cli/report/view.h"
-#include "kmem/reader/analysis/views/verify.h"
 
 namespace kmem {
 namespace {

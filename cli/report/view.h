@@ -4,11 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "kmem/analysis/lifetimes/replay.h"
+#include "kmem/analysis/query/report.h"
 #include "kmem/cli/common/command.h"
 #include "kmem/cli/common/source_options.h"
 #include "kmem/cli/render/render.h"
-#include "kmem/reader/analysis/replay.h"
-#include "kmem/reader/analysis/report.h"
 
 namespace kmem {
 

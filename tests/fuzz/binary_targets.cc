@@ -11,8 +11,8 @@
 #include "kmem/symbolizer/elf/elf_excerpt.h"
 #include "kmem/symbolizer/elf/elf_symbols.h"
 #include "kmem/symbolizer/elf/object_id.h"
-#include "kmem/writer/live/btf.h"
-#include "kmem/writer/live/kcore.h"
+#include "kmem/writer/live/kernel/btf.h"
+#include "kmem/writer/live/kernel/kcore.h"
 
 namespace kmem {
 namespace {

@@ -1,16 +1,16 @@
 // Text that users and kernels hand over.
 #include "fuzz/target.h"
+#include "kmem/analysis/census/proc_files.h"
+#include "kmem/analysis/views/suppressions.h"
 #include "kmem/format/kernel_symbols.h"
 #include "kmem/format/proc_modules.h"
 #include "kmem/format/text.h"
 #include "kmem/io/input.h"
-#include "kmem/reader/analysis/views/proc_files.h"
-#include "kmem/reader/analysis/views/suppressions.h"
 #include "kmem/writer/decode/c_expression.h"
 #include "kmem/writer/decode/ring_page.h"
 #include "kmem/writer/decode/tracepoint_format.h"
-#include "kmem/writer/live/proc_scan.h"
-#include "kmem/writer/live/ram_zones.h"
+#include "kmem/writer/live/kernel/proc_scan.h"
+#include "kmem/writer/live/kernel/ram_zones.h"
 
 namespace kmem {
 namespace {

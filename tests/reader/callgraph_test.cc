@@ -1,9 +1,9 @@
-#include "kmem/reader/analysis/views/callgraph.h"
+#include "kmem/analysis/views/callgraph.h"
 
 #include <gtest/gtest.h>
 
+#include "kmem/analysis/views/dashboard.h"
 #include "kmem/format/limits.h"
-#include "kmem/reader/analysis/views/dashboard.h"
 #include "support/capture_builder.h"
 
 namespace kmem {

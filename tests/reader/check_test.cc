@@ -1,4 +1,4 @@
-#include "kmem/reader/analysis/views/check.h"
+#include "kmem/analysis/views/check.h"
 
 #include <gtest/gtest.h>
 

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <random>
 
+#include "kmem/analysis/views/stat.h"
 #include "kmem/io/file.h"
-#include "kmem/reader/analysis/views/stat.h"
 #include "kmem/reader/tar_index.h"
 #include "kmem/writer/capture_writer.h"
 #include "support/capture_builder.h"

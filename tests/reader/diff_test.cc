@@ -1,8 +1,8 @@
-#include "kmem/reader/analysis/views/diff.h"
+#include "kmem/analysis/views/diff.h"
 
 #include <gtest/gtest.h>
 
-#include "kmem/reader/analysis/views/stable_name.h"
+#include "kmem/analysis/names/stable_name.h"
 #include "support/capture_builder.h"
 
 namespace kmem {

@@ -4,7 +4,7 @@
 #include <map>
 #include <random>
 
-#include "kmem/reader/analysis/replay.h"
+#include "kmem/analysis/lifetimes/replay.h"
 #include "support/capture_builder.h"
 
 namespace kmem {

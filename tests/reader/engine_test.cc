@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "kmem/analysis/lifetimes/replay.h"
 #include "kmem/format/bytes.h"
-#include "kmem/reader/analysis/replay.h"
 #include "support/capture_builder.h"
 
 namespace kmem {

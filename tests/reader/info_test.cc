@@ -1,9 +1,9 @@
-#include "kmem/reader/analysis/views/info.h"
+#include "kmem/analysis/views/info.h"
 
 #include <gtest/gtest.h>
 
+#include "kmem/analysis/views/capture_facts.h"
 #include "kmem/format/text.h"
-#include "kmem/reader/analysis/views/capture_facts.h"
 #include "support/capture_builder.h"
 
 namespace kmem {

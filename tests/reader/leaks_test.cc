@@ -1,4 +1,4 @@
-#include "kmem/reader/analysis/views/leaks.h"
+#include "kmem/analysis/views/leaks.h"
 
 #include <gtest/gtest.h>
 

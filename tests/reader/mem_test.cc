@@ -1,8 +1,8 @@
-#include "kmem/reader/analysis/views/mem.h"
+#include "kmem/analysis/views/mem.h"
 
 #include <gtest/gtest.h>
 
-#include "kmem/reader/analysis/views/data_source.h"
+#include "kmem/analysis/samples/data_source.h"
 #include "support/capture_builder.h"
 
 namespace kmem {

@@ -5,10 +5,10 @@
 #include <map>
 #include <random>
 
-#include "kmem/reader/analysis/live_usage.h"
-#include "kmem/reader/analysis/views/caches.h"
-#include "kmem/reader/analysis/views/pagemap.h"
-#include "kmem/reader/analysis/views/timeline.h"
+#include "kmem/analysis/query/live_usage.h"
+#include "kmem/analysis/views/caches.h"
+#include "kmem/analysis/views/pagemap.h"
+#include "kmem/analysis/views/timeline.h"
 #include "support/capture_builder.h"
 
 namespace kmem {

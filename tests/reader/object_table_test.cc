@@ -1,4 +1,4 @@
-#include "kmem/reader/analysis/object_table.h"
+#include "kmem/analysis/lifetimes/object_table.h"
 
 #include <gtest/gtest.h>
 

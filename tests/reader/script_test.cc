@@ -1,9 +1,9 @@
-#include "kmem/reader/analysis/views/script.h"
+#include "kmem/analysis/views/script.h"
 
 #include <gtest/gtest.h>
 
+#include "kmem/analysis/views/pfn.h"
 #include "kmem/format/kernel_symbols.h"
-#include "kmem/reader/analysis/views/pfn.h"
 #include "support/capture_builder.h"
 
 namespace kmem {

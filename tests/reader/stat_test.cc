@@ -1,9 +1,9 @@
-#include "kmem/reader/analysis/views/stat.h"
+#include "kmem/analysis/views/stat.h"
 
 #include <gtest/gtest.h>
 
+#include "kmem/analysis/views/overview.h"
 #include "kmem/format/text.h"
-#include "kmem/reader/analysis/views/overview.h"
 #include "support/capture_builder.h"
 
 namespace kmem {

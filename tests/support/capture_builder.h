@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "kmem/analysis/query/report.h"
 #include "kmem/format/sink.h"
-#include "kmem/reader/analysis/report.h"
 #include "kmem/reader/capture.h"
 
 namespace kmem {

@@ -9,11 +9,11 @@
 #include "kmem/format/bytes.h"
 #include "kmem/io/file.h"
 #include "kmem/io/input_file.h"
-#include "kmem/writer/live/btf.h"
-#include "kmem/writer/live/kcore.h"
-#include "kmem/writer/live/page_layout_probe.h"
-#include "kmem/writer/live/page_pair_probe.h"
-#include "kmem/writer/live/ram_zones.h"
+#include "kmem/writer/live/kernel/btf.h"
+#include "kmem/writer/live/kernel/kcore.h"
+#include "kmem/writer/live/kernel/page_layout_probe.h"
+#include "kmem/writer/live/kernel/page_pair_probe.h"
+#include "kmem/writer/live/kernel/ram_zones.h"
 
 namespace kmem {
 namespace {

@@ -12,10 +12,10 @@
 
 #include "kmem/writer/live/backlog.h"
 #include "kmem/writer/live/event_selection.h"
-#include "kmem/writer/live/module_watcher.h"
-#include "kmem/writer/live/proc_scan.h"
+#include "kmem/writer/live/kernel/module_watcher.h"
+#include "kmem/writer/live/kernel/proc_scan.h"
+#include "kmem/writer/live/kernel/target_facts.h"
 #include "kmem/writer/live/recording_plan.h"
-#include "kmem/writer/live/target_facts.h"
 #include "kmem/writer/live/task_scope.h"
 
 namespace kmem {

@@ -7,13 +7,13 @@
 
 #include "kmem/format/text.h"
 #include "kmem/io/file.h"
-#include "kmem/writer/live/btf.h"
-#include "kmem/writer/live/page_layout_probe.h"
-#include "kmem/writer/live/perf_backend.h"
-#include "kmem/writer/live/perf_probe.h"
+#include "kmem/writer/live/ftrace/tracefs_backend.h"
+#include "kmem/writer/live/kernel/btf.h"
+#include "kmem/writer/live/kernel/page_layout_probe.h"
+#include "kmem/writer/live/kernel/target_facts.h"
+#include "kmem/writer/live/perf/perf_backend.h"
+#include "kmem/writer/live/perf/perf_probe.h"
 #include "kmem/writer/live/recording_plan.h"
-#include "kmem/writer/live/target_facts.h"
-#include "kmem/writer/live/tracefs_backend.h"
 #include "kmem/writer/objects/running_kernel.h"
 
 namespace kmem {

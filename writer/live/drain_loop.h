@@ -9,7 +9,7 @@
 #include "kmem/writer/live/backend.h"
 #include "kmem/writer/live/child_command.h"
 #include "kmem/writer/live/intake.h"
-#include "kmem/writer/live/proc_scan.h"
+#include "kmem/writer/live/kernel/proc_scan.h"
 
 namespace kmem {
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "kmem/writer/live/backend.h"
+#include "kmem/writer/live/kernel/tracefs.h"
 #include "kmem/writer/live/recorder.h"
-#include "kmem/writer/live/tracefs.h"
 
 namespace kmem {
 

@@ -7,9 +7,9 @@
 #include "kmem/writer/collector.h"
 #include "kmem/writer/live/backend.h"
 #include "kmem/writer/live/backlog.h"
+#include "kmem/writer/live/kernel/module_watcher.h"
+#include "kmem/writer/live/kernel/proc_scan.h"
 #include "kmem/writer/live/module_timeline.h"
-#include "kmem/writer/live/module_watcher.h"
-#include "kmem/writer/live/proc_scan.h"
 #include "kmem/writer/live/task_scope.h"
 
 namespace kmem {

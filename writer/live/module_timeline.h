@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "kmem/format/history_record.h"
-#include "kmem/writer/live/module_watcher.h"
+#include "kmem/writer/live/kernel/module_watcher.h"
 
 namespace kmem {
 

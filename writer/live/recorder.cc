@@ -14,8 +14,8 @@
 #include "kmem/writer/decode/tracepoint_format.h"
 #include "kmem/writer/live/backlog.h"
 #include "kmem/writer/live/drain_loop.h"
+#include "kmem/writer/live/kernel/target_facts.h"
 #include "kmem/writer/live/recording_plan.h"
-#include "kmem/writer/live/target_facts.h"
 
 namespace kmem {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "kmem/format/error.h"
 #include "kmem/format/sink.h"
-#include "kmem/writer/live/page_layout_probe.h"
+#include "kmem/writer/live/kernel/page_layout_probe.h"
 
 namespace kmem {
 

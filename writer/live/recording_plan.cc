@@ -5,12 +5,12 @@
 #include <algorithm>
 
 #include "kmem/format/text.h"
-#include "kmem/writer/live/btf.h"
 #include "kmem/writer/live/event_selection.h"
-#include "kmem/writer/live/perf_backend.h"
-#include "kmem/writer/live/perf_probe.h"
-#include "kmem/writer/live/proc_scan.h"
-#include "kmem/writer/live/tracefs_backend.h"
+#include "kmem/writer/live/ftrace/tracefs_backend.h"
+#include "kmem/writer/live/kernel/btf.h"
+#include "kmem/writer/live/kernel/proc_scan.h"
+#include "kmem/writer/live/perf/perf_backend.h"
+#include "kmem/writer/live/perf/perf_probe.h"
 
 namespace kmem {
 namespace {

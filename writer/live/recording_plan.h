@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "kmem/writer/live/backend.h"
+#include "kmem/writer/live/kernel/tracefs.h"
 #include "kmem/writer/live/recorder.h"
-#include "kmem/writer/live/tracefs.h"
 
 // From what the user asked for to what this kernel is asked for.
 namespace kmem {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "kmem/writer/live/proc_scan.h"
+#include "kmem/writer/live/kernel/proc_scan.h"
 
 namespace kmem {
 

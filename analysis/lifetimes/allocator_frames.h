@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kmem/analysis/lifetimes/catalog.h"
+
+namespace kmem {
+
+// Knows the functions that only pass a page request on, so that a stack yields its real caller.
+class AllocatorFrames {
+ public:
+  struct Caller {
+    SiteId site = 0;  // Unknown if the stack is missing, or ends inside the allocators.
+    bool for_slab = false;
+  };
+
+  // `more` are glob patterns of the user's own wrappers.
+  explicit AllocatorFrames(std::vector<std::string> more = {}) : more_(std::move(more)) {}
+
+  bool IsAllocator(std::string_view function) const;
+  Caller FindCaller(std::span<const uint64_t> kernel_stack, uint64_t time_ns,
+                    Catalog& catalog) const;
+
+ private:
+  std::vector<std::string> more_;
+};
+
+FrameKind ClassifyFrame(std::string_view function);
+
+}  // namespace kmem

@@ -1,0 +1,117 @@
+#include "kmem/analysis/lifetimes/kmem_event.h"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "kmem/format/bytes.h"
+#include "kmem/format/text.h"
+
+namespace kmem {
+namespace {
+
+EventRole RoleByName(std::string_view name) {
+  static constexpr std::array<std::pair<std::string_view, EventRole>, 12> kRoles = {{
+      {"kmem:kmalloc", EventRole::kKmalloc},
+      {"kmem:kmalloc_node", EventRole::kKmalloc},
+      {"kmem:kmem_cache_alloc", EventRole::kCacheAlloc},
+      {"kmem:kmem_cache_alloc_node", EventRole::kCacheAlloc},
+      {"kmem:kfree", EventRole::kKfree},
+      {"kmem:kmem_cache_free", EventRole::kCacheFree},
+      {"kmem:mm_page_alloc", EventRole::kPageAlloc},
+      {"kmem:mm_page_free", EventRole::kPageFree},
+      {"kmem:mm_page_free_direct", EventRole::kPageFree},
+      {"kmem:mm_page_free_batched", EventRole::kPageFreeBatched},
+      {"kmem:mm_pagevec_free", EventRole::kPageFreeBatched},
+      {"kmem:mm_page_alloc_extfrag", EventRole::kPageFallback},
+  }};
+  for (const auto& [known, role] : kRoles) {
+    if (known == name) return role;
+  }
+  return EventRole::kOther;
+}
+
+bool HasFieldsOfRole(const KmemFields& fields) {
+  switch (fields.role) {
+    case EventRole::kKmalloc:
+    case EventRole::kCacheAlloc:
+      return fields.ptr && fields.bytes_req && fields.bytes_alloc;
+    case EventRole::kKfree:
+    case EventRole::kCacheFree:
+      return fields.ptr.has_value();
+    case EventRole::kPageAlloc:
+    case EventRole::kPageFree:
+      return (fields.pfn || fields.page) && fields.order;
+    default:
+      return fields.pfn || fields.page;
+  }
+}
+
+}  // namespace
+
+KmemFields::KmemFields(const Schema& schema) : role(RoleByName(schema.name)) {
+  if (role == EventRole::kOther) return;
+  const auto find = [&](std::string_view name, bool integer, bool text) -> std::optional<uint32_t> {
+    const std::optional<uint32_t> index = schema.FieldIndex(name);
+    if (!index) return std::nullopt;
+    const Field& field = schema.fields[*index];
+    const bool fits = field.is_integer() ? integer : text && field.kind == FieldKind::kString;
+    return fits ? index : std::nullopt;
+  };
+  call_site = find("call_site", true, false);
+  ptr = find("ptr", true, false);
+  bytes_req = find("bytes_req", true, false);
+  bytes_alloc = find("bytes_alloc", true, false);
+  gfp_flags = find("gfp_flags", true, true);
+  node = find("node", true, false);
+  cache_name = find("name", false, true);
+  pfn = find("pfn", true, false);
+  page = find("page", true, false);
+  order = find("order", true, false);
+  migratetype = find("migratetype", true, false);
+  if (!HasFieldsOfRole(*this)) role = EventRole::kOther;
+}
+
+std::optional<std::string> GfpText(const Batch& batch, const Shape& shape, const Schema& schema,
+                                   const KmemFields& fields) {
+  if (!fields.gfp_flags) return std::nullopt;
+  const Field& field = schema.fields[*fields.gfp_flags];
+  const uint64_t value = batch.Value(shape, *fields.gfp_flags);
+  if (field.is_integer()) return field.names ? field.names->Format(value) : Hex(value);
+  const std::string& text = batch.strings[static_cast<size_t>(value)];
+  if (text.empty()) return std::nullopt;
+  return text;
+}
+
+std::string MigrateTypeName(const Target& target, int64_t migratetype) {
+  if (migratetype < 0 || static_cast<uint64_t>(migratetype) >= target.migrate_types.size()) {
+    return std::to_string(migratetype);
+  }
+  return target.migrate_types[static_cast<size_t>(migratetype)];
+}
+
+PageIdentity IdentifyPage(const Batch& batch, const Event& event, const Schema& schema,
+                          const KmemFields& fields, const std::optional<PageLayout>& layout) {
+  PageIdentity identity;
+  if (fields.page) {
+    identity.page = batch.Value(event, schema, *fields.page);
+    if (identity.page == 0) return {};
+  }
+  if (fields.pfn) {
+    identity.pfn = batch.Value(event, schema, *fields.pfn);
+    if (IsFailedPfn(*identity.pfn, schema.fields[*fields.pfn].size)) return {};
+  }
+  if (layout && identity.pfn) {
+    if (const auto page = layout->PfnToPage(*identity.pfn)) identity.page = page;
+  } else if (layout && identity.page) {
+    identity.pfn = layout->PageToPfn(*identity.page);
+  }
+  return identity;
+}
+
+std::string KmallocCacheName(uint64_t bytes) {
+  if (bytes >= 1024 && bytes % 1024 == 0) return fmt::format("kmalloc-{}k", bytes / 1024);
+  return fmt::format("kmalloc-{}", bytes);
+}
+
+}  // namespace kmem

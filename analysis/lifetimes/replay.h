@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kmem/analysis/lifetimes/allocator_frames.h"
+#include "kmem/analysis/lifetimes/catalog.h"
+#include "kmem/analysis/lifetimes/filter.h"
+#include "kmem/analysis/lifetimes/lifetime.h"
+#include "kmem/analysis/names/names.h"
+#include "kmem/reader/capture.h"
+
+namespace kmem {
+
+// A capture with its names and the user's filter: what a view is computed from.
+class Replay {
+ public:
+  // `capture` must outlive the replay.
+  explicit Replay(Capture& capture, const SymbolSources& sources = {}, Filter filter = {},
+                  AllocatorFrames allocator_frames = AllocatorFrames());
+
+  Capture& capture() { return capture_; }
+  Names& names() { return names_; }
+  Catalog& catalog() { return catalog_; }
+  const Filter& filter() const { return filter_; }
+  const AllocatorFrames& allocator_frames() const { return allocator_frames_; }
+
+  // The capture's time span within the filter's; empty if there is none. Ages count to its end.
+  std::optional<TimeRange> time_span() const;
+  // Whether the capture has a schema in that role, that is, whether such events were recorded.
+  bool Recorded(EventRole role) const;
+  bool Recorded(Allocator allocator) const;  // Its allocations.
+
+  // Runs the events through the lifetime engine. Ids stay the same from one run to the next.
+  LifetimeTotals Run(const std::vector<LifetimeObserver*>& observers, LifetimeOptions options = {});
+
+  // The capture's, those of the runs so far, and last the unnamed addresses.
+  std::vector<Notice> notices() const;
+
+ private:
+  LifetimeTotals RunFiltered(const Filter& filter, const std::vector<LifetimeObserver*>& observers,
+                             LifetimeOptions options);
+  std::vector<Notice> PageNotices() const;
+  std::vector<Notice> FilterNotices() const;
+
+  Capture& capture_;
+  Names names_;
+  Catalog catalog_;
+  Filter filter_;
+  AllocatorFrames allocator_frames_;
+  bool caches_inferred_ = false;
+  bool chose_nothing_ = false;              // In the last run.
+  std::optional<LifetimeTotals> page_run_;  // Of the last run that followed pages.
+};
+
+}  // namespace kmem

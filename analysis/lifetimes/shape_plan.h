@@ -1,0 +1,92 @@
+#pragma once
+
+#include <array>
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string_view>
+
+#include "kmem/analysis/lifetimes/engine.h"
+
+namespace kmem {
+
+// What the engine does with every event of one shape, worked out once for each batch.
+struct ShapePlan {
+  enum class Action : uint8_t {
+    kUnplanned,
+    kNothing,
+    kSlabAlloc,
+    kSlabFree,
+    kPageAlloc,
+    kPageFree
+  };
+
+  Action action = Action::kUnplanned;
+  EventRole role = EventRole::kOther;
+  bool page_is_pointer = false;  // The address is that of a `struct page`, and no pfn.
+  bool page_beside_pfn = false;  // Event::address is `page`, and the pfn is in the shape.
+  bool large = false;            // A kmalloc that bypasses the slabs.
+  uint8_t address_bytes = 8;
+  uint32_t order = 0;
+  // Where a writer kept the address in the shape.
+  std::optional<uint64_t> fixed_address;
+
+  // Of allocations, and filled in only for tasks in scope: naming the rest would be wasted work.
+  const Origin* origin = nullptr;
+  OriginId origin_id = 0;
+  bool chosen = false;
+  bool names_node = false;
+  struct LastStack {
+    uint64_t mappings = 0;
+    uint32_t user_stack = UINT32_MAX;
+    StackId id = 0;
+  };
+  std::array<LastStack, 2> last_stacks;
+
+  // Of slab frees.
+  SiteId site = 0;
+  std::string_view cache;
+  OriginId last_inferred = UINT32_MAX;  // The origin that was last told of this cache.
+};
+
+// Reads the kmem fields of shapes, and finds their origins.
+class ShapePlanner {
+ public:
+  ShapePlanner(const EngineInputs& inputs, Catalog& catalog, LifetimeOptions options)
+      : inputs_(inputs), catalog_(catalog), options_(options) {}
+
+  const Schema& SchemaOf(const Shape& shape) const { return *inputs_.schemas.Find(shape.schema); }
+  const KmemFields& FieldsOf(SchemaId schema);
+  bool Matters(const Shape& shape);  // Its plan would be to do something.
+  ShapePlan Plan(const Batch& batch, const Shape& shape, uint64_t time_ns);
+  void AddOrigin(const Batch& batch, const Shape& shape, uint64_t time_ns, ShapePlan& plan);
+
+  // Requests above this size bypass the slabs.
+  uint64_t LargestKmallocClass() const { return 2 * inputs_.facts.target.page_size.value_or(4096); }
+  uint64_t BytesOfOrder(uint32_t order) const;
+
+ private:
+  // The raw values that decide an origin. Looking these up is much quicker than building it.
+  using OriginKey = std::array<uint64_t, 8>;
+  struct OriginKeyHash {
+    size_t operator()(const OriginKey& key) const;
+  };
+  struct KnownOrigin {
+    OriginId id = 0;
+    bool chosen = false;
+  };
+
+  uint64_t NumberOfString(const std::string& text);
+  Origin MakeOrigin(const Batch& batch, const Shape& shape, AllocatorFrames::Caller caller,
+                    const ShapePlan& plan);
+
+  EngineInputs inputs_;
+  Catalog& catalog_;
+  LifetimeOptions options_;
+  std::deque<std::optional<KmemFields>> fields_;  // By schema id.
+  boost::unordered_flat_map<OriginKey, KnownOrigin, OriginKeyHash> origins_;
+  boost::unordered_flat_map<std::string, uint64_t> string_numbers_;
+};
+
+}  // namespace kmem

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "kmem/analysis/lifetimes/replay.h"
+#include "kmem/analysis/query/report.h"
+
+namespace kmem {
+
+// How much growth is too much: so many bytes, or a share of the first capture's total.
+struct GrowthLimit {
+  uint64_t bytes = 0;
+  std::optional<double> percent;
+
+  // "64K" or "2.5%". Empty if it is neither.
+  static std::optional<GrowthLimit> Parse(std::string_view text);
+  bool PassedBy(int64_t growth, uint64_t total_before) const;
+};
+
+struct DiffOptions {
+  enum class Metric { kOutstanding, kAllocated, kWasted };
+
+  bool slab = true;
+  bool page = true;
+  Metric metric = Metric::kOutstanding;
+  std::optional<GrowthLimit> fail_over;
+  size_t text_rows = 20;
+};
+
+struct DiffResult {
+  Report report;            // With the notices of both captures.
+  bool over_limit = false;  // A function, or an allocator's total, grew by more than fail_over.
+};
+
+// What changed from `a` to `b`, by function, the largest growth first.
+DiffResult MakeDiffReport(Replay& a, Replay& b, const DiffOptions& options);
+
+}  // namespace kmem

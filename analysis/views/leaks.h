@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "kmem/analysis/views/analysis.h"
+#include "kmem/analysis/views/group_by.h"
+#include "kmem/analysis/views/suppressions.h"
+
+namespace kmem {
+
+struct LeaksOptions {
+  bool slab = true;
+  bool page = true;
+  GroupBy by = GroupBy::kSite;
+  uint64_t older_ns = 0;  // Younger allocations are counted, and not listed.
+  Suppressions suppressions;
+  bool lines = false;
+  size_t text_rows = 20;
+};
+
+// What is still allocated at the end, and how far to believe it. `replay` must outlive the result.
+std::unique_ptr<Analysis> MakeLeaksAnalysis(Replay& replay, const LeaksOptions& options);
+
+Report MakeLeaksReport(Replay& replay, const LeaksOptions& options);
+
+}  // namespace kmem

@@ -1,0 +1,162 @@
+#include "kmem/analysis/views/snapshot_growth.h"
+
+#include <algorithm>
+#include <array>
+
+#include "kmem/analysis/views/grouping.h"
+#include "kmem/format/text.h"
+
+namespace kmem {
+namespace {
+
+struct UsageChange {
+  std::string name;
+  int64_t count = 0;
+  int64_t bytes = 0;
+  uint64_t bytes_end = 0;
+};
+
+ProcUsage UsageNamed(const ProcUsageByName& all, const std::string& name) {
+  const auto found = all.find(name);
+  return found != all.end() ? found->second : ProcUsage{};
+}
+
+// Every name of either side, the largest growth first.
+std::vector<UsageChange> UsageChanges(const ProcUsageByName& start, ProcUsageByName end) {
+  for (const auto& entry : start) end.try_emplace(entry.first);
+  std::vector<UsageChange> changes;
+  for (const auto& [name, after] : end) {
+    const ProcUsage before = UsageNamed(start, name);
+    changes.push_back({name, SignedChange(before.count, after.count),
+                       SignedChange(before.bytes, after.bytes), after.bytes});
+  }
+  std::stable_sort(changes.begin(), changes.end(),
+                   [](const UsageChange& a, const UsageChange& b) { return a.bytes > b.bytes; });
+  return changes;
+}
+
+void FillUsageChanges(Table& table, const std::vector<UsageChange>& changes, Column count,
+                      Column name) {
+  table.columns = {{"bytes_change", "Change", Unit::kBytes},
+                   std::move(count),
+                   {"bytes_end", "At end", Unit::kBytes},
+                   std::move(name)};
+  for (const UsageChange& change : changes) {
+    if (change.bytes == 0 && change.count == 0) continue;
+    table.rows.push_back({change.bytes, change.count, change.bytes_end, change.name});
+  }
+  if (table.rows.empty()) table.title.clear();
+}
+
+ProcUsageByName UntracedCounters(std::string_view meminfo) {
+  constexpr std::array<const char*, 4> kCounters = {"VmallocUsed", "Percpu", "KernelStack",
+                                                    "Hugetlb"};
+  const std::map<std::string, uint64_t> all = ParseMeminfo(meminfo);
+  ProcUsageByName counters;
+  for (const char* name : kCounters) {
+    if (const auto found = all.find(name); found != all.end()) counters[name].bytes = found->second;
+  }
+  const auto total = all.find("CmaTotal");
+  const auto free = all.find("CmaFree");
+  if (total != all.end() && free != all.end() && free->second <= total->second) {
+    counters["CmaUsed"].bytes = total->second - free->second;
+  }
+  return counters;
+}
+
+Table UntracedCountersTable(const ProcFilePair& meminfo) {
+  Table table{.path = "untraced.meminfo",
+              .columns = {{"bytes_change", "Change", Unit::kBytes},
+                          {"bytes_end", "At end", Unit::kBytes},
+                          {"counter", "Counter"}}};
+  if (!meminfo.both()) return table;
+  for (const UsageChange& change :
+       UsageChanges(UntracedCounters(*meminfo.start), UntracedCounters(*meminfo.end))) {
+    table.rows.push_back({change.bytes, change.bytes_end, change.name});
+  }
+  table.title = "Growth that events do not show: meminfo";
+  return table;
+}
+
+}  // namespace
+
+SnapshotGrowth::SnapshotGrowth(Capture& capture) : capture_(capture) {
+  if (const ProcFilePair slabinfo = FindProcFile(capture, "slabinfo"); slabinfo.both()) {
+    slab_start_ = ParseSlabinfo(*slabinfo.start);
+    slab_end_ = ParseSlabinfo(*slabinfo.end);
+  }
+}
+
+std::optional<int64_t> SnapshotGrowth::ObjectsChange(const std::string& cache) const {
+  const std::string name = ComparableCacheName(cache);
+  if (!slab_start_.contains(name) && !slab_end_.contains(name)) return std::nullopt;
+  return SignedChange(UsageNamed(slab_start_, name).count, UsageNamed(slab_end_, name).count);
+}
+
+Table SnapshotGrowth::SlabinfoTable(const ProcUsageByName& outstanding, size_t text_rows) const {
+  Table table{.path = "slabinfo",
+              .columns = {{"bytes_change", "Change", Unit::kBytes},
+                          {"objects_change", "In objects"},
+                          {"bytes_outstanding", "Outstanding", Unit::kBytes},
+                          {"objects_outstanding", "In objects"},
+                          {"cache", "Cache"}},
+              .text_rows = text_rows};
+  for (const UsageChange& change : UsageChanges(slab_start_, slab_end_)) {
+    const ProcUsage traced = UsageNamed(outstanding, change.name);
+    if (change.count == 0 && traced.count == 0) continue;
+    table.rows.push_back({change.bytes, change.count, traced.bytes, traced.count, change.name});
+  }
+  if (slab_start_.empty() && slab_end_.empty()) return table;
+  // What slabinfo does not name, so that the rows add up.
+  for (const auto& [name, traced] : outstanding) {
+    if (slab_start_.contains(name) || slab_end_.contains(name)) continue;
+    table.rows.push_back(
+        {Value(), Value(), traced.bytes, traced.count, name.empty() ? Value() : Value(name)});
+  }
+  table.title = "The change in slabinfo, beside what is outstanding";
+  table.note =
+      "slabinfo covers the whole machine and recording, counts older objects that were freed, and "
+      "is exact only to a few slabs a CPU.";
+  if (const ProcUsage unnamed = UsageNamed(outstanding, ""); unnamed.count != 0) {
+    table.note += " Another " + FormatSize(unnamed.bytes) +
+                  " is outstanding in caches that the events do not name.";
+  }
+  return table;
+}
+
+void SnapshotGrowth::AddUntraced(Report& report, size_t text_rows) const {
+  const ProcFilePair meminfo = FindProcFile(capture_, "meminfo");
+  report.tables.push_back(UntracedCountersTable(meminfo));
+
+  const ProcFilePair areas = FindProcFile(capture_, "vmallocinfo");
+  const std::optional<uint64_t> page_size = capture_.facts().target.page_size;
+  std::vector<UsageChange> changes;
+  if (areas.both() && page_size) {
+    changes = UsageChanges(ParseVmallocinfo(*areas.start, *page_size),
+                           ParseVmallocinfo(*areas.end, *page_size));
+  }
+  Table vmalloc{.path = "untraced.vmalloc",
+                .title = "Growth that events do not show: vmalloc by caller",
+                .text_rows = text_rows};
+  FillUsageChanges(vmalloc, changes, {"areas_change", "Areas"}, {"caller", "Caller"});
+  report.tables.push_back(std::move(vmalloc));
+
+  changes.clear();
+  if (const ProcFilePair tags = FindProcFile(capture_, "allocinfo"); tags.both()) {
+    changes = UsageChanges(ParseAllocinfo(*tags.start), ParseAllocinfo(*tags.end));
+  }
+  Table allocinfo{.path = "allocinfo", .title = "The change in allocinfo", .text_rows = text_rows};
+  FillUsageChanges(allocinfo, changes, {"calls_change", "Calls"}, {"tag", "Tag"});
+  report.tables.push_back(std::move(allocinfo));
+
+  std::string missing;
+  for (const char* name : {"slabinfo", "meminfo", "vmallocinfo"}) {
+    if (!FindProcFile(capture_, name).both()) missing.append(missing.empty() ? "" : ", ") += name;
+  }
+  if (!missing.empty()) {
+    report.notices.push_back({"no_snapshots", "the capture lacks a start or an end copy of " +
+                                                  missing + ", so growth there is unknown"});
+  }
+}
+
+}  // namespace kmem

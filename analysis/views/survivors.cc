@@ -1,0 +1,101 @@
+#include "kmem/analysis/views/survivors.h"
+
+#include <algorithm>
+
+namespace kmem {
+namespace {
+
+// Deferred frees (RCU, work queues) have usually run by then.
+constexpr uint64_t kYoungSurvivorNs = 1'000'000'000;
+// A quarter with fewer than one in this many survivors holds only stragglers.
+constexpr uint64_t kStragglerShare = 20;
+
+void WidenToInclude(TimeRange& range, uint64_t time_ns) {
+  range.first_ns = std::min(range.first_ns, time_ns);
+  range.last_ns = std::max(range.last_ns, time_ns);
+}
+
+}  // namespace
+
+void Survivors::Add(const Survivors& more) {
+  objects += more.objects;
+  bytes += more.bytes;
+  pages += more.pages;
+  oldest_age_ns = std::max(oldest_age_ns, more.oldest_age_ns);
+  youngest_age_ns = std::min(youngest_age_ns, more.youngest_age_ns);
+  young_objects += more.young_objects;
+  for (size_t i = 0; i < objects_by_quarter.size(); ++i) {
+    objects_by_quarter[i] += more.objects_by_quarter[i];
+  }
+}
+
+const char* Survivors::Trend() const {
+  const auto counts = [this](uint64_t in_quarter) {
+    return in_quarter * kStragglerShare >= objects;
+  };
+  if (!counts(objects_by_quarter.back())) return "settled";
+  const auto quarters = std::count_if(objects_by_quarter.begin(), objects_by_quarter.end(), counts);
+  return quarters >= 3 ? "growing" : "recent";
+}
+
+SurvivorCensus::SurvivorCensus(Replay& replay, LifetimeOptions wanted, uint64_t older_ns)
+    : wanted_(wanted),
+      older_ns_(older_ns),
+      span_(replay.time_span().value_or(TimeRange{0, 0})),
+      has_grace_(replay.capture().facts().recording.scope.other_tasks) {
+  // The chosen allocations alone would not tell when the tasks stopped.
+  wanted_.every_event = has_grace_;
+}
+
+void SurvivorCensus::OnAllocate(const Allocation& allocation, const Origin& /*origin*/) {
+  WidenToInclude(active_, allocation.time_ns);
+  late_.OnAllocate(allocation.time_ns);
+}
+
+void SurvivorCensus::OnEvent(const Batch& batch, const Event& event) {
+  if (wanted_.every_event && !batch.tasks[event.task].other) WidenToInclude(active_, event.time_ns);
+}
+
+void SurvivorCensus::OnFree(const Allocation& allocation, const Origin& /*origin*/,
+                            const Free& free, Portion /*portion*/) {
+  late_.OnFree(free.time_ns);
+  if (!free.inferred()) return;
+  if (inferred_frees_.size() <= allocation.origin) inferred_frees_.resize(allocation.origin + 1);
+  ++inferred_frees_[allocation.origin];
+}
+
+size_t SurvivorCensus::QuarterOf(uint64_t time_ns) const {
+  // Nothing in scope allocates during a grace period, so growth is judged without it.
+  const TimeRange period = has_grace_ ? active_ : span_;
+  if (time_ns <= period.first_ns) return 0;
+  const uint64_t quarter_ns = (period.last_ns - period.first_ns) / 4 + 1;
+  return static_cast<size_t>(std::min<uint64_t>((time_ns - period.first_ns) / quarter_ns, 3));
+}
+
+void SurvivorCensus::OnOutstanding(const Allocation& allocation, const Origin& origin,
+                                   Portion portion) {
+  const uint64_t age_ns = span_.last_ns - std::min(allocation.time_ns, span_.last_ns);
+  Survivors one{.objects = 1,
+                .bytes = portion.bytes,
+                .pages = portion.pages,
+                .oldest_age_ns = age_ns,
+                .youngest_age_ns = age_ns,
+                .young_objects = age_ns < kYoungSurvivorNs ? 1U : 0U};
+  one.objects_by_quarter[QuarterOf(allocation.time_ns)] = 1;
+
+  OfAllocator& into = census_[static_cast<size_t>(origin.allocator())];
+  const auto* band = std::upper_bound(kAgeBandsNs.begin(), kAgeBandsNs.end(), age_ns) - 1;
+  AgeBand& ages = into.ages[static_cast<size_t>(band - kAgeBandsNs.begin())];
+  ++ages.objects;
+  ages.bytes += portion.bytes;
+
+  if (age_ns < older_ns_) {
+    into.too_young[allocation.origin].Add(one);
+    return;
+  }
+  const Key key{allocation.origin, wanted_.stacks ? allocation.stack : 0,
+                wanted_.tasks ? allocation.task : 0};
+  into.old_enough[key].Add(one);
+}
+
+}  // namespace kmem

@@ -1,0 +1,162 @@
+#include "kmem/analysis/views/trust.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+namespace kmem {
+namespace {
+
+struct DoubtText {
+  Doubt doubt;
+  const char* key;
+  const char* meaning;
+};
+
+constexpr std::array<DoubtText, 13> kDoubtTexts = {{
+    {Doubt::kLostEvents, "lost_events",
+     "Events were lost, and a lost free looks like a leak; record with larger buffers (-m)"},
+    {Doubt::kDamaged, "damaged", "Part of the file is damaged, and frees went with it"},
+    {Doubt::kEventsLeftOut, "events_left_out",
+     "Events were sampled, throttled or skipped, as a notice says, and frees among them"},
+    {Doubt::kOwnOnly, "own_only",
+     "Frees by other tasks were not recorded; record with -a, or without --own-only"},
+    {Doubt::kFiltered, "filtered", "A kernel-side filter may have hidden frees"},
+    {Doubt::kSomeCpus, "some_cpus", "Frees on the other CPUs were not recorded"},
+    {Doubt::kFreesNotRecorded, "frees_not_recorded", "A kind of free event was not recorded"},
+    {Doubt::kUntracedFrees, "untraced_frees",
+     "Such memory is often freed with no event (bulk or RCU), which shows only on reuse"},
+    {Doubt::kCut, "cut", "The capture is cut short, so its last frees are missing"},
+    {Doubt::kScopeUnknown, "scope_unknown",
+     "The file does not say whether all tasks were recorded"},
+    {Doubt::kSomeUntracedFrees, "some_untraced_frees",
+     "A little of this memory, or of its cache, was freed with no event"},
+    {Doubt::kLateEvents, "late_events",
+     "Enough allocations came out of order to explain the whole row"},
+    {Doubt::kYoung, "young", "Most of it is under a second old, and may yet be freed; try --older"},
+}};
+
+// The kernel reports a loss only at its next write, so a later report may concern the period too.
+bool LossTouchesPeriod(Replay& replay) {
+  const std::vector<History::TimedLoss>& losses = replay.capture().history().losses();
+  const uint64_t first_ns = replay.filter().time.first_ns;
+  return std::any_of(losses.begin(), losses.end(),
+                     [first_ns](const auto& loss) { return loss.time_ns >= first_ns; });
+}
+
+// By what a recorder or an importer says of gaps that it could not count as a loss.
+bool LeavesOutEvents(const Recording& recording) {
+  constexpr std::array<std::string_view, 5> kKinds = {
+      "sampled_tracepoints", "throttled", "missing_lines", "malformed_records", "cpus_changed"};
+  return std::any_of(recording.notices.begin(), recording.notices.end(), [&](const Notice& notice) {
+    return std::find(kKinds.begin(), kKinds.end(), notice.kind) != kKinds.end();
+  });
+}
+
+bool LeavesOutCpus(const Facts& facts) {
+  const std::vector<uint32_t>& recorded = facts.recording.scope.cpus;
+  const std::vector<uint32_t>& online = facts.target.cpus;
+  if (recorded.empty()) return false;
+  return online.empty() || std::any_of(online.begin(), online.end(), [&](uint32_t cpu) {
+           return std::find(recorded.begin(), recorded.end(), cpu) == recorded.end();
+         });
+}
+
+bool LacksFreeEvents(const Replay& replay, Allocator allocator) {
+  const auto lacks = [&](EventRole allocation, EventRole free) {
+    return replay.Recorded(allocation) && !replay.Recorded(free);
+  };
+  if (allocator == Allocator::kPage) return lacks(EventRole::kPageAlloc, EventRole::kPageFree);
+  return lacks(EventRole::kKmalloc, EventRole::kKfree) ||
+         lacks(EventRole::kCacheAlloc, EventRole::kCacheFree);
+}
+
+}  // namespace
+
+const char* Doubts::Trust() const {
+  if (grave()) return "low";
+  return bits_ != 0 ? "medium" : "high";
+}
+
+Value Doubts::Keys() const {
+  Value::List keys;
+  for (const DoubtText& text : kDoubtTexts) {
+    if (Has(text.doubt)) keys.emplace_back(text.key);
+  }
+  return keys;
+}
+
+Doubts Doubts::Without(Doubts others) const {
+  others.bits_ = bits_ & ~others.bits_;
+  return others;
+}
+
+std::string Doubts::Text() const {
+  std::string keys;
+  for (const DoubtText& text : kDoubtTexts) {
+    if (Has(text.doubt)) keys.append(keys.empty() ? "" : ", ").append(text.key);
+  }
+  return keys;
+}
+
+Table Doubts::Explain() const {
+  Table table{.path = "doubts",
+              .title = bits_ != 0 ? "Why trust is lowered" : "",
+              .columns = {{"doubt", "Doubt"}, {"trust", "Trust"}, {"meaning", "Meaning"}}};
+  for (const DoubtText& text : kDoubtTexts) {
+    Doubts alone;
+    alone.Add(text.doubt);
+    if (Has(text.doubt)) table.rows.push_back({text.key, alone.Trust(), text.meaning});
+  }
+  return table;
+}
+
+Doubts RecordingDoubts(Replay& replay, Allocator allocator) {
+  const Capture& capture = replay.capture();
+  const Scope& scope = capture.facts().recording.scope;
+  Doubts doubts;
+  if (LossTouchesPeriod(replay)) doubts.Add(Doubt::kLostEvents);
+  if (!capture.damage().empty()) {
+    doubts.Add(Doubt::kDamaged);
+  } else if (!capture.complete()) {
+    doubts.Add(Doubt::kCut);
+  }
+  if (!scope.other_tasks && scope.system_wide != true) {
+    doubts.Add(scope.system_wide ? Doubt::kOwnOnly : Doubt::kScopeUnknown);
+  }
+  if (LeavesOutEvents(capture.facts().recording)) doubts.Add(Doubt::kEventsLeftOut);
+  if (scope.filter) doubts.Add(Doubt::kFiltered);
+  if (LeavesOutCpus(capture.facts())) doubts.Add(Doubt::kSomeCpus);
+  if (LacksFreeEvents(replay, allocator)) doubts.Add(Doubt::kFreesNotRecorded);
+  return doubts;
+}
+
+Notice UnreliableNotice(Allocator allocator, Doubts doubts) {
+  return {"unreliable",
+          fmt::format("outstanding {} bytes are unreliable, as frees may be missing ({})",
+                      allocator == Allocator::kSlab ? "slab" : "page", doubts.Text())};
+}
+
+void NoteUnseenFrees(Replay& replay, Allocator allocator, std::vector<Notice>& notices) {
+  if (!replay.Recorded(allocator)) return;
+  Doubts told;
+  told.Add(Doubt::kLostEvents);
+  told.Add(Doubt::kDamaged);
+  const Doubts doubts = RecordingDoubts(replay, allocator);
+  if (doubts.Without(told).grave()) notices.push_back(UnreliableNotice(allocator, doubts));
+}
+
+void NoteUnrecorded(const Replay& replay, LifetimeOptions asked, std::vector<Notice>& notices) {
+  if (asked.slab && replay.Recorded(Allocator::kSlab)) return;
+  if (asked.page && replay.Recorded(Allocator::kPage)) return;
+  const char* name = asked.slab ? "slab" : "page";
+  const bool both = asked.slab && asked.page;
+  notices.push_back(
+      {"not_recorded",
+       fmt::format(
+           "the capture holds no {} allocations; record them with `kmem-archive record --{}`",
+           both ? "slab or page" : name, both ? "slab --page" : name)});
+}
+
+}  // namespace kmem
