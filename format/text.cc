@@ -15,6 +15,8 @@ constexpr uint64_t kNanosecondsInSecond = 1'000'000'000;
 
 bool IsAsciiBlank(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
 
+char LowerAscii(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
+
 std::optional<uint64_t> ParseInBase(std::string_view text, int base) {
   uint64_t value = 0;
   const char* end = text.data() + text.size();
@@ -43,6 +45,32 @@ std::optional<uint64_t> ParseScaled(std::string_view text, uint64_t unit) {
     return std::nullopt;
   }
   return value;
+}
+
+constexpr std::string_view kDecimalCharacters = "0123456789.";
+
+bool IsAmongWords(std::string_view word, std::string_view words) {
+  while (!words.empty()) {
+    if (EqualsIgnoringCase(word, TakeWord(words))) return true;
+  }
+  return false;
+}
+
+std::optional<uint64_t> NanosecondsInUnit(std::string_view unit) {
+  constexpr std::array<std::pair<uint64_t, std::string_view>, 8> kUnits = {{
+      {1, "ns nsec nsecs nanosecond nanoseconds"},
+      {1'000, "us \u00b5s \u03bcs usec usecs microsecond microseconds"},
+      {1'000'000, "ms msec msecs millisecond milliseconds"},
+      {kNanosecondsInSecond, "s sec secs second seconds"},
+      {60 * kNanosecondsInSecond, "m min mins minute minutes"},
+      {3'600 * kNanosecondsInSecond, "h hr hrs hour hours"},
+      {86'400 * kNanosecondsInSecond, "d day days"},
+      {604'800 * kNanosecondsInSecond, "w week weeks"},
+  }};
+  for (const auto& [nanoseconds, spellings] : kUnits) {
+    if (IsAmongWords(unit, spellings)) return nanoseconds;
+  }
+  return std::nullopt;
 }
 
 bool NeedsNoShellQuotes(char c) {
@@ -75,13 +103,16 @@ std::optional<uint64_t> ParseNumber(std::string_view text) {
 }
 
 std::optional<uint64_t> ParseSize(std::string_view text) {
-  const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
-  std::string suffix(Trim(text.substr(digits)));
-  for (char& c : suffix) c = static_cast<char>(c | 0x20);
-  if (suffix.empty() || suffix == "b") return ParseDecimal(text.substr(0, digits));
-  const size_t power = std::string_view("kmgt").find(suffix.front());
-  const std::string rest = suffix.substr(1);
-  if (power == std::string_view::npos || !(rest.empty() || rest == "b" || rest == "ib")) {
+  text = Trim(text);
+  if (HasHexPrefix(text)) return ParseHex(text);
+  const size_t digits = std::min(text.find_first_not_of(kDecimalCharacters), text.size());
+  const std::string_view suffix = Trim(text.substr(digits));
+  if (suffix.empty() || IsAmongWords(suffix, "b byte bytes")) {
+    return ParseDecimal(text.substr(0, digits));
+  }
+  const size_t power = std::string_view("kmgt").find(LowerAscii(suffix.front()));
+  if (power == std::string_view::npos ||
+      (suffix.size() > 1 && !IsAmongWords(suffix.substr(1), "b i ib byte bytes"))) {
     return std::nullopt;
   }
   return ParseScaled(text.substr(0, digits), uint64_t{1} << (10 * (power + 1)));
@@ -91,24 +122,46 @@ std::optional<uint64_t> ParseSeconds(std::string_view text) {
   return ParseScaled(text, kNanosecondsInSecond);
 }
 
-std::optional<std::vector<uint32_t>> ParseCpuList(std::string_view text) {
+std::optional<uint64_t> ParseDuration(std::string_view text) {
+  text = Trim(text);
+  if (text.find_first_not_of(kDecimalCharacters) == text.npos) return ParseSeconds(text);
+  uint64_t total = 0;
+  // Units must fall, so that "1m30m", a slip for "1h30m" or "1m30s", is refused.
+  for (uint64_t previous_unit = UINT64_MAX; !text.empty();) {
+    const size_t digits = std::min(text.find_first_not_of(kDecimalCharacters), text.size());
+    const size_t end = std::min(text.find_first_of(kDecimalCharacters, digits), text.size());
+    const auto unit = NanosecondsInUnit(Trim(text.substr(digits, end - digits)));
+    if (!unit || *unit >= previous_unit) return std::nullopt;
+    const auto part = ParseScaled(text.substr(0, digits), *unit);
+    if (!part || __builtin_add_overflow(total, *part, &total)) return std::nullopt;
+    previous_unit = *unit;
+    text.remove_prefix(end);
+  }
+  return total;
+}
+
+std::optional<std::vector<uint32_t>> ParseNumberList(std::string_view text, uint32_t largest) {
   std::vector<std::pair<uint64_t, uint64_t>> runs;
   for (const std::string_view item : Split(text, ',')) {
     const size_t dash = item.find('-');
-    const auto first = ParseDecimal(Trim(item.substr(0, dash)));
-    const auto last = dash == item.npos ? first : ParseDecimal(Trim(item.substr(dash + 1)));
-    if (!first || !last || *first > *last || *last >= limits::kCpus) return std::nullopt;
+    const auto first = ParseNumber(Trim(item.substr(0, dash)));
+    const auto last = dash == item.npos ? first : ParseNumber(Trim(item.substr(dash + 1)));
+    if (!first || !last || *first > *last || *last > largest) return std::nullopt;
     runs.emplace_back(*first, *last);
   }
   std::sort(runs.begin(), runs.end());
-  std::vector<uint32_t> cpus;
+  std::vector<uint32_t> numbers;
   uint64_t next = 0;
   for (const auto& [first, last] : runs) {
     for (next = std::max(next, first); next <= last; ++next) {
-      cpus.push_back(static_cast<uint32_t>(next));
+      numbers.push_back(static_cast<uint32_t>(next));
     }
   }
-  return cpus;
+  return numbers;
+}
+
+std::optional<std::vector<uint32_t>> ParseCpuList(std::string_view text) {
+  return ParseNumberList(text, limits::kCpus - 1);
 }
 
 std::string FormatSize(uint64_t bytes) {
@@ -162,6 +215,21 @@ std::string ShellWords(const std::vector<std::string>& words) {
 std::string FormatLossCount(uint64_t counted, bool exact) {
   if (exact) return std::to_string(counted);
   return counted == 0 ? "an unknown number" : fmt::format("at least {}", counted);
+}
+
+std::string ToLower(std::string_view text) {
+  std::string lower(text);
+  std::transform(lower.begin(), lower.end(), lower.begin(), LowerAscii);
+  return lower;
+}
+
+bool EqualsIgnoringCase(std::string_view a, std::string_view b) {
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(),
+                    [](char x, char y) { return LowerAscii(x) == LowerAscii(y); });
+}
+
+bool StartsWithIgnoringCase(std::string_view text, std::string_view prefix) {
+  return EqualsIgnoringCase(text.substr(0, prefix.size()), prefix);
 }
 
 std::string_view Trim(std::string_view text) {

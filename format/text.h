@@ -17,7 +17,11 @@ std::optional<uint64_t> ParseHex(std::string_view text);      // Either case; "0
 std::optional<uint64_t> ParseNumber(std::string_view text);   // Hex after "0x", else decimal.
 std::optional<uint64_t> ParseSize(std::string_view text);     // "4096", "64K", "1.5MiB", "2g"
 std::optional<uint64_t> ParseSeconds(std::string_view text);  // "12.5", as exact nanoseconds
-std::optional<std::vector<uint32_t>> ParseCpuList(std::string_view text);  // "0,2-3", sorted
+// "340us", "2 s", "5min", "1h30m", as exact nanoseconds. A bare number is seconds.
+std::optional<uint64_t> ParseDuration(std::string_view text);
+// "0,2-3", sorted and without repeats. No number may be above `largest`, which bounds the result.
+std::optional<std::vector<uint32_t>> ParseNumberList(std::string_view text, uint32_t largest);
+std::optional<std::vector<uint32_t>> ParseCpuList(std::string_view text);
 
 std::string FormatSize(uint64_t bytes);        // "512 B", "1.5 MiB"
 std::string FormatSeconds(uint64_t time_ns);   // "12.500000000"
@@ -27,6 +31,11 @@ std::string FormatCpuList(const std::vector<uint32_t>& sorted_cpus);
 std::string ShellWords(const std::vector<std::string>& words);
 // "12"; or, where a loss was of unknown size, "at least 12" or "an unknown number".
 std::string FormatLossCount(uint64_t counted, bool exact);
+
+// Of ASCII letters only, whatever the locale.
+std::string ToLower(std::string_view text);
+bool EqualsIgnoringCase(std::string_view a, std::string_view b);
+bool StartsWithIgnoringCase(std::string_view text, std::string_view prefix);
 
 std::string_view Trim(std::string_view text);
 // Removes the first blank-separated word from `text` and returns it; empty when none is left.

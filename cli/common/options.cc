@@ -15,10 +15,16 @@ namespace {
 template <typename Into, typename Parse>
 auto StoreParsed(Into& into, Parse parse, const char* expected) {
   return [&into, parse, expected](const std::string& value) {
-    const auto parsed = parse(value);
+    const auto parsed = parse(Trim(value));
     if (!parsed) throw UsageError(fmt::format("\"{}\" is not {}", value, expected));
     into = *parsed;
   };
+}
+
+void MergeSorted(const std::vector<uint32_t>& more, std::vector<uint32_t>& into) {
+  std::set<uint32_t> all(into.begin(), into.end());
+  all.insert(more.begin(), more.end());
+  into.assign(all.begin(), all.end());
 }
 
 }  // namespace
@@ -53,10 +59,13 @@ void Options::Choice(std::string names, std::vector<std::string> choices, std::s
   for (const std::string& choice : choices) listed += (listed.empty() ? "" : "|") + choice;
   Each(std::move(names), listed, std::move(help),
        [&into, choices = std::move(choices), listed](const std::string& text) {
-         if (std::count(choices.begin(), choices.end(), text) == 0) {
+         const auto chosen = std::find_if(choices.begin(), choices.end(), [&](const auto& choice) {
+           return EqualsIgnoringCase(choice, Trim(text));
+         });
+         if (chosen == choices.end()) {
            throw UsageError(fmt::format("\"{}\" is not one of {}", text, listed));
          }
-         into = text;
+         into = *chosen;
        });
 }
 
@@ -72,17 +81,28 @@ void Options::Size(std::string names, std::string help, std::optional<uint64_t>&
 }
 
 void Options::Seconds(std::string names, std::string help, std::optional<uint64_t>& nanoseconds) {
-  Each(std::move(names), "SECONDS", std::move(help),
-       StoreParsed(nanoseconds, ParseSeconds, "a number of seconds such as 10 or 0.5"));
+  Each(std::move(names), "DURATION", std::move(help),
+       StoreParsed(nanoseconds, ParseDuration, "a duration such as 10 (seconds), 500ms or 1h30m"));
+}
+
+void Options::NumberList(std::string names, std::string value, std::string help, uint32_t largest,
+                         std::vector<uint32_t>& into) {
+  Each(std::move(names), std::move(value), std::move(help),
+       [&into, largest](const std::string& text) {
+         const auto more = ParseNumberList(text, largest);
+         if (!more) {
+           throw UsageError(fmt::format(
+               "\"{}\" is not a list of numbers from 0 to {}, such as 0,2-3", text, largest));
+         }
+         MergeSorted(*more, into);
+       });
 }
 
 void Options::CpuList(std::string names, std::string help, std::vector<uint32_t>& into) {
   Each(std::move(names), "CPUS", std::move(help), [&into](const std::string& text) {
     std::vector<uint32_t> more;
     StoreParsed(more, ParseCpuList, "a list of CPUs such as 0,2-3")(text);
-    std::set<uint32_t> all(into.begin(), into.end());
-    all.insert(more.begin(), more.end());
-    into.assign(all.begin(), all.end());
+    MergeSorted(more, into);
   });
 }
 

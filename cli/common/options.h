@@ -30,13 +30,17 @@ class Options {
   void Text(std::string names, std::string value, std::string help, std::string& into);
   // May be repeated, and takes values separated by commas.
   void List(std::string names, std::string value, std::string help, std::vector<std::string>& into);
+  // Takes any letter case, and stores the spelling in `choices`.
   void Choice(std::string names, std::vector<std::string> choices, std::string help,
               std::string& into);
   void Number(std::string names, std::string value, std::string help,
               std::optional<uint64_t>& into);
   void Size(std::string names, std::string help, std::optional<uint64_t>& bytes);
+  // A duration, as ParseDuration takes it.
   void Seconds(std::string names, std::string help, std::optional<uint64_t>& nanoseconds);
-  // May be repeated. The list is sorted.
+  // Numbers and ranges from 0 to `largest`, such as 0,2-3. May be repeated. The list is sorted.
+  void NumberList(std::string names, std::string value, std::string help, uint32_t largest,
+                  std::vector<uint32_t>& into);
   void CpuList(std::string names, std::string help, std::vector<uint32_t>& into);
 
   const std::vector<Option>& all() const { return all_; }

@@ -33,6 +33,21 @@ TEST(Options, ACommandLineKeepsItsOwn) {
   EXPECT_EQ(ParsedAs({"-g", "ls", "-s", "--"}, true), "g <ls><-s><-->");
 }
 
+TEST(Options, ValuesAreStoredInOneSpelling) {
+  std::string by;
+  std::optional<uint64_t> older_ns;
+  std::vector<uint32_t> orders;
+  Options options;
+  options.Choice("--by", {"site", "stack"}, "", by);
+  options.Seconds("--older", "", older_ns);
+  options.NumberList("--order", "N", "", 10, orders);
+  ParseOptions(options, {"--by", "Stack", "--older=2ms", "--order=2-3", "--order=0,2"}, false);
+  EXPECT_EQ(by, "stack");
+  EXPECT_EQ(older_ns, 2'000'000U);
+  EXPECT_EQ(orders, (std::vector<uint32_t>{0, 2, 3}));
+  EXPECT_THROW(ParseOptions(options, {"--order=11"}, false), UsageError);
+}
+
 TEST(Options, MistakesAreNamed) {
   EXPECT_EQ(ParsedAs({"--nope=1"}), "unknown option --nope");
   EXPECT_EQ(ParsedAs({"--sta"}), "unknown option --sta");

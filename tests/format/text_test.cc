@@ -18,9 +18,41 @@ TEST(Text, SecondsAreExactToTheNanosecond) {
   }
 }
 
+TEST(Text, DurationsTakeUnitsAsPeopleTypeThem) {
+  constexpr uint64_t kSecond = 1'000'000'000;
+  const std::vector<std::pair<const char*, uint64_t>> cases = {
+      {"0.5", kSecond / 2},       {"7ns", 7},
+      {"340 us", 340'000},        {"340\u00b5s", 340'000},
+      {"1.5MS", 1'500'000},       {" 2 s ", 2 * kSecond},
+      {"5m", 300 * kSecond},      {"5min", 300 * kSecond},
+      {"1h30m", 5'400 * kSecond}, {"1 Hour 30 mins", 5'400 * kSecond},
+      {".5d", 43'200 * kSecond}};
+  for (const auto& [text, time_ns] : cases) EXPECT_EQ(ParseDuration(text), time_ns) << text;
+  for (const char* bad : {"", "s", "-1s", "1h30", "1m30m", "1 2", "1:30", "1,5s", "5 months", "1e3",
+                          "213504d", "213503d24h"}) {
+    EXPECT_FALSE(ParseDuration(bad)) << bad;
+  }
+}
+
+TEST(Text, NumberListsStopAtTheirBound) {
+  EXPECT_EQ(ParseNumberList("9 - 10, 1", 10), (std::vector<uint32_t>{1, 9, 10}));
+  EXPECT_EQ(ParseNumberList("4294967295", UINT32_MAX), std::vector<uint32_t>{UINT32_MAX});
+  for (const char* bad : {"11", "1-11", "1-", "-1"}) EXPECT_FALSE(ParseNumberList(bad, 10)) << bad;
+}
+
+TEST(Text, OnlyAsciiLettersHaveACase) {
+  EXPECT_EQ(ToLower("GFP_[\xc4]@z"), "gfp_[\xc4]@z");
+  EXPECT_TRUE(EqualsIgnoringCase("Stack", "sTACK"));
+  EXPECT_FALSE(EqualsIgnoringCase("stack", "stacks"));
+  EXPECT_TRUE(StartsWithIgnoringCase("MemTotal:", "memtotal"));
+  EXPECT_FALSE(StartsWithIgnoringCase("Mem", "memtotal"));
+}
+
 TEST(Text, SizesTakeBinarySuffixesInAnyCase) {
   EXPECT_EQ(ParseSize("4096"), 4096U);
-  EXPECT_EQ(ParseSize("64k"), 65536U);
+  for (const char* text : {"64k", "64KB", "64Ki", " 64 kib ", "65536 Bytes", "0x10000"}) {
+    EXPECT_EQ(ParseSize(text), 65536U) << text;
+  }
   EXPECT_EQ(ParseSize("1.5MiB"), 1572864U);
   for (const char* bad : {"", "M", "1.5", "3x", "1Mx", "99999999999T"}) {
     EXPECT_FALSE(ParseSize(bad)) << bad;
