@@ -1,4 +1,5 @@
 kmem_library(render SOURCES render/*.cc PUBLIC kmem::query)
+target_include_directories(kmem_render SYSTEM PRIVATE ${UTFCPP_INCLUDE_DIR})
 kmem_library(cli SOURCES common/*.cc PUBLIC kmem::render kmem::import kmem::objects)
 
 # Commands register themselves, so their files are objects and not a library.

@@ -6,9 +6,8 @@
 #include <cerrno>
 #include <vector>
 
-#include "kmem/format/bytes.h"
 #include "kmem/io/file.h"
-#include "kmem/io/utf16.h"
+#include "kmem/io/text_encoding.h"
 
 namespace kmem {
 namespace {
@@ -52,14 +51,16 @@ InputFile OpenSeekable(const std::string& path) {
 
 }  // namespace
 
-Input OpenInput(const std::string& path) { return Unpack(OpenSeekable(path)); }
+Input OpenInput(const std::string& path) {
+  Input input = Unpack(OpenSeekable(path));
+  input.file = AsUtf8(std::move(input.file));
+  return input;
+}
 
 std::string ReadTextInput(const std::string& path) {
   const Input input = OpenInput(path);
   if (input.damage) throw Error(input.damage->message);
-  std::string text = input.file.Read(0, input.file.size());
-  if (const auto order = Utf16Order(text)) return Utf16ToUtf8(text, *order);
-  return text;
+  return input.file.Read(0, input.file.size());
 }
 
 }  // namespace kmem

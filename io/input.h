@@ -17,13 +17,13 @@ struct Input {
 
 // Opens a file as users hand it over: plain, or compressed with gzip, xz or zstd; by path, as a
 // pipe, or as "-" for standard input. What cannot be read in place goes to a temporary file.
+// UTF-16 text becomes UTF-8.
 Input OpenInput(const std::string& path);
 
-// The same for a file that is already open.
+// Only unpacks a file that is already open.
 Input Unpack(InputFile file);
 
-// The whole of a text file, opened as above, as UTF-8 even if it was saved as UTF-16. Damage is
-// an Error.
+// The whole of a text file, opened as above. Damage is an Error.
 std::string ReadTextInput(const std::string& path);
 
 }  // namespace kmem

@@ -2,7 +2,7 @@
 # The Debian 12 packages for each purpose, and how they are installed.
 
 libraries=(libarchive-dev libboost1.81-dev libcapstone-dev libdw-dev libelf-dev
-	libfmt-dev libprotozero-dev libzstd-dev nlohmann-json3-dev zlib1g-dev)
+	libfmt-dev libprotozero-dev libutfcpp-dev libzstd-dev nlohmann-json3-dev zlib1g-dev)
 
 declare -A packages=(
 	[build]="ccache cmake g++ ninja-build pkgconf ${libraries[*]}"

@@ -1,5 +1,7 @@
 #include "kmem/cli/render/utf8.h"
 
+#include <utf8.h>
+
 #include <algorithm>
 #include <array>
 #include <span>
@@ -62,22 +64,12 @@ size_t CharacterWidth(const Utf8Character& character) {
 }  // namespace
 
 Utf8Character FirstCharacter(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return {lead, 1};
-  if (lead < 0xc2 || lead > 0xf4) return {};
-  const size_t bytes = 2 + (lead >= 0xe0 ? 1 : 0) + (lead >= 0xf0 ? 1 : 0);
-  if (text.size() < bytes) return {};
-
-  char32_t code = lead & (0x7fU >> bytes);
-  for (const char next : text.substr(1, bytes - 1)) {
-    const auto byte = static_cast<unsigned char>(next);
-    if ((byte & 0xc0) != 0x80) return {};
-    code = code << 6 | (byte & 0x3fU);
-  }
-  const bool overlong = (bytes == 3 && code < 0x800) || (bytes == 4 && code < 0x10000);
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  if (overlong || surrogate || code > 0x10ffff) return {};
-  return {code, bytes};
+  constexpr size_t kLongestSequence = 4;
+  text = text.substr(0, kLongestSequence);
+  auto next = text.begin();
+  if (utf8::find_invalid(next, text.end()) == next) return {};
+  const char32_t code = utf8::unchecked::next(next);
+  return {code, static_cast<size_t>(next - text.begin())};
 }
 
 size_t DisplayWidth(std::string_view text) {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-// UTF-8 and character widths from tables of our own, so that no locale changes a report.
+// Characters and their widths, which no locale changes.
 namespace kmem {
 
 struct Utf8Character {

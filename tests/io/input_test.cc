@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "kmem/format/compression.h"
-#include "kmem/io/utf16.h"
+#include "kmem/io/text_encoding.h"
 #include "scratch_folder.h"
 
 namespace kmem {
@@ -80,10 +80,25 @@ TEST(ReadTextInput, RefusesADamagedFileAsAWhole) {
   EXPECT_THROW(ReadTextInput(folder / "cut.gz"), Error);
 }
 
-TEST(Utf16, BecomesUtf8InEitherByteOrder) {
-  const std::string expected = "a\u00e9\u20ac\U0001f427";
-  EXPECT_EQ(Utf16ToUtf8("a\0\xe9\0\xac\x20\x3d\xd8\x27\xdc"s, ByteOrder::kLittle), expected);
-  EXPECT_EQ(Utf16ToUtf8("\0a\0\xe9\x20\xac\xd8\x3d\xdc\x27"s, ByteOrder::kBig), expected);
+std::string ReadAsUtf8(std::string_view bytes) {
+  return AsUtf8(InputFile::FromBytes(bytes, "text")).Read(0, UINT64_MAX);
+}
+
+TEST(AsUtf8, ReadsUtf16InEitherByteOrder) {
+  const std::string expected = "\ufeffa\u00e9\u20ac\U0001f427";
+  EXPECT_EQ(ReadAsUtf8("\xff\xfe\x61\0\xe9\0\xac\x20\x3d\xd8\x27\xdc"s), expected);
+  EXPECT_EQ(ReadAsUtf8("\xfe\xff\0a\0\xe9\x20\xac\xd8\x3d\xdc\x27"s), expected);
+  EXPECT_EQ(ReadAsUtf8(expected), expected);
+}
+
+TEST(AsUtf8, KeepsPairsWholeInALongFileAndDropsACutOne) {
+  std::string bytes = "\xff\xfe";
+  std::string expected = "\ufeff";
+  for (int i = 0; i < 40'000; ++i) {
+    bytes += "\x3d\xd8\x27\xdc";
+    expected += "\U0001f427";
+  }
+  EXPECT_EQ(ReadAsUtf8(bytes + "\x3d\xd8"), expected);
 }
 
 }  // namespace

@@ -8,8 +8,6 @@
 
 #include "kmem/format/limits.h"
 #include "kmem/format/text.h"
-#include "kmem/io/file.h"
-#include "kmem/io/utf16.h"
 #include "kmem/writer/decode/ftrace_line.h"
 #include "kmem/writer/decode/record_sorter.h"
 #include "kmem/writer/import/file_cursor.h"
@@ -292,7 +290,6 @@ class FtraceTextImporter {
 }  // namespace
 
 bool StartsAsFtraceText(std::string_view start) {
-  if (const auto order = Utf16Order(start)) return StartsAsFtraceText(Utf16ToUtf8(start, *order));
   // A tar may hold text too, but has NULs in its first block.
   if (start.substr(0, 512).find('\0') != std::string_view::npos) return false;
   LineReader lines(start);
@@ -302,20 +299,6 @@ bool StartsAsFtraceText(std::string_view start) {
   return false;
 }
 
-void ImportFtraceText(const ImportJob& job) {
-  const std::optional<ByteOrder> order = Utf16Order(job.file.Read(0, 2));
-  if (!order) {
-    FtraceTextImporter(job).Run();
-    return;
-  }
-  constexpr uint64_t kPieceBytes = 1 << 20;
-  UniqueFd copy = MakeTemporaryFile();
-  for (uint64_t offset = 0; offset < job.file.size(); offset += kPieceBytes) {
-    WriteAll(copy.get(), Utf16ToUtf8(job.file.Read(offset, kPieceBytes), *order),
-             "the copy of " + job.file.name());
-  }
-  const InputFile utf8(std::move(copy), job.file.name());
-  FtraceTextImporter({utf8, job.options, job.sink, job.facts}).Run();
-}
+void ImportFtraceText(const ImportJob& job) { FtraceTextImporter(job).Run(); }
 
 }  // namespace kmem
