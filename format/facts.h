@@ -97,8 +97,10 @@ struct Facts {
 };
 
 // Files of /proc at one moment, by their name there: "slabinfo", "vmallocinfo", ...
+// spec/FORMAT.md lists them, with those that the writer makes up itself.
 struct Snapshot {
-  enum class Phase { kStart, kEnd };
+  // Only Capture::ForEachSnapshot gives those of a series.
+  enum class Phase { kStart, kEnd, kSeries };
 
   Phase phase = Phase::kStart;
   uint64_t time_ns = 0;

@@ -197,7 +197,7 @@ struct KeyWriter {
     if constexpr (std::is_same_v<T, HexNumber>) {
       return Hex(value.value);
     } else if constexpr (std::is_enum_v<T>) {
-      return std::string(WordsOf(value)[static_cast<size_t>(value)]);
+      return std::string(WordsOf(value).at(static_cast<size_t>(value)));
     } else if constexpr (kIsInstance<T, std::optional>) {
       return value ? Write(*value) : Json();
     } else if constexpr (kIsInstance<T, std::vector>) {

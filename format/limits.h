@@ -22,10 +22,13 @@ inline constexpr size_t kMemberRecords = size_t{1} << 16;
 inline constexpr size_t kHistoryRecords = size_t{1} << 24;
 inline constexpr uint64_t kHistoryBytes = uint64_t{2} << 30;
 inline constexpr size_t kDescriptionBytes = size_t{256} << 20;  // All but events and objects.
+inline constexpr size_t kSeriesFiles = 1024;
 inline constexpr uint64_t kObjectBytes = uint64_t{2} << 30;
 
 // A compressed input may unpack to this many bytes, plus this many times its own size.
 inline constexpr uint64_t kUnpackedBytes = uint64_t{256} << 20;
 inline constexpr uint64_t kUnpackedRatio = 500;
+// The same for the files that were imported into a capture. Dumps of page_owner repeat a lot.
+inline constexpr uint64_t kImportedRatio = 5000;
 
 }  // namespace kmem::limits

@@ -17,7 +17,7 @@ struct MemberSpelling {
 };
 
 constexpr size_t kMemberNumberDigits = 8;
-constexpr std::array<MemberSpelling, 11> kMemberSpellings = {{
+constexpr std::array<MemberSpelling, 13> kMemberSpellings = {{
     {MemberKind::kMark, "kmem", 0, ".json"},
     {MemberKind::kFacts, "facts", 0, ".json.zst"},
     {MemberKind::kSchemas, "schemas", 0, ".json.zst"},
@@ -29,6 +29,8 @@ constexpr std::array<MemberSpelling, 11> kMemberSpellings = {{
     {MemberKind::kObject, "object", 0, ".json.zst"},
     {MemberKind::kPart, "part", 3, ".zst"},
     {MemberKind::kEnd, "end", 0, ".json.zst"},
+    {MemberKind::kSeries, "series", 2, ".zst"},
+    {MemberKind::kDump, "dump", 4, ".zst"},
 }};
 
 }  // namespace

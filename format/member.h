@@ -21,6 +21,8 @@ enum class MemberKind {
   kObject,
   kPart,  // Arguments: the number of the object's member, and where the part starts and ends.
   kEnd,
+  kSeries,  // Arguments: the snapshot's time, and the number of the member that it edits or 0.
+  kDump,    // Arguments: its snapshot's member or 0, where the piece starts and ends, and the size.
 };
 
 // "00000012-events-4096-1500-2500.zst". The tar header's checksum guards it, and repacking keeps

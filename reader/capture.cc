@@ -12,6 +12,7 @@
 #include "kmem/reader/capture_notices.h"
 #include "kmem/reader/chunk_replay.h"
 #include "kmem/reader/segment.h"
+#include "kmem/reader/snapshot_reader.h"
 
 namespace kmem {
 namespace {
@@ -258,6 +259,23 @@ const std::vector<Snapshot>& Capture::Snapshots() {
   return state_->snapshots.emplace(std::move(snapshots));
 }
 
+void Capture::ForEachSnapshot(const std::function<void(const Snapshot& snapshot)>& visit) {
+  for (const auto& segment : state_->segments) SnapshotReader(*segment).ForEachSnapshot(visit);
+}
+
+bool Capture::has_imported_files() const {
+  for (const auto& segment : state_->segments) {
+    for (const Member& member : segment->store().members()) {
+      if (member.name.kind == MemberKind::kDump && member.name.arguments[0] == 0) return true;
+    }
+  }
+  return false;
+}
+
+void Capture::ForEachImportedFile(const std::function<void(InputFile file)>& visit) {
+  for (const auto& segment : state_->segments) SnapshotReader(*segment).ForEachImportedFile(visit);
+}
+
 std::optional<std::string> Capture::ReadObject(std::string_view id, ObjectContent content) {
   for (const auto& segment : state_->segments) {
     for (const Segment::StoredObject& object : segment->objects()) {
@@ -329,6 +347,7 @@ size_t Capture::Verify() {
   size_t count = 0;
   for (const auto& segment : state_->segments) {
     segment->VerifyPartsAndUnknown();
+    SnapshotReader(*segment).Verify();
     count += 1 + segment->store().members().size();
   }
   return count;

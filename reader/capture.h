@@ -70,7 +70,15 @@ class Capture {
   void OverridePageLayout(PageLayout layout);
 
   const std::vector<SymbolListing>& Symbols();
-  const std::vector<Snapshot>& Snapshots();  // In time order.
+  // Those of the start and the end of each segment, as they were stored and without dumps.
+  const std::vector<Snapshot>& Snapshots();
+  // Every snapshot, those of a series too, in time order. Memory does not grow with their text.
+  void ForEachSnapshot(const std::function<void(const Snapshot& snapshot)>& visit);
+
+  // The copies of /proc files, dumps and logs that `import` stored, in the order in which it was
+  // given them. Each is unpacked to a temporary file, which has the name that it had then.
+  bool has_imported_files() const;
+  void ForEachImportedFile(const std::function<void(InputFile file)>& visit);
 
   // An object with a missing part is listed with ObjectContent::kNone.
   const std::vector<ObjectInfo>& objects() const;

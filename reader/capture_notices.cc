@@ -11,9 +11,18 @@ namespace kmem {
 
 Notice CutNotice(const MemberStore& store) {
   std::optional<uint64_t> last_ns;
+  std::optional<uint64_t> last_of_series_ns;
   for (const Member& member : store.members()) {
+    if (member.name.kind == MemberKind::kSeries && !member.damaged) {
+      last_of_series_ns = member.name.arguments[0];
+    }
     if (member.name.kind != MemberKind::kEvents || member.damaged) continue;
     last_ns = std::max(last_ns.value_or(0), member.name.arguments[2]);
+  }
+  if (last_of_series_ns && !last_ns) {
+    return {"cut", fmt::format("{}: is cut short, so any snapshots after {} s are missing; if its "
+                               "series was neither killed nor still running, copy the file again",
+                               store.file().name(), FormatSeconds(*last_of_series_ns))};
   }
   return {"cut", fmt::format("{}: is cut short, so its closing snapshots and {} are missing; if "
                              "its recorder finished, copy the file again",

@@ -3,8 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <functional>
 #include <map>
 
+#include "kmem/format/bytes.h"
 #include "kmem/format/chunk.h"
 #include "kmem/format/compression.h"
 #include "kmem/format/history.h"
@@ -12,12 +15,25 @@
 #include "kmem/format/json_members.h"
 #include "kmem/format/limits.h"
 #include "kmem/format/member.h"
+#include "kmem/format/series_codec.h"
+#include "kmem/format/text.h"
 #include "kmem/writer/tar_writer.h"
 
 namespace kmem {
 namespace {
 
 constexpr size_t kFewestRecordsBetweenCheckpoints = 4096;
+// Damage to a series reaches as far as its next member that stands alone.
+constexpr uint64_t kSeriesMembersPerWhole = 128;
+constexpr uint64_t kDumpPieceBytes = uint64_t{4} << 20;
+
+// No less than `text` takes in JSON, where a byte may need six, or as an edit.
+uint64_t MostEncodedBytes(std::string_view text) {
+  const auto escaped = std::count_if(text.begin(), text.end(), [](unsigned char c) {
+    return c < ' ' || c > '~' || c == '"' || c == '\\';
+  });
+  return text.size() + 5 * static_cast<uint64_t>(escaped) + 32;
+}
 
 int CompressionLevel(CaptureWriter::Effort effort) {
   switch (effort) {
@@ -32,7 +48,8 @@ int CompressionLevel(CaptureWriter::Effort effort) {
 }
 
 // A second copy of the whole text would be the peak of a recorder's memory.
-std::string CompressSymbols(const KernelSymbols& symbols, Compressor& compressor, int level) {
+std::string CompressSymbols(const KernelSymbols& symbols, Compressor& compressor, int level,
+                            size_t& total) {
   constexpr size_t kPieceBytes = 120 << 10;  // Within one of zstd's blocks.
   std::string piece;
   size_t next = 0;
@@ -43,7 +60,7 @@ std::string CompressSymbols(const KernelSymbols& symbols, Compressor& compressor
     }
     return piece;
   };
-  size_t total = 0;
+  total = 0;
   while (next < symbols.size()) total += next_piece().size();
   next = 0;
   return compressor.Compress(total, next_piece, level);
@@ -71,8 +88,21 @@ struct CaptureWriter::State {
   uint64_t history_time_ns = 0;
   size_t checkpoint_records = 0;
 
+  Snapshot series_base;
+  uint64_t series_base_number = 0;
+  uint64_t series_members = 0;
+
+  void CheckMemberSize(uint64_t bytes) const {
+    if (bytes <= limits::kMemberBytes) return;
+    throw Error(fmt::format("{}: a member of {} would pass the limit of {}; store less at a time",
+                            tar.name(), FormatSize(bytes), FormatSize(limits::kMemberBytes)));
+  }
+
   uint64_t Write(MemberKind kind, std::vector<uint64_t> arguments,
                  std::span<const std::string_view> pieces) {
+    uint64_t bytes = 0;
+    for (const std::string_view piece : pieces) bytes += piece.size();
+    CheckMemberSize(bytes);
     return Store(kind, std::move(arguments), compressor.Compress(pieces, level));
   }
 
@@ -81,12 +111,47 @@ struct CaptureWriter::State {
       throw Error(fmt::format("{}: has reached the limit of {} members; record with --rotate",
                               tar.name(), limits::kMembers));
     }
+    CheckMemberSize(frame.size());
     tar.Add(MemberName{next_number, kind, std::move(arguments)}.ToString(), frame);
     return next_number++;
   }
 
   uint64_t Write(MemberKind kind, std::vector<uint64_t> arguments, std::string_view content) {
     return Write(kind, std::move(arguments), std::span(&content, 1));
+  }
+
+  uint64_t WriteSnapshot(const Snapshot& snapshot) {
+    if (snapshot.phase != Snapshot::Phase::kSeries) {
+      return Write(MemberKind::kSnapshot, {}, EncodeJson(snapshot));
+    }
+    if (snapshot.time_ns < series_base.time_ns) {
+      throw Error(tar.name() + ": a snapshot is older than the one before it; add them in order");
+    }
+    const bool whole = series_members % kSeriesMembersPerWhole == 0;
+    const Snapshot none;
+    series_base_number =
+        Write(MemberKind::kSeries, {snapshot.time_ns, whole ? 0 : series_base_number},
+              EncodeSeriesMember(snapshot, whole ? none : series_base));
+    series_base = snapshot;
+    ++series_members;
+    return series_base_number;
+  }
+
+  void WriteDump(uint64_t owner, std::string_view name, uint64_t size,
+                 const std::function<std::string(uint64_t start, uint64_t count)>& read) {
+    uint64_t start = 0;
+    do {
+      const uint64_t count = std::min(size - start, kDumpPieceBytes);
+      const std::string bytes = read(start, count);
+      if (bytes.size() != count) {
+        throw Error(fmt::format("{}: shrank while it was read; import a copy of it", name));
+      }
+      std::string head;
+      AppendSized(head, name);
+      const std::array<std::string_view, 2> pieces = {head, bytes};
+      Write(MemberKind::kDump, {owner, start, start + count, size}, pieces);
+      start += count;
+    } while (start < size);
   }
 
   void WriteHistory(std::span<const HistoryRecord> records) {
@@ -137,12 +202,49 @@ void CaptureWriter::AddSchemas(std::span<const Schema> schemas) {
 
 void CaptureWriter::AddSymbols(const SymbolListing& listing) {
   if (listing.symbols.empty()) return;
-  state_->Store(MemberKind::kSymbols, {listing.time_ns},
-                CompressSymbols(listing.symbols, state_->compressor, state_->level));
+  size_t text_bytes = 0;
+  const std::string frame =
+      CompressSymbols(listing.symbols, state_->compressor, state_->level, text_bytes);
+  state_->CheckMemberSize(text_bytes);
+  state_->Store(MemberKind::kSymbols, {listing.time_ns}, frame);
 }
 
 void CaptureWriter::AddSnapshot(const Snapshot& snapshot) {
-  state_->Write(MemberKind::kSnapshot, {}, EncodeJson(snapshot));
+  uint64_t room = limits::kMemberBytes - (limits::kMemberBytes >> 4);
+  uint64_t dumped_bytes = 0;
+  std::vector<size_t> kept;
+  std::vector<size_t> dumped;
+  for (size_t i = 0; i < snapshot.files.size(); ++i) {
+    const auto& [name, text] = snapshot.files[i];
+    const uint64_t bytes = MostEncodedBytes(name) + MostEncodedBytes(text);
+    const bool fits = bytes <= room && kept.size() < limits::kSeriesFiles;
+    (fits ? kept : dumped).push_back(i);
+    room -= fits ? bytes : 0;
+    dumped_bytes += fits ? 0 : text.size();
+  }
+  if (dumped.empty()) {
+    state_->WriteSnapshot(snapshot);
+    return;
+  }
+  if (dumped_bytes > limits::kDescriptionBytes) {
+    throw Error(fmt::format("{}: a snapshot would pass the limit of {}; leave out its largest file",
+                            state_->tar.name(), FormatSize(limits::kDescriptionBytes)));
+  }
+  Snapshot rest{.phase = snapshot.phase, .time_ns = snapshot.time_ns};
+  for (const size_t i : kept) rest.files.push_back(snapshot.files[i]);
+  const uint64_t owner = state_->WriteSnapshot(rest);
+  for (const size_t i : dumped) {
+    const std::string& text = snapshot.files[i].second;
+    state_->WriteDump(owner, snapshot.files[i].first, text.size(),
+                      [&](uint64_t start, uint64_t count) {
+                        return text.substr(static_cast<size_t>(start), static_cast<size_t>(count));
+                      });
+  }
+}
+
+void CaptureWriter::AddImportedFile(const InputFile& file) {
+  state_->WriteDump(0, file.name(), file.size(),
+                    [&](uint64_t start, uint64_t count) { return file.Read(start, count); });
 }
 
 void CaptureWriter::AddHistory(std::span<const HistoryRecord> records) {

@@ -7,6 +7,7 @@
 
 #include "kmem/format/sink.h"
 #include "kmem/format/totals.h"
+#include "kmem/io/input_file.h"
 
 namespace kmem {
 
@@ -28,12 +29,16 @@ class CaptureWriter : public Sink {
   void SetPageLayout(const PageLayout& layout) override;
   void AddSchemas(std::span<const Schema> schemas) override;
   void AddSymbols(const SymbolListing& listing) override;
+  // Those of a series must come in time order. Files too large for one member become dumps.
   void AddSnapshot(const Snapshot& snapshot) override;
   void AddHistory(std::span<const HistoryRecord> records) override;
   void AddEvents(const Batch& batch) override;
   uint64_t BeginObject(const ObjectInfo& info) override;
   void AddObjectPart(uint64_t handle, std::string_view bytes) override;
   void Finish() override;
+
+  // Stores a copy of /proc files, a dump or a log as it is, under its name. It may be of any size.
+  void AddImportedFile(const InputFile& file);
 
   // Takes over a member of another capture as it is stored, under its own number. To extend a
   // capture, copy all its members in order and then add to them: its end member is held back for

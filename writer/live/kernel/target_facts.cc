@@ -13,6 +13,7 @@
 #include "kmem/format/bytes.h"
 #include "kmem/format/text.h"
 #include "kmem/io/file.h"
+#include "kmem/writer/live/census/slab_aliases.h"
 #include "kmem/writer/objects/running_kernel.h"
 
 namespace kmem {
@@ -112,6 +113,10 @@ Snapshot TakeSnapshot(Snapshot::Phase phase, uint64_t time_ns) {
                                  "vmallocinfo", "iomem", "allocinfo"}) {
     std::optional<std::string> text = TryReadFile("/proc/" + name);
     if (text) snapshot.files.emplace_back(name, std::move(*text));
+  }
+  if (const std::string* slabinfo = snapshot.Find("slabinfo")) {
+    auto aliases = ReadSlabAliases(*slabinfo, "");
+    if (aliases) snapshot.files.emplace_back("slab_aliases", std::move(*aliases));
   }
   return snapshot;
 }
