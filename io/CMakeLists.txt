@@ -1,2 +1,2 @@
-kmem_library(io PUBLIC kmem::format PRIVATE PkgConfig::archive PkgConfig::zlib)
+kmem_library(io PUBLIC kmem::format PRIVATE PkgConfig::archive PkgConfig::zlib PkgConfig::zstd)
 target_include_directories(kmem_io SYSTEM PRIVATE ${UTFCPP_INCLUDE_DIR})

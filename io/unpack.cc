@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 #include <zlib.h>
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <functional>
 #include <memory>
@@ -13,6 +15,7 @@
 #include "kmem/format/text.h"
 #include "kmem/io/file.h"
 #include "kmem/io/input.h"
+#include "kmem/io/zstd_stream.h"
 
 namespace kmem {
 namespace {
@@ -20,6 +23,17 @@ namespace {
 constexpr size_t kUnpackStepBytes = size_t{1} << 16;
 
 using UnpackedBytesVisitor = std::function<void(std::string_view bytes)>;
+
+uint64_t MostUnpackedBytes(const InputFile& file) {
+  return limits::kUnpackedBytes + limits::kUnpackedRatio * file.size();
+}
+
+Error NoMemoryToUnpack(const InputFile& file, const char* packing) {
+  return Error{
+      fmt::format("{}: its {} window needs more memory than is available; unpack it on "
+                  "a larger machine",
+                  file.name(), packing)};
+}
 
 // libarchive's gzip filter does not check the CRC, so a changed byte would pass in silence.
 bool UnpackGzip(const InputFile& file, const UnpackedBytesVisitor& visit) {
@@ -39,11 +53,32 @@ bool UnpackGzip(const InputFile& file, const UnpackedBytesVisitor& visit) {
   return status == Z_OK;
 }
 
-bool UnpackXzOrZstd(const InputFile& file, const UnpackedBytesVisitor& visit) {
+// libarchive's zstd filter refuses the windows of `zstd --long`, and calls them damage.
+bool UnpackZstd(const InputFile& file, const UnpackedBytesVisitor& visit) {
+  // A window need not be larger than all that the file may unpack to.
+  const int window_log = std::min(static_cast<int>(std::bit_width(MostUnpackedBytes(file))),
+                                  sizeof(size_t) == 4 ? 30 : 31);
+  ZstdStream stream(window_log);
+  std::string unpacked;
+  for (uint64_t at = 0; at < file.size() && !stream.failed(); at += kUnpackStepBytes) {
+    const std::string packed = file.Read(at, kUnpackStepBytes);
+    stream.Feed(packed);
+    for (; stream.AppendSome(unpacked); unpacked.clear()) visit(unpacked);
+  }
+  if (stream.failure() == ZstdStream::Failure::kNoMemory) throw NoMemoryToUnpack(file, "zstd");
+  if (stream.failure() == ZstdStream::Failure::kWindowTooLarge) {
+    throw Error(fmt::format(
+        "{}: its zstd window is past the limit of {} for a file of this size; unpack it first "
+        "with `zstd -d --long=31`",
+        file.name(), FormatSize(uint64_t{1} << window_log)));
+  }
+  return !stream.failed() && !stream.within_frame();
+}
+
+bool UnpackXz(const InputFile& file, const UnpackedBytesVisitor& visit) {
   const std::unique_ptr<archive, int (*)(archive*)> reader(archive_read_new(), archive_read_free);
   if (!reader) throw std::bad_alloc();
   archive_read_support_filter_xz(reader.get());
-  archive_read_support_filter_zstd(reader.get());
   archive_read_support_format_raw(reader.get());
   archive_read_support_format_empty(reader.get());
   archive_entry* entry = nullptr;
@@ -53,6 +88,11 @@ bool UnpackXzOrZstd(const InputFile& file, const UnpackedBytesVisitor& visit) {
   for (bool more = status == ARCHIVE_OK; more; more = status > 0) {
     status = archive_read_data(reader.get(), buffer.data(), buffer.size());
     if (status > 0) visit({buffer.data(), static_cast<size_t>(status)});
+  }
+  // The xz filter tells the reasons for a failure apart only in words.
+  const char* reason = status < 0 ? archive_error_string(reader.get()) : nullptr;
+  if (reason != nullptr && ToLower(reason).find("memory") != std::string::npos) {
+    throw NoMemoryToUnpack(file, "xz");
   }
   return status >= 0;
 }
@@ -66,9 +106,9 @@ struct Packing {
 
 constexpr std::array<Packing, 7> kPackings = {{
     {"\x1f\x8b\x08", "gzip", UnpackGzip},
-    {"\xfd\x37\x7a\x58\x5a", "xz", UnpackXzOrZstd},
-    {"\x28\xb5\x2f\xfd", "zstd", UnpackXzOrZstd},
-    {"\x50\x2a\x4d\x18", "zstd", UnpackXzOrZstd},  // pzstd starts with a skippable frame.
+    {"\xfd\x37\x7a\x58\x5a", "xz", UnpackXz},
+    {"\x28\xb5\x2f\xfd", "zstd", UnpackZstd},
+    {"\x50\x2a\x4d\x18", "zstd", UnpackZstd},  // pzstd starts with a skippable frame.
     {"BZh", "bzip2", nullptr},
     {"\x04\x22\x4d\x18", "lz4", nullptr},
     {"PK\x03\x04", "zip", nullptr},
@@ -86,7 +126,7 @@ const Packing* FindPacking(const InputFile& file) {
 
 Input Unpack(InputFile file) {
   const std::string name = file.name();
-  const uint64_t limit = limits::kUnpackedBytes + limits::kUnpackedRatio * file.size();
+  const uint64_t limit = MostUnpackedBytes(file);
   Input input{std::move(file), std::nullopt};
   // A download or a mailer may compress a compressed file again.
   constexpr int kMostLayers = 2;

@@ -102,7 +102,10 @@ std::optional<PageLayout> SourceOptions::LoadPageLayout(const Target& target) co
 
 bool SourceOptions::ApplyPageSize(Facts& facts) const {
   if (!page_size) return false;
-  if (facts.target.page_size && facts.target.page_size != page_size) {
+  const bool was_assumed = std::erase(facts.target.assumed, "page_size") != 0;
+  std::erase_if(facts.recording.notices,
+                [](const Notice& notice) { return notice.kind == "assumed_page_size"; });
+  if (facts.target.page_size && facts.target.page_size != page_size && !was_assumed) {
     facts.recording.notices.push_back(
         {"page_size_overridden", fmt::format("--page-size {} is used, though the file says {}",
                                              *page_size, *facts.target.page_size)});

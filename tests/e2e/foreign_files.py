@@ -5,7 +5,7 @@ import struct
 
 IP, TID, TIME, ADDR, CALLCHAIN, CPU, PERIOD, RAW = (1 << n for n in (0, 1, 2, 3, 5, 7, 8, 10))
 WEIGHT, DATA_SRC, IDENTIFIER, WEIGHT_STRUCT = (1 << n for n in (14, 15, 16, 24))
-CONTEXT_KERNEL, CONTEXT_USER = 2**64 - 128, 2**64 - 512
+CONTEXT_KERNEL, CONTEXT_USER, CONTEXT_DEFERRED = 2**64 - 128, 2**64 - 512, 2**64 - 640
 COMMON = ["unsigned short common_type", "unsigned char common_flags",
           "unsigned char common_preempt_count", "int common_pid"]
 
@@ -23,7 +23,7 @@ class Target:
     def integer(self, value, size):
         return (value % 256**size).to_bytes(size, self.order)
 
-    def tracing_data(self, version, formats):
+    def tracing_data(self, version, formats, page=4096):
         """The start of a trace.dat, through its event formats."""
         def sized(text):
             return self.pack("Q", len(text)) + text.encode()
@@ -37,9 +37,9 @@ class Target:
             "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n"
             f"\tfield: local_t commit;\toffset:8;\tsize:{self.word};\tsigned:1;\n"
             "\tfield: int overwrite;\toffset:8;\tsize:1;\tsigned:1;\n"
-            f"\tfield: char data;\toffset:{data_at};\tsize:{4096 - data_at};\tsigned:0;\n")
+            f"\tfield: char data;\toffset:{data_at};\tsize:{page - data_at};\tsigned:0;\n")
         return (b"\x17\x08\x44tracing" + version + b"\0" + bytes([self.order == "big", self.word])
-                + self.pack("I", 4096) + b"header_page\0" + sized(header_page)
+                + self.pack("I", page) + b"header_page\0" + sized(header_page)
                 + b"header_event\0" + sized("") + listed("ftrace")
                 + self.pack("I", 1) + b"kmem\0" + listed("kmem"))
 
@@ -91,19 +91,22 @@ class PerfData:
 
     BASE = IDENTIFIER | IP | TID | TIME | CPU | PERIOD | CALLCHAIN
 
-    def __init__(self, target, formats, weight=WEIGHT_STRUCT, release="6.1.0", attr_size=128):
+    def __init__(self, target, formats, weight=WEIGHT_STRUCT, release="6.1.0", attr_size=128,
+                 overwrite=False):
         self.target, self.formats, self.release = target, list(formats), release
-        self.attr_size = attr_size
+        self.attr_size, self.overwrite = attr_size, overwrite
         self.attrs = [self.attr(1, 2, ADDR | weight | DATA_SRC)] + [
             self.attr(2, each.number, RAW) for each in self.formats]
         self.records = []
 
     def attr(self, kind, config, sample_type):
-        # sample_id_all is bit 18 of a bit field, which big-endian compilers fill from the top.
-        flags = bytes([0, 0, 0x20 if self.target.order == "big" else 0x04]) + bytes(5)
+        # sample_id_all and write_backward. Big-endian compilers fill each byte from the top.
+        flags = bytearray(8)
+        for bit in [18, 27] if self.overwrite else [18]:
+            flags[bit // 8] |= 0x80 >> bit % 8 if self.target.order == "big" else 1 << bit % 8
         start = self.target.pack("IIQQQQ", kind, self.attr_size, config, 1,
                                  self.BASE | sample_type, 0)
-        return (start + flags).ljust(self.attr_size, b"\0")
+        return (start + bytes(flags)).ljust(self.attr_size, b"\0")
 
     def add(self, kind, body, misc=0):
         self.records.append(self.target.pack("IHH", kind, misc, 8 + len(body)) + body)
@@ -114,6 +117,15 @@ class PerfData:
 
     def comm(self, tid, name, **where):
         self.side(3, self.target.pack("II", tid, tid) + name.encode() + b"\0", **where)
+
+    def id_index(self, cpus, tids):
+        """What every event was opened for, where -1 is any."""
+        entries = [self.target.pack("QQqq", 100 + n, 0, cpu, tid)
+                   for n in range(len(self.attrs)) for cpu in cpus for tid in tids]
+        self.add(69, self.target.pack("Q", len(entries)) + b"".join(entries))
+
+    def deferred_stack(self, cookie, frames, **where):
+        self.side(22, self.target.pack(f"QQ{len(frames)}Q", cookie, len(frames), *frames), **where)
 
     def kernel_map(self, name, start, size, offset=0, **where):
         body = self.target.pack("iIQQQ", -1, 0, start, size, offset) + name.encode() + b"\0"
@@ -147,7 +159,7 @@ class PerfData:
             1: self.tracing_data(), 3: self.string("board"), 4: self.string(self.release),
             6: self.string(self.target.arch), 7: pack("II", 4, 3),
             11: pack("I", len(command_line)) + b"".join(map(self.string, command_line)),
-            14: pack("I", 2) + nodes,
+            13: pack("I", 1) + self.string("0,2-3"), 14: pack("I", 2) + nodes,
             **({24: pack("Q", 1)} if threads else {}),
         }
         ids = b"".join(pack("Q", 100 + n) for n in range(len(self.attrs)))
@@ -175,7 +187,7 @@ class PerfData:
         return b"2ELIFREP" if self.target.order == "big" else b"PERFILE2"
 
 
-def ring_page(target, time, entries, missed=None):
+def ring_page(target, time, entries, missed=None, page=4096):
     """`entries` are (nanoseconds after the one before, payload)."""
     def header(kind, delta):
         return target.pack("I", kind << 27 | delta if target.order == "big" else delta << 5 | kind)
@@ -191,20 +203,34 @@ def ring_page(target, time, entries, missed=None):
         else:
             data += header(len(payload) // 4, delta) + payload
     commit = len(data)
-    if missed is not None:
+    if missed == "uncounted":
+        commit |= 1 << 31
+    elif missed is not None:
         commit |= 3 << 30
         data += target.integer(missed, target.word)
-    return (target.pack("Q", time) + target.integer(commit, target.word) + data).ljust(4096, b"\0")
+    return (target.pack("Q", time) + target.integer(commit, target.word) + data).ljust(page, b"\0")
 
 
-def trace_dat(target, formats, cpus, kallsyms=""):
-    """Version 6. `cpus` has each CPU's pages."""
+def trace_dat(target, formats, cpus, kallsyms="", page=4096, uname=None, stats=(), instance=None):
+    """Version 6. `cpus` has each CPU's pages, which are those of `instance` if one is named."""
+    def option(number, data):
+        return target.pack("HI", number, len(data)) + data
+
     names = b"7 worker\n"
-    start = (target.tracing_data(b"6", formats) + target.pack("I", len(kallsyms))
+    start = (target.tracing_data(b"6", formats, page) + target.pack("I", len(kallsyms))
              + kallsyms.encode() + target.pack("IQ", 0, len(names)) + names
-             + target.pack("I", len(cpus)) + b"flyrecord\0")
-    at = len(padded(start + bytes(16 * len(cpus)), 4096))
+             + target.pack("I", len(cpus)))
+    if uname:
+        texts = [(5, uname)] + [(2, text) for text in stats]
+        start += b"options  \0" + b"".join(option(n, text.encode() + b"\0") for n, text in texts)
+        top = b"flyrecord\0" + bytes(16 * len(cpus)) if instance else b""
+        if instance:
+            name = instance.encode() + b"\0"
+            start += option(3, target.pack("Q", len(start) + 16 + len(name) + len(top)) + name)
+        start += bytes(2) + top
+    start += b"flyrecord\0"
+    at = len(padded(start + bytes(16 * len(cpus)), page))
     for pages in cpus:
         start += target.pack("QQ", at, len(pages))
         at += len(pages)
-    return padded(start, 4096) + b"".join(cpus)
+    return padded(start, page) + b"".join(cpus)

@@ -164,6 +164,7 @@ struct FtraceDecoder::State {
   std::map<uint32_t, CpuWaiting> waiting;
   EventParts parts;
   Counts counts;
+  std::map<uint32_t, CpuCounts> cpu_counts;
 };
 
 FtraceDecoder::FtraceDecoder(const RingPageFormat& page_format, ByteOrder order,
@@ -198,14 +199,20 @@ uint64_t FtraceDecoder::AddPage(uint32_t cpu, std::string_view page) {
   const auto stop_waiting = [&] {
     for (State::Waiting& event : contexts) state.StopWaiting(cpu, event);
   };
+  CpuCounts& cpu_counts = state.cpu_counts[cpu];
+  if (!cpu_counts.first_ns) cpu_counts.first_ns = reader.time_ns();
   if (reader.missed_events()) {
     stop_waiting();
     const std::optional<uint64_t> count = reader.missed_count();
+    cpu_counts.counted_losses += count.value_or(0);
+    if (!count) cpu_counts.last_uncounted_loss_ns = reader.time_ns();
     state.sorter.Add(reader.time_ns(), cpu | State::kLossTag,
                      count ? std::string_view(reinterpret_cast<const char*>(&*count), sizeof *count)
                            : std::string_view());
   }
-  for (RingRecord record; reader.Next(record);) state.AddRecord(cpu, contexts, record);
+  for (RingRecord record; reader.Next(record); ++cpu_counts.records) {
+    state.AddRecord(cpu, contexts, record);
+  }
   if (reader.damaged()) {
     stop_waiting();
     ++state.counts.damaged_pages;
@@ -223,5 +230,10 @@ void FtraceDecoder::Release(uint64_t watermark_ns) {
 }
 
 const FtraceDecoder::Counts& FtraceDecoder::counts() const { return state_->counts; }
+
+FtraceDecoder::CpuCounts FtraceDecoder::counts(uint32_t cpu) const {
+  const auto found = state_->cpu_counts.find(cpu);
+  return found != state_->cpu_counts.end() ? found->second : CpuCounts{};
+}
 
 }  // namespace kmem

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include "kmem/writer/collector.h"
@@ -28,6 +29,14 @@ class FtraceDecoder {
     uint64_t stray_stacks = 0;  // Whose event was lost or is unknown.
   };
 
+  // What one CPU's pages held, to compare with the kernel's statistics.
+  struct CpuCounts {
+    uint64_t records = 0;  // Stacks too.
+    std::optional<uint64_t> first_ns;
+    uint64_t counted_losses = 0;
+    std::optional<uint64_t> last_uncounted_loss_ns;
+  };
+
   // `collector` must outlive the decoder. `inspect` may be empty.
   FtraceDecoder(const RingPageFormat& page_format, ByteOrder order, Collector& collector,
                 Inspector inspect = {});
@@ -46,6 +55,7 @@ class FtraceDecoder {
   void ReleaseAll() { Release(UINT64_MAX); }
 
   const Counts& counts() const;
+  CpuCounts counts(uint32_t cpu) const;
 
  private:
   struct State;

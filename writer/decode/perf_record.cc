@@ -185,6 +185,7 @@ PerfAttr ParsePerfAttr(std::string_view bytes, ByteOrder order) {
   constexpr unsigned kFreq = 10;
   constexpr unsigned kSampleIdAll = 18;
   constexpr unsigned kUseClockId = 25;
+  constexpr unsigned kWriteBackward = 27;
 
   PerfAttr attr;
   attr.type = static_cast<uint32_t>(member(0, 4));
@@ -193,6 +194,7 @@ PerfAttr ParsePerfAttr(std::string_view bytes, ByteOrder order) {
   attr.sample_type = member(24, 8);
   attr.read_format = member(32, 8);
   attr.sample_id_all = flag(kSampleIdAll);
+  attr.write_backward = flag(kWriteBackward);
   attr.branch_sample_type = member(72, 8);
   attr.sample_regs_user = member(80, 8);
   if (flag(kUseClockId)) attr.clock_id = static_cast<int32_t>(member(92, 4));
@@ -210,6 +212,8 @@ PerfRecordParser::PerfRecordParser(const PerfAttr& attr, ByteOrder order)
   constexpr uint64_t kBeforeTime = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID;
   constexpr uint64_t kBeforeId = kBeforeTime | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR;
   constexpr uint64_t kAfterId = PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
+  task_ = position(PERF_SAMPLE_TID, PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP,
+                   PERF_SAMPLE_TIME | PERF_SAMPLE_ID | kAfterId);
   time_ = position(PERF_SAMPLE_TIME, kBeforeTime, PERF_SAMPLE_ID | kAfterId);
   id_ = position(PERF_SAMPLE_IDENTIFIER, 0, 0);
   if (id_.in_sample == 0) id_ = position(PERF_SAMPLE_ID, kBeforeId, kAfterId);
@@ -311,8 +315,7 @@ std::optional<HistoryRecord> PerfRecordParser::ParseHistory(std::string_view rec
     case PERF_RECORD_LOST:
     case PERF_RECORD_LOST_SAMPLES: {
       if (header.type == PERF_RECORD_LOST) cursor.U64();  // The event's id.
-      const char* cpu_at = Find(record, cpu_);
-      const uint32_t cpu = cpu_at != nullptr ? Load<uint32_t>(cpu_at, order_) : kUnknownCpu;
+      const uint32_t cpu = Cpu(record).value_or(kUnknownCpu);
       return HistoryRecord{time_ns.value_or(0),
                            Loss{cpu < limits::kCpus ? cpu : kUnknownCpu, cursor.U64()}};
     }

@@ -26,6 +26,7 @@ struct PerfAttr {
   uint64_t sample_regs_intr = 0;
   uint64_t sample_period = 0;  // 0 when sampling by frequency.
   bool sample_id_all = false;
+  bool write_backward = false;  // New records overwrite the oldest, and are read newest first.
   std::optional<int32_t> clock_id;
 };
 
@@ -76,6 +77,12 @@ class PerfRecordParser {
     return WordAt(Find(record, time_));
   }
   std::optional<uint64_t> Id(std::string_view record) const { return WordAt(Find(record, id_)); }
+  std::optional<uint32_t> Cpu(std::string_view record) const {
+    return HalfWordAt(Find(record, cpu_), 0);
+  }
+  std::optional<uint32_t> Tid(std::string_view record) const {
+    return HalfWordAt(Find(record, task_), 4);
+  }
 
   // False if the record is too short for what the attr promises.
   bool ParseSample(std::string_view record, PerfSample& sample) const;
@@ -109,12 +116,17 @@ class PerfRecordParser {
     if (at == nullptr) return std::nullopt;
     return Load<uint64_t>(at, order_);
   }
+  std::optional<uint32_t> HalfWordAt(const char* at, size_t offset) const {
+    if (at == nullptr) return std::nullopt;
+    return Load<uint32_t>(at + offset, order_);
+  }
 
   PerfAttr attr_;
   ByteOrder order_;
   Position time_;
   Position id_;
   Position cpu_;
+  Position task_;
 };
 
 }  // namespace kmem

@@ -47,6 +47,14 @@ RingPageFormat ParseHeaderPage(std::string_view text) {
   return format;
 }
 
+uint64_t RingPageBytesInUse(std::string_view start, const RingPageFormat& format, ByteOrder order) {
+  if (start.size() < format.data_offset) return format.data_offset;
+  const uint64_t commit =
+      LoadUnsigned(start.data() + format.commit_offset, format.word_bytes, order);
+  return format.data_offset + (commit & (kRingMissedCountStored - 1)) +
+         ((commit & kRingMissedCountStored) != 0 ? format.word_bytes : 0);
+}
+
 RingPageReader::RingPageReader(std::string_view page, const RingPageFormat& format, ByteOrder order)
     : order_(order) {
   if (page.size() < format.data_offset) {

@@ -19,6 +19,9 @@ struct RingPageFormat {
 // Throws Error if `text` is no header_page.
 RingPageFormat ParseHeaderPage(std::string_view text);
 
+// How much of the page that `start` begins is its header, its records and its count of losses.
+uint64_t RingPageBytesInUse(std::string_view start, const RingPageFormat& format, ByteOrder order);
+
 struct RingRecord {
   uint64_t time_ns = 0;
   std::string_view payload;  // Into the page.

@@ -29,6 +29,13 @@ class FileCursor {
     return ahead_;
   }
 
+  // Walks `bytes` in place of the rest of the part.
+  void Substitute(std::string bytes) {
+    buffer_ = std::move(bytes);
+    ahead_ = buffer_;
+    end_ = offset_ + buffer_.size();
+  }
+
   // These throw Error, without the file's name, rather than pass the end.
   void Skip(uint64_t count) {
     if (count > remaining()) FailAtEnd();

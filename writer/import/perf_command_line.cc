@@ -1,7 +1,6 @@
 #include "kmem/writer/import/perf_command_line.h"
 
 #include <algorithm>
-#include <array>
 #include <string_view>
 
 #include "kmem/format/text.h"
@@ -16,33 +15,24 @@ struct PerfOption {
 
 // The options of `perf record` whose value may be the next word.
 constexpr std::string_view kPerfLettersWithValue = "cCDeFGjkmoprtu";
-constexpr std::array<std::string_view, 27> kPerfWordsWithValue = {"affinity",
-                                                                  "branch-filter",
-                                                                  "call-graph",
-                                                                  "cgroup",
-                                                                  "clockid",
-                                                                  "control",
-                                                                  "count",
-                                                                  "cpu",
-                                                                  "delay",
-                                                                  "event",
-                                                                  "filter",
-                                                                  "freq",
-                                                                  "ldlat",
-                                                                  "max-size",
-                                                                  "mmap-flush",
-                                                                  "mmap-pages",
-                                                                  "num-thread-synthesize",
-                                                                  "output",
-                                                                  "pid",
-                                                                  "proc-map-timeout",
-                                                                  "realtime",
-                                                                  "switch-max-files",
-                                                                  "switch-output-event",
-                                                                  "synth",
-                                                                  "tid",
-                                                                  "uid",
-                                                                  "vmlinux"};
+constexpr std::string_view kPerfWordsWithValue =
+    "affinity branch-filter call-graph cgroup clang-opt clang-path clockid control count cpu delay "
+    "event filter freq ldlat max-size mmap-flush mmap-pages num-thread-synthesize off-cpu-thresh "
+    "output pid proc-map-timeout realtime setup-filter switch-max-files switch-output-event synth "
+    "tid uid vmlinux";
+// The others that matter here, or that are the start of one above.
+constexpr std::string_view kPerfWordsAlone =
+    "all-cpus exclude-perf off-cpu per-thread switch-output";
+
+// perf takes any start of a long option that fits no other. Empty if `typed` starts none of
+// `words`.
+std::string_view CompletePerfWord(std::string_view typed, std::string_view words) {
+  while (!words.empty()) {
+    const std::string_view word = TakeWord(words);
+    if (word.starts_with(typed)) return word;
+  }
+  return {};
+}
 
 using PerfWord = std::vector<std::string>::const_iterator;
 
@@ -55,13 +45,15 @@ void TakePerfOption(PerfWord& word, PerfWord end, std::vector<PerfOption>& optio
   if (text.starts_with("--")) {
     text.remove_prefix(2);
     const size_t equals = text.find('=');
+    const std::string_view typed = text.substr(0, equals);
+    const std::string_view alone = CompletePerfWord(typed, kPerfWordsAlone);
+    PerfOption option{alone.empty() ? CompletePerfWord(typed, kPerfWordsWithValue) : alone, {}};
     if (equals != std::string_view::npos) {
-      options.push_back({text.substr(0, equals), text.substr(equals + 1)});
-    } else {
-      const bool has_value =
-          std::count(kPerfWordsWithValue.begin(), kPerfWordsWithValue.end(), text) != 0;
-      options.push_back({text, has_value ? next_word() : std::string_view()});
+      option.value = text.substr(equals + 1);
+    } else if (alone.empty() && !option.name.empty()) {
+      option.value = next_word();
     }
+    options.push_back(option);
     return;
   }
   for (size_t i = 1; i < text.size(); ++i) {
@@ -84,10 +76,11 @@ void AddPerfFilter(std::string_view filter, Scope& scope) {
 
 }  // namespace
 
-Scope ScopeOfPerfCommandLine(const std::vector<std::string>& words) {
-  Scope scope;
+PerfCommandLine ParsePerfCommandLine(const std::vector<std::string>& words) {
+  PerfCommandLine line;
+  Scope& scope = line.scope;
   const auto record = std::find(words.begin(), words.end(), "record");
-  if (record == words.end() || words.front().find("simpleperf") != std::string::npos) return scope;
+  if (record == words.end() || words.front().find("simpleperf") != std::string::npos) return line;
 
   std::vector<PerfOption> options;
   auto word = record + 1;
@@ -119,10 +112,16 @@ Scope ScopeOfPerfCommandLine(const std::vector<std::string>& words) {
       AddPerfFilter(value, scope);
     } else if (name == "exclude-perf") {
       AddPerfFilter("common_pid != perf's", scope);
+    } else if (name == "per-thread") {
+      line.per_thread = true;
+    } else if (name == "switch-output" || name == "switch-output-event") {
+      line.switches_output = true;
+    } else if (name == "D" || name == "delay") {
+      line.pauses = value.find(',') != std::string_view::npos;
     }
   }
   scope.system_wide = !some_tasks && (all_cpus || scope.command.empty());
-  return scope;
+  return line;
 }
 
 }  // namespace kmem

@@ -10,9 +10,11 @@
 #include "kmem/writer/decode/sample_memo.h"
 #include "kmem/writer/import/importers.h"
 #include "kmem/writer/import/inferred_facts.h"
+#include "kmem/writer/import/perf_deferred_stacks.h"
 #include "kmem/writer/import/perf_header.h"
 #include "kmem/writer/import/perf_history.h"
 #include "kmem/writer/import/perf_records.h"
+#include "kmem/writer/import/perf_scope.h"
 
 namespace kmem {
 namespace {
@@ -45,7 +47,8 @@ class PerfDataImporter {
         header_(job),
         description_(job, header_.order),
         records_(job, description_),
-        history_(job, description_) {}
+        history_(job, description_),
+        deferred_(header_.order) {}
 
   void Run() {
     Describe();
@@ -54,8 +57,10 @@ class PerfDataImporter {
 
     Collector collector(job_.sink);
     uint64_t last_ns = 0;
+    auto wrap = wraps_.begin();
     records_.ForEachInTimeOrder([&](const PerfRecords::Record& record) {
       last_ns = record.time_ns;
+      for (; wrap != wraps_.end() && wrap->time_ns <= last_ns; ++wrap) collector.Add(*wrap);
       if (record.header.type == PERF_RECORD_SAMPLE) {
         if (!AddSample(record, collector)) ++malformed_samples_;
       } else if (std::optional<HistoryRecord> history = history_.Translate(record)) {
@@ -63,7 +68,12 @@ class PerfDataImporter {
       }
     });
     if (const auto loss = history_.UnreportedLoss()) collector.Add({last_ns, *loss});
+    if (paused_) collector.Add({last_ns, Loss{.cpu = kUnknownCpu}});
     collector.Flush();
+    if (deferred_.missing() != 0) {
+      job_.facts.recording.header.emplace_back(
+          "deferred user stacks", fmt::format("none came for {} samples", deferred_.missing()));
+    }
     if (malformed_samples_ != 0) {
       job_.NoteDamage(
           fmt::format("{} samples of the perf.data are too short for their event, and are left out",
@@ -74,9 +84,8 @@ class PerfDataImporter {
  private:
   void Describe() {
     header_.ReadEvents(job_, description_);
-    const PerfRecords::ScanResult scan =
-        records_.Scan(header_.data.offset, header_.data.size,
-                      [&](const auto& record) { history_.Preview(record); });
+    const PerfRecords::ScanResult scan = records_.Scan(
+        header_.data.offset, header_.data.size, [&](const auto& record) { Preview(record); });
     if (description_.events().all().empty()) {
       throw job_.Failure("the perf.data ends before it lists an event; record it again");
     }
@@ -84,6 +93,7 @@ class PerfDataImporter {
         header_.unfinished ? scan.end_offset : header_.data.offset + header_.data.size;
     NoteUnreadBytes(scan, header_.ReadFeatures(job_, table, description_));
     history_.NoteSkipped(scan);
+    DescribeScope(scan);
 
     if (!job_.options.formats.empty()) UseSuppliedFormats();
     DescribeTarget();
@@ -96,6 +106,35 @@ class PerfDataImporter {
           "/sys/kernel/tracing/events from the target, running the same kernel, and give --formats "
           "DIR",
           undecoded_samples_));
+    }
+  }
+
+  void Preview(const PerfRecords::Record& record) {
+    if (record.header.type != PerfDeferredStacks::kRecordType) {
+      history_.Preview(record);
+    } else if (!deferred_.Add(record.bytes)) {
+      job_.NoteDamage("some deferred user stacks of the perf.data are cut short, and are left out");
+    }
+  }
+
+  void DescribeScope(const PerfRecords::ScanResult& scan) {
+    const PerfCommandLine line = DescribePerfScope(job_, description_.events().all());
+    std::optional<std::string>& filter = job_.facts.recording.scope.filter;
+    if (history_.has_bpf_filter() && !filter) filter = "a BPF filter";
+    paused_ = line.pauses;
+    if (paused_) {
+      job_.Note("paused",
+                "perf recorded only within the ranges of its -D, and missed the frees "
+                "between them; for leaks, record one range");
+    }
+    wraps_ = scan.wraps.Losses(line.per_thread);
+    if (!wraps_.empty()) {
+      job_.Note(
+          "overwritten",
+          fmt::format("perf ran with --overwrite, and a full buffer kept only its newest events; "
+                      "all buffers are whole from {} s on: use --time {},",
+                      FormatSeconds(wraps_.back().time_ns + 1),
+                      FormatSeconds(wraps_.back().time_ns + 1)));
     }
   }
 
@@ -189,9 +228,7 @@ class PerfDataImporter {
                             "filters kept them apart; record with each event named once",
                             decoder.schema.name));
     }
-    const bool is_dummy =
-        event.attr.type == PERF_TYPE_SOFTWARE && event.attr.config == PERF_COUNT_SW_DUMMY;
-    if (!is_dummy || event.samples != 0) schemas_.push_back(decoder.schema);
+    if (!event.is_dummy() || event.samples != 0) schemas_.push_back(decoder.schema);
   }
 
   bool AddSample(const PerfRecords::Record& record, Collector& collector) {
@@ -200,6 +237,7 @@ class PerfDataImporter {
         decoders_[static_cast<size_t>(record.event - description_.events().all().data())];
     if (!parser.ParseSample(record.bytes, sample_)) return false;
     sample_.time_ns = record.time_ns;
+    sample_.callchain = deferred_.Complete(sample_.callchain);
     Collector::Likeness* likeness =
         decoder.memo_kind ? memo_.Find(*decoder.memo_kind, sample_) : nullptr;
     if (likeness != nullptr &&
@@ -226,6 +264,9 @@ class PerfDataImporter {
   PerfDescription description_;
   PerfRecords records_;
   PerfHistory history_;
+  PerfDeferredStacks deferred_;
+  std::vector<HistoryRecord> wraps_;  // Losses, in time order.
+  bool paused_ = false;
   std::map<uint64_t, TracepointFormat> formats_;  // By the kernel's id.
   std::vector<SampleDecoder> decoders_;           // One for each event.
   std::vector<Schema> schemas_;

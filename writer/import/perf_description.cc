@@ -8,7 +8,6 @@
 
 #include "kmem/format/bytes.h"
 #include "kmem/format/text.h"
-#include "kmem/writer/import/perf_command_line.h"
 
 namespace kmem {
 namespace {
@@ -37,7 +36,7 @@ struct HeaderFeature {
   std::string_view text;
 };
 
-constexpr std::array<HeaderFeature, 21> kHeaderFeatures = {{
+constexpr std::array<HeaderFeature, 23> kHeaderFeatures = {{
     {5, "perf version", "s", "{}"},
     {7, "cpus", "ww", "{} available, {} online"},
     {8, "cpu description", "s", "{}"},
@@ -59,6 +58,8 @@ constexpr std::array<HeaderFeature, 21> kHeaderFeatures = {{
     {28, "cpu pmu capability", "*ss", "{} = {}"},
     {30, "hybrid pmu", "*ss", "{}: cpus {}"},
     {31, "pmus with capabilities", "w", "{}"},
+    {33, "elf machine", "ww", "{}, flags {}"},
+    {34, "cache line", "w", "{} bytes"},
 }};
 
 std::string TakeFeatureString(ByteCursor& cursor) {
@@ -197,7 +198,6 @@ bool PerfDescription::ReadTargetFeature(uint64_t feature, ByteCursor& cursor) {
       return true;
     case kFeatureCommandLine:
       recording.command_line = TakeFeatureStrings(cursor);
-      recording.scope = ScopeOfPerfCommandLine(recording.command_line);
       return true;
     case kFeatureEventNames:
       ReadEventNames(cursor);
@@ -273,6 +273,19 @@ void PerfDescription::ReadEventNames(ByteCursor& cursor) {
     PerfEvent* event = ids.empty() ? nullptr : events_.ById(Load<uint64_t>(ids.data(), order_));
     if (event == nullptr && i < events_.all().size()) event = &events_.all()[i];
     if (event != nullptr) event->name = std::move(name);
+  }
+}
+
+void PerfDescription::AddIdIndex(std::string_view index) {
+  ByteCursor cursor(index, "the index of ids", order_);
+  for (uint64_t count = cursor.U64(); count > 0; --count) {
+    PerfEvent* event = events_.ById(cursor.U64());
+    cursor.U64();  // The buffer.
+    const auto cpu = static_cast<int32_t>(cursor.U64());
+    const auto tid = static_cast<int32_t>(cursor.U64());
+    if (event == nullptr) continue;
+    event->cpus.insert(cpu);
+    event->tids.insert(tid);
   }
 }
 

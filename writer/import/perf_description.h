@@ -25,6 +25,7 @@ class PerfDescription {
 
   // These throw Error for what is too short.
   void AddBuildId(std::string_view record);
+  void AddIdIndex(std::string_view index);
   void AddEventType(std::string_view entry);  // Before 3.11: a config and its name.
 
   ByteOrder order() const { return order_; }

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -20,7 +21,13 @@ struct PerfEvent {
   PerfRecordParser parser;
   std::string name;  // Empty unless the file gives one.
   uint64_t samples = 0;
+  // What it was opened for, where -1 is any. Both are empty unless the file has an index of ids.
+  std::set<int32_t> cpus;
+  std::set<int32_t> tids;
 
+  bool is_dummy() const {
+    return attr.type == PERF_TYPE_SOFTWARE && attr.config == PERF_COUNT_SW_DUMMY;
+  }
   // The name, or else perf's usual one for the attr.
   std::string DisplayName() const;
 };

@@ -59,6 +59,7 @@ void PerfHistory::Preview(const PerfRecords::Record& record) {
     ++malformed_;
     return;
   }
+  if (history) PreviewTask(record, *history);
   if (!history) {
     ++skipped_[record.header.type];
     if (record.header.type == PERF_RECORD_THROTTLE &&
@@ -67,12 +68,36 @@ void PerfHistory::Preview(const PerfRecords::Record& record) {
     }
   } else if (const auto* loss = std::get_if<Loss>(&history->what)) {
     if (record.header.type == PERF_RECORD_LOST) lost_in_records_ += loss->count.value_or(0);
+    if (IsFilterCount(record.header)) has_bpf_filter_ = true;
     if (IsLossTotal(record) && !IsFilterCount(record.header)) {
       lost_in_totals_ += loss->count.value_or(0);
     }
   } else if (const auto* mapping = std::get_if<Mapping>(&history->what)) {
     if (!IsGuestRecord(record.header)) PreviewKernelMapping(record.time_ns, *mapping);
   }
+}
+
+void PerfHistory::PreviewTask(const PerfRecords::Record& record, const HistoryRecord& history) {
+  const auto* name = std::get_if<TaskName>(&history.what);
+  if (name == nullptr || !record.event->parser.Time(record.bytes)) return;
+  if (history.time_ns == 0) {
+    described_at_end_ = described_at_end_ || has_timed_records_;
+    return;
+  }
+  has_timed_records_ = true;
+  renamed_threads_.insert(name->tid);
+  if (name->exec) replaced_processes_.insert(name->pid);
+}
+
+// Such a record has no time, and would be taken to hold from the start.
+bool PerfHistory::DescribesLaterProgram(const HistoryRecord& history) const {
+  if (!described_at_end_ || history.time_ns != 0) return false;
+  if (const auto* name = std::get_if<TaskName>(&history.what)) {
+    // That is what perf calls its workload until the exec, and it says so at the start.
+    return renamed_threads_.contains(name->tid) && name->comm != "perf-exec";
+  }
+  const auto* mapping = std::get_if<Mapping>(&history.what);
+  return mapping != nullptr && replaced_processes_.contains(mapping->pid);
 }
 
 void PerfHistory::PreviewKernelMapping(uint64_t time_ns, const Mapping& mapping) {
@@ -89,7 +114,7 @@ void PerfHistory::PreviewKernelMapping(uint64_t time_ns, const Mapping& mapping)
 }
 
 void PerfHistory::NoteSkipped(const PerfRecords::ScanResult& scan) const {
-  constexpr uint32_t kLastKernelType = 21;  // AUX_OUTPUT_HW_ID
+  constexpr uint32_t kLastKernelType = 22;  // CALLCHAIN_DEFERRED
   constexpr uint32_t kFirstToolType = 64;
   constexpr uint32_t kLastToolType = 86;
   constexpr uint32_t kAuxTrace = 71;
@@ -138,6 +163,7 @@ std::optional<HistoryRecord> PerfHistory::Translate(const PerfRecords::Record& r
   }
   if (!history) return std::nullopt;
   history->time_ns = record.time_ns;
+  if (DescribesLaterProgram(*history)) return std::nullopt;
   // A process that was already running has its own mappings, not its parent's.
   const auto* fork = std::get_if<TaskFork>(&history->what);
   if (fork != nullptr && record.time_ns == 0 && fork->pid != fork->parent_pid &&

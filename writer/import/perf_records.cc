@@ -18,6 +18,7 @@ enum PerfToolRecord : uint8_t {
   kToolEventType = 65,
   kToolTracingData = 66,
   kToolBuildId = 67,
+  kToolIdIndex = 69,
   kToolAuxTrace = 71,
   kToolEventUpdate = 78,
   kToolFeature = 80,
@@ -38,6 +39,15 @@ inline std::string_view PeekPerfRecord(FileCursor& cursor, ByteOrder order) {
   const std::string_view start = cursor.Peek(PerfRecordHeader::kBytes);
   if (start.size() < PerfRecordHeader::kBytes) return {};
   return LeadingPerfRecord(cursor.Peek(PerfRecordHeader::At(start.data(), order).size), order);
+}
+
+std::string ReversedPerfRecords(std::string_view records, ByteOrder order) {
+  std::string reversed(records.size(), '\0');
+  for (std::string_view record; !(record = LeadingPerfRecord(records, order)).empty();) {
+    records.remove_prefix(record.size());
+    record.copy(&reversed[records.size()], record.size());
+  }
+  return reversed;
 }
 
 }  // namespace
@@ -65,10 +75,18 @@ PerfRecords::ScanResult PerfRecords::Scan(uint64_t offset, uint64_t size, const 
     } else if (type == kToolCompressed || type == kToolCompressed2) {
       ScanCompressed(type, bytes, preview);
     } else {
+      result_.wraps.EndStretch();
       trailing = ScanToolRecord(type, bytes, cursor.offset());
     }
     if (trailing > cursor.remaining() - bytes.size()) break;
     cursor.Skip(bytes.size() + trailing);
+  }
+  // Records of one time keep the order of their runs, which must therefore be turned round too.
+  for (auto first = runs_.begin(); first != runs_.end();) {
+    const auto end =
+        std::find_if(first, runs_.end(), [](const Extent& run) { return !run.backward; });
+    std::reverse(first, end);
+    first = end == runs_.end() ? end : end + 1;
   }
   result_.end_offset = cursor.offset();
   result_.reached_end = cursor.offset() - offset == size;
@@ -90,20 +108,30 @@ void PerfRecords::ScanKernelRecord(std::string_view bytes, uint64_t offset, bool
   } else {
     preview(record);
   }
+  result_.wraps.Add(*record.event, bytes, record.time_ns);
+  AddToRuns(record, offset, unpacked);
+  last_time_ns_ = record.time_ns;
+}
 
+void PerfRecords::AddToRuns(const Record& record, uint64_t offset, bool unpacked) {
   // A file in no order at all would need memory for each record. Past a limit, short runs are let
-  // go backwards; the capture then counts those events as late.
+  // go out of order; the capture then counts those events as late.
   constexpr size_t kManyRuns = size_t{1} << 18;
   constexpr uint64_t kShortRunBytes = uint64_t{64} << 10;
-  const bool adjoins = !runs_.empty() && runs_.back().unpacked == unpacked &&
-                       runs_.back().offset + runs_.back().size == offset;
-  if (adjoins && (record.time_ns >= last_time_ns_ ||
-                  (runs_.size() >= kManyRuns && runs_.back().size < kShortRunBytes))) {
-    runs_.back().size += bytes.size();
-  } else {
-    runs_.push_back({record.time_ns, offset, bytes.size(), unpacked});
+  const bool backward = record.event->attr.write_backward && record.time_ns != 0;
+  if (!runs_.empty()) {
+    Extent& run = runs_.back();
+    const bool is_short = run.size < kShortRunBytes;
+    const bool in_order =
+        backward ? is_short && record.time_ns <= last_time_ns_ : record.time_ns >= last_time_ns_;
+    if (run.unpacked == unpacked && run.backward == backward && run.offset + run.size == offset &&
+        (in_order || (runs_.size() >= kManyRuns && is_short))) {
+      run.size += record.bytes.size();
+      if (backward) run.first_ns = record.time_ns;
+      return;
+    }
   }
-  last_time_ns_ = record.time_ns;
+  runs_.push_back({record.time_ns, offset, record.bytes.size(), unpacked, backward});
 }
 
 // Returns how many bytes follow the record without being counted in its size.
@@ -136,6 +164,9 @@ uint64_t PerfRecords::ScanToolRecord(uint32_t type, std::string_view bytes, uint
       }
       case kToolBuildId:
         description_.AddBuildId(bytes);
+        return 0;
+      case kToolIdIndex:
+        description_.AddIdIndex(cursor.rest());
         return 0;
       case kToolEventUpdate: {
         constexpr uint64_t kNameUpdate = 2;
@@ -250,10 +281,14 @@ void PerfRecords::ForEachInTimeOrder(const Visitor& visit) {
     visit_before(extent.first_ns, index);
     // One run is open for each CPU, and there may be thousands.
     const size_t buffer_bytes = heap.size() < 64 ? 64 << 10 : 4 << 10;
+    const InputFile& file = extent.unpacked ? *spool : job_.file;
     std::unique_ptr<Reader> reader(
-        new Reader{FileCursor(extent.unpacked ? *spool : job_.file, extent.offset, extent.size,
-                              description_.order(), buffer_bytes),
+        new Reader{FileCursor(file, extent.offset, extent.size, description_.order(), buffer_bytes),
                    {.time_ns = extent.first_ns}});
+    if (extent.backward) {
+      reader->cursor.Substitute(
+          ReversedPerfRecords(file.Read(extent.offset, extent.size), description_.order()));
+    }
     if (!NextInRun(reader->cursor, reader->next)) continue;
     heap.Push({reader->next.time_ns, index, reader.get()});
     readers[index] = std::move(reader);

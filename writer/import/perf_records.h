@@ -9,8 +9,9 @@
 #include <string_view>
 #include <vector>
 
+#include "kmem/io/zstd_stream.h"
 #include "kmem/writer/import/perf_description.h"
-#include "kmem/writer/import/zstd_stream.h"
+#include "kmem/writer/import/perf_wraps.h"
 
 namespace kmem {
 
@@ -19,6 +20,7 @@ namespace kmem {
 // perf writes each CPU's buffer as one stretch, of any length, so sorting in memory would take as
 // much as perf's own buffers did. Instead a first pass notes where the ordered runs lie, and a
 // second merges them from the file. Compressed records are unpacked to a temporary file for that.
+// The buffers of --overwrite come newest first, and are turned round in short runs.
 class PerfRecords {
  public:
   struct Record {
@@ -34,6 +36,7 @@ class PerfRecords {
     bool reached_end = false;
     uint64_t unowned_records = 0;                // Of no known event.
     std::map<uint32_t, uint64_t> other_records;  // How many of each of perf's types went unused.
+    PerfWrapFinder wraps;
   };
 
   PerfRecords(const ImportJob& job, PerfDescription& description)
@@ -51,12 +54,14 @@ class PerfRecords {
     uint64_t offset;
     uint64_t size;
     bool unpacked;  // In the temporary file.
+    bool backward;
   };
 
   bool Identify(std::string_view bytes, Record& record);
   bool NextInRun(FileCursor& cursor, Record& record);
   void ScanKernelRecord(std::string_view bytes, uint64_t offset, bool unpacked,
                         const Visitor& preview);
+  void AddToRuns(const Record& record, uint64_t offset, bool unpacked);
   uint64_t ScanToolRecord(uint32_t type, std::string_view bytes, uint64_t offset);
   void ScanCompressed(uint32_t type, std::string_view bytes, const Visitor& preview);
   void ScanUnpacked(const Visitor& preview);

@@ -11,6 +11,7 @@
 #include "kmem/writer/import/importers.h"
 #include "kmem/writer/import/inferred_facts.h"
 #include "kmem/writer/import/trace_dat_header.h"
+#include "kmem/writer/import/trace_dat_page_size.h"
 
 namespace kmem {
 namespace {
@@ -18,9 +19,13 @@ namespace {
 // One CPU's pages.
 class TraceDatPages {
  public:
+  // With `measured_by`, the buffer's page size is not trusted, and each page gives its own length.
   TraceDatPages(const InputFile& file, const TraceDatHeader::Buffer& buffer,
-                const TraceDatHeader::CpuData& data, ByteOrder order)
+                const TraceDatHeader::CpuData& data, ByteOrder order,
+                const RingPageFormat* measured_by)
       : cpu_(data.cpu),
+        order_(order),
+        measured_by_(measured_by),
         page_bytes_(buffer.page_bytes),
         compressed_(buffer.compressed),
         left_(compressed_ ? 0 : data.size),
@@ -30,6 +35,7 @@ class TraceDatPages {
 
   // Empty at the end. Throws Error where the data is cut or damaged.
   std::string_view Next() {
+    if (measured_by_ != nullptr) return NextMeasured();
     if (!compressed_) {
       const uint64_t size = std::min<uint64_t>(left_, page_bytes_);
       left_ -= size;
@@ -47,7 +53,22 @@ class TraceDatPages {
   }
 
  private:
+  // The kernel zeroes the rest of a sub-buffer, which then reads as empty pages.
+  std::string_view NextMeasured() {
+    constexpr uint64_t kUnit = 4096;
+    while (left_ != 0) {
+      const uint64_t used = RingPageBytesInUse(cursor_.Peek(kUnit), *measured_by_, order_);
+      const uint64_t size = std::min(left_, (used + kUnit - 1) / kUnit * kUnit);
+      left_ -= size;
+      const std::string_view page = cursor_.Take(size);
+      if (used != measured_by_->data_offset) return page;
+    }
+    return {};
+  }
+
   uint32_t cpu_;
+  ByteOrder order_;
+  const RingPageFormat* measured_by_;
   uint32_t page_bytes_;
   bool compressed_;
   bool counted_ = false;
@@ -119,13 +140,13 @@ class TraceDatImporter {
     Target& target = job_.facts.target;
     target.byte_order = header_.tracing.byte_order;
     target.word_bits = 8 * header_.tracing.ring_page->word_bytes;
-    target.page_size = header_.tracing.page_size;
     std::vector<std::string_view> uname = Split(header_.uname, ' ');  // Linux HOST RELEASE ARCH
     if (uname.size() == 4) {
       target.hostname = uname[1];
       target.release = uname[2];
       target.arch = uname[3];
     }
+    InferTraceDatPageSize(job_, header_);
 
     Recording& recording = job_.facts.recording;
     recording.header.emplace_back("trace.dat version", header_.tracing.version);
@@ -211,12 +232,15 @@ class TraceDatImporter {
       uint64_t time_ns;
       size_t sequence;
     };
+    const bool size_unknown = header_.tracing.version == "6" && !buffer_.name.empty() &&
+                              MayHaveLargeSubBuffers(job_.facts.target);
     std::deque<TraceDatPages> cpus;
     RunHeap<Progress> heap;
     for (const TraceDatHeader::CpuData& data : buffer_.cpus) {
       if (data.size == 0) continue;
       heap.Push({0, cpus.size()});
-      cpus.emplace_back(job_.file, buffer_, data, header_.tracing.byte_order);
+      cpus.emplace_back(job_.file, buffer_, data, header_.tracing.byte_order,
+                        size_unknown ? &*header_.tracing.ring_page : nullptr);
     }
     uint64_t last_ns = 0;
     while (heap.size() != 0) {
@@ -236,10 +260,11 @@ class TraceDatImporter {
     return last_ns;
   }
 
-  std::string_view NextPage(TraceDatPages& pages) const {
+  std::string_view NextPage(TraceDatPages& pages) {
     try {
       return pages.Next();
     } catch (const Error&) {
+      cut_ = true;
       job_.NoteDamage(
           "the trace.dat is cut or damaged, and some CPUs' later events are missing; copy it "
           "again");
@@ -247,17 +272,26 @@ class TraceDatImporter {
     }
   }
 
-  // Pages are marked where events were overwritten, but not where new ones found no room.
-  void AddUnmarkedLosses(uint64_t time_ns) {
+  // Pages are marked where events were overwritten, though not always with a count. They are not
+  // where new ones found no room, or where trace-cmd threw the oldest away to keep within its -m.
+  void AddUnmarkedLosses(uint64_t end_ns) {
     std::string_view instance;
     for (const std::string& stats : header_.cpu_stats) {
       std::string_view words = stats;
       if (TakeWord(words) == "Buffer:") instance = Trim(words.substr(0, words.find('\n')));
-      const uint64_t lost =
-          NumberInCpuStats(stats, "dropped events:") + NumberInCpuStats(stats, "commit overrun:");
-      const uint64_t cpu = NumberInCpuStats(stats, "CPU:");
-      if (instance == buffer_.name && lost != 0 && cpu < limits::kCpus) {
-        collector_.Add({time_ns, Loss{static_cast<uint32_t>(cpu), lost}});
+      const auto number = [&](std::string_view label) { return NumberInCpuStats(stats, label); };
+      if (instance != buffer_.name || number("CPU:") >= limits::kCpus) continue;
+      const auto cpu = static_cast<uint32_t>(number("CPU:"));
+      const auto add = [&](uint64_t time_ns, uint64_t count, uint64_t known) {
+        if (count > known) collector_.Add({time_ns, Loss{cpu, count - known}});
+      };
+      const FtraceDecoder::CpuCounts held = decoder_.counts(cpu);
+      const uint64_t first_ns = held.first_ns.value_or(end_ns);
+      add(end_ns, number("dropped events:") + number("commit overrun:"), 0);
+      add(held.last_uncounted_loss_ns.value_or(first_ns), number("overrun:"), held.counted_losses);
+      // Damage has its own notice, and may lie anywhere.
+      if (!cut_ && decoder_.counts().damaged_pages == 0) {
+        add(first_ns, number("entries:") + number("read events:"), held.records);
       }
     }
   }
@@ -290,6 +324,7 @@ class TraceDatImporter {
   std::vector<FormatUse> formats_;  // By schema id.
   std::vector<Schema> announced_;
   uint64_t unreadable_formats_ = 0;
+  bool cut_ = false;
 };
 
 }  // namespace

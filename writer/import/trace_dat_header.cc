@@ -8,7 +8,7 @@
 #include "kmem/format/bytes.h"
 #include "kmem/format/limits.h"
 #include "kmem/format/text.h"
-#include "kmem/writer/import/zstd_stream.h"
+#include "kmem/io/zstd_stream.h"
 
 namespace kmem {
 namespace {

@@ -21,7 +21,7 @@ struct TraceDatHeader {
   struct Buffer {
     std::string name;  // Empty for the top one.
     std::string clock;
-    uint32_t page_bytes = 0;
+    uint32_t page_bytes = 0;  // Of a sub-buffer. Version 6 gives only the top instance's.
     bool compressed = false;
     std::vector<CpuData> cpus;
   };
