@@ -108,8 +108,9 @@ struct CaptureWriter::State {
 
   uint64_t Store(MemberKind kind, std::vector<uint64_t> arguments, std::string_view frame) {
     if (next_number >= limits::kMembers) {
-      throw Error(fmt::format("{}: has reached the limit of {} members; record with --rotate",
-                              tar.name(), limits::kMembers));
+      throw Error(fmt::format(
+          "{}: has reached the limit of {} members; record with --rotate, or take fewer snapshots",
+          tar.name(), limits::kMembers));
     }
     CheckMemberSize(frame.size());
     tar.Add(MemberName{next_number, kind, std::move(arguments)}.ToString(), frame);

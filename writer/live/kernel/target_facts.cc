@@ -13,7 +13,6 @@
 #include "kmem/format/bytes.h"
 #include "kmem/format/text.h"
 #include "kmem/io/file.h"
-#include "kmem/writer/live/census/slab_aliases.h"
 #include "kmem/writer/objects/running_kernel.h"
 
 namespace kmem {
@@ -107,18 +106,9 @@ Target ReadTarget(const std::string& root) {
   return target;
 }
 
-Snapshot TakeSnapshot(Snapshot::Phase phase, uint64_t time_ns) {
-  Snapshot snapshot{.phase = phase, .time_ns = time_ns};
-  for (const std::string name : {"slabinfo", "buddyinfo", "pagetypeinfo", "zoneinfo", "meminfo",
-                                 "vmallocinfo", "iomem", "allocinfo"}) {
-    std::optional<std::string> text = TryReadFile("/proc/" + name);
-    if (text) snapshot.files.emplace_back(name, std::move(*text));
-  }
-  if (const std::string* slabinfo = snapshot.Find("slabinfo")) {
-    auto aliases = ReadSlabAliases(*slabinfo, "");
-    if (aliases) snapshot.files.emplace_back("slab_aliases", std::move(*aliases));
-  }
-  return snapshot;
+Snapshot TakeSnapshot(Snapshot::Phase phase, uint64_t time_ns, SnapshotDepth depth) {
+  static SnapshotTaker taker;
+  return taker.Take(phase, time_ns, depth);
 }
 
 KernelSymbols ReadKernelSymbols(const std::string& root) {

@@ -7,6 +7,7 @@
 
 #include "kmem/format/facts.h"
 #include "kmem/format/kernel_symbols.h"
+#include "kmem/writer/live/census/snapshot_taker.h"
 
 // What /proc and /sys say of the running machine. `root` is where they are found.
 namespace kmem {
@@ -20,8 +21,9 @@ Target ReadTarget(const std::string& root = "");
 // Sets migrate_types and pageblock_order, as far as the text of /proc/pagetypeinfo gives them.
 void ParsePageTypeInfo(std::string_view text, Target& target);
 
-// The files that this kernel has and lets us read.
-Snapshot TakeSnapshot(Snapshot::Phase phase, uint64_t time_ns);
+// For the one recording of this process: the kernel's log goes on from the last call.
+Snapshot TakeSnapshot(Snapshot::Phase phase, uint64_t time_ns,
+                      SnapshotDepth depth = SnapshotDepth::kQuick);
 
 // Empty without /proc/kallsyms.
 KernelSymbols ReadKernelSymbols(const std::string& root = "");
