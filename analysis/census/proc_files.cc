@@ -1,12 +1,17 @@
 #include "kmem/analysis/census/proc_files.h"
 
+#include "kmem/analysis/census/text_kinds.h"
 #include "kmem/analysis/lifetimes/kmem_event.h"
 #include "kmem/format/text.h"
 
 namespace kmem {
 namespace {
 
-constexpr size_t kMostBuddyOrders = 64;
+Census CensusOfText(uint64_t (*read)(KindText, Census&), std::string_view text) {
+  Census census;
+  read({text, {}}, census);
+  return census;
+}
 
 void AddProcUsage(ProcUsage& usage, uint64_t count, uint64_t bytes) {
   usage.count += count;
@@ -41,73 +46,47 @@ std::string ComparableCacheName(std::string_view cache) {
 
 ProcUsageByName ParseSlabinfo(std::string_view text) {
   ProcUsageByName caches;
-  LineReader lines(text);
-  while (std::optional<std::string_view> line = lines.Next()) {
-    const std::string_view name = TakeWord(*line);
-    const std::optional<uint64_t> active = ParseDecimal(TakeWord(*line));
-    TakeWord(*line);  // The room in the cache's slabs.
-    const std::optional<uint64_t> size = ParseDecimal(TakeWord(*line));
-    if (active && size) AddProcUsage(caches[ComparableCacheName(name)], *active, *active * *size);
+  for (const SlabRow& row :
+       CensusOfText(ReadSlabinfo, text).slabinfo.value_or(std::vector<SlabRow>())) {
+    AddProcUsage(caches[ComparableCacheName(row.name)], row.objects,
+                 row.objects * row.object_bytes);
   }
   return caches;
 }
 
 ProcUsageByName ParseVmallocinfo(std::string_view text, uint64_t page_size) {
   ProcUsageByName callers;
-  LineReader lines(text);
-  while (std::optional<std::string_view> line = lines.Next()) {
-    TakeWord(*line);  // The addresses.
-    TakeWord(*line);  // Their span, which counts the guard page.
-    std::string caller;
-    for (std::string_view word = TakeWord(*line); !word.empty(); word = TakeWord(*line)) {
-      if (word.starts_with("pages=")) {
-        const uint64_t pages = ParseDecimal(word.substr(word.find('=') + 1)).value_or(0);
-        AddProcUsage(callers[caller.empty() ? "unknown" : caller], 1, pages * page_size);
-        break;
-      }
-      caller.append(caller.empty() ? "" : " ").append(word.substr(0, word.find('+')));
-    }
+  const Census census = CensusOfText(ReadVmallocinfo, text);
+  if (!census.vmallocinfo) return callers;
+  for (const auto& [code, areas] : *census.vmallocinfo) {
+    if (areas.areas_with_pages == 0) continue;
+    std::string caller = code.first.empty() ? "unknown" : code.first;
+    if (!code.second.empty()) caller.append(" [").append(code.second) += ']';
+    AddProcUsage(callers[caller], areas.areas_with_pages, areas.pages * page_size);
   }
   return callers;
 }
 
 ProcUsageByName ParseAllocinfo(std::string_view text) {
   ProcUsageByName tags;
-  LineReader lines(text);
-  while (std::optional<std::string_view> line = lines.Next()) {
-    const std::optional<uint64_t> bytes = ParseDecimal(TakeWord(*line));
-    const std::optional<uint64_t> calls = ParseDecimal(TakeWord(*line));
-    // What follows the function, such as "accurate:no", can change while the tag stays.
-    const std::string_view tag = Trim(line->substr(0, line->find(' ', line->find("func:"))));
-    if (bytes && calls) AddProcUsage(tags[std::string(tag)], *calls, *bytes);
-  }
+  const Census census = CensusOfText(ReadAllocinfo, text);
+  for (const AllocTag& tag : census.allocinfo) AddProcUsage(tags[tag.tag], tag.calls, tag.bytes);
   return tags;
 }
 
 std::map<std::string, uint64_t> ParseMeminfo(std::string_view text) {
-  std::map<std::string, uint64_t> counters;
-  LineReader lines(text);
-  while (const std::optional<std::string_view> line = lines.Next()) {
-    const size_t colon = line->find(':');
-    if (colon == std::string_view::npos) continue;
-    std::string_view rest = line->substr(colon + 1);
-    const std::optional<uint64_t> kib = ParseDecimal(TakeWord(rest));
-    if (kib && TakeWord(rest) == "kB") counters[std::string(line->substr(0, colon))] = *kib * 1024;
-  }
+  const MeminfoCounters all = CensusOfText(ReadMeminfo, text).meminfo.value_or(MeminfoCounters());
+  std::map<std::string, uint64_t> counters(all.begin(), all.end());
+  std::erase_if(counters, [](const auto& each) { return each.first.starts_with("HugePages_"); });
   return counters;
 }
 
 std::vector<uint64_t> ParseBuddyinfo(std::string_view text) {
   std::vector<uint64_t> blocks;
-  LineReader lines(text);
-  while (std::optional<std::string_view> line = lines.Next()) {
-    for (int word = 0; word < 4; ++word) TakeWord(*line);  // "Node 0, zone Normal"
-    for (size_t order = 0; order < kMostBuddyOrders; ++order) {
-      const std::optional<uint64_t> count = ParseDecimal(TakeWord(*line));
-      if (!count) break;
-      if (blocks.size() <= order) blocks.resize(order + 1);
-      blocks[order] += *count;
-    }
+  const Census census = CensusOfText(ReadBuddyinfo, text);
+  for (const ZonePages& zone : census.buddyinfo) {
+    blocks.resize(zone.free_blocks.size());
+    for (size_t order = 0; order < blocks.size(); ++order) blocks[order] += zone.free_blocks[order];
   }
   return blocks;
 }

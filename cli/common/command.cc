@@ -20,6 +20,7 @@ namespace {
 
 struct ProgramState {
   const char* name = "kmem";
+  const char* command = "";
   std::vector<RegisteredCommand> commands;
   std::vector<std::string> arguments;
 };
@@ -107,6 +108,7 @@ class Invocation {
   int RunCommand(const RegisteredCommand& registered, const std::vector<std::string>& words,
                  bool named) {
     if (named) command_word_ = std::string(" ") + registered.info.name;
+    ThisProgram().command = registered.info.name;
     command_ = registered.make();
     Options options;
     command_->Declare(options);
@@ -162,6 +164,8 @@ int RunProgram(const ProgramInfo& program, int argc, char** argv) {
   }
   return invocation.failure_code();
 }
+
+std::string_view RunningCommandName() { return ThisProgram().command; }
 
 const std::vector<std::string>& ProgramArguments() { return ThisProgram().arguments; }
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "kmem/cli/common/options.h"
@@ -59,6 +60,9 @@ struct ProgramInfo {
 
 // The whole of main: finds the command, parses, runs, and turns errors into exit codes.
 int RunProgram(const ProgramInfo& program, int argc, char** argv);
+
+// The name of the command that is running; empty outside RunProgram.
+std::string_view RunningCommandName();
 
 // The command line as it was typed.
 const std::vector<std::string>& ProgramArguments();

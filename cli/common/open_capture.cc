@@ -1,7 +1,16 @@
 #include "kmem/cli/common/open_capture.h"
 
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <array>
+#include <functional>
 #include <utility>
 
+#include "kmem/analysis/census/saved_files.h"
+#include "kmem/analysis/census/text_kinds.h"
+#include "kmem/analysis/census/text_sorter.h"
+#include "kmem/cli/common/command.h"
 #include "kmem/io/file.h"
 #include "kmem/writer/capture_writer.h"
 #include "kmem/writer/import/import.h"
@@ -9,32 +18,147 @@
 namespace kmem {
 namespace {
 
-Input ImportToTemporaryCapture(const Input& input, const SourceOptions& sources) {
+constexpr auto kViewsOfSavedFiles =
+    std::to_array<std::string_view>({"overview", "account", "diff", "html"});
+
+Input MakeTemporaryCapture(const std::string& name,
+                           const std::function<void(CaptureWriter&)>& fill) {
   UniqueFd fd = MakeTemporaryFile();
-  CaptureWriter writer(fd.get(), "the temporary capture of " + input.file.name(),
+  CaptureWriter writer(fd.get(), "the temporary capture of " + name,
                        CaptureWriter::Effort::kScratch);
-  Import(input, {sources.formats}, writer);
+  fill(writer);
   writer.Finish();
-  return {InputFile(std::move(fd), input.file.name())};
+  return {InputFile(std::move(fd), name)};
+}
+
+bool IsFolder(const std::string& path) { return access((path + "/").c_str(), F_OK) == 0; }
+
+// Gathers the operands that are neither captures nor traces.
+class SavedFiles {
+ public:
+  void AddFolderOrZip(const std::string& path) {
+    // perf record makes a folder with --threads or --kcore, and OpenInput says what to do then.
+    if (!wanted_ || access((path + "/data").c_str(), F_OK) == 0) RefuseFolder(path);
+    bool found = false;
+    ForEachKernelFileIn(
+        path, [&](const InputFile& file) { found = sorter_.Add(file) || found; }, notices_);
+    Note(path, found,
+         IsFolder(path) ? "is a directory with no file of a known kind; name a file, or add"
+                        : "is packed with zip; unpack it first, unless it has");
+  }
+
+  void Add(const Input& input) {
+    const std::string& name = input.file.name();
+    if (input.file.size() == 0) {
+      refusals_.push_back(name + ": the file is empty; record or copy it again");
+      return;
+    }
+    bool found = false;
+    const bool is_tar = IsForeignTar(input.file);
+    if (is_tar) {
+      ForEachKernelFileIn(
+          input.file, [&](const InputFile& file) { found = sorter_.Add(file) || found; }, notices_);
+    } else {
+      found = wanted_ ? sorter_.Add(input.file) : HoldsKernelFiles(input.file);
+    }
+    if (found && !wanted_) throw NotForThisView(name);
+    if (input.damage) notices_.push_back(*input.damage);
+    Note(name, found,
+         is_tar
+             ? "is no capture, and holds no file of a known kind; give a tar with"
+             : "not a capture, a perf.data, a trace.dat or ftrace text; check the path, or give");
+  }
+
+  Input TakeCapture() {
+    if (names_.empty()) throw Error(refusals_.front());
+    for (const std::string& refusal : refusals_) notices_.push_back({"unknown_file", refusal});
+    return MakeTemporaryCapture(names_, [&](CaptureWriter& writer) {
+      const std::vector<Snapshot> snapshots = sorter_.TakeSnapshots(notices_);
+      writer.SetFacts({.recording = {.source = "files", .notices = notices_}});
+      for (const Snapshot& snapshot : snapshots) writer.AddSnapshot(snapshot);
+    });
+  }
+
+  static Error NotForThisView(const std::string& name) {
+    return Error(
+        fmt::format("{}: holds the kernel's counters, and no events for `{}`; "
+                    "`kmem-report account` reads it",
+                    name, RunningCommandName()));
+  }
+
+ private:
+  void RefuseFolder(const std::string& path) const {
+    if (!wanted_ && !IsFolder(path)) {
+      throw Error(path +
+                  ": is packed with zip; unpack it first, or give a bug report to "
+                  "`kmem-report account`");
+    }
+    if (!wanted_ && (access((path + "/proc/meminfo").c_str(), F_OK) == 0 ||
+                     access((path + "/meminfo").c_str(), F_OK) == 0)) {
+      throw NotForThisView(path);
+    }
+    OpenInput(path);
+  }
+
+  void Note(const std::string& name, bool found, std::string_view refusal) {
+    if (found) {
+      names_ += (names_.empty() ? "" : ", ") + name;
+    } else {
+      refusals_.push_back(fmt::format("{}: {} a copy of {}{}", name, refusal, kTextKindNames,
+                                      wanted_ ? "" : " to `kmem-report account`"));
+    }
+  }
+
+  bool wanted_ = IsListed(RunningCommandName(), kViewsOfSavedFiles);
+  TextSorter sorter_;
+  std::string names_;
+  std::vector<std::string> refusals_;
+  std::vector<Notice> notices_;
+};
+
+std::vector<Input> OpenSegments(const std::vector<std::string>& paths,
+                                const SourceOptions& sources) {
+  std::vector<Input> segments;
+  SavedFiles saved;
+  for (const std::string& path : paths) {
+    if (IsFolderOrZip(path) && segments.empty()) {
+      saved.AddFolderOrZip(path);
+      continue;
+    }
+    Input input = OpenInput(path);
+    if (IsImportable(input.file)) {
+      if (paths.size() > 1) {
+        throw UsageError(
+            path + ": only the segments of one capture can be read together; give this file alone");
+      }
+      segments.push_back(MakeTemporaryCapture(input.file.name(), [&](CaptureWriter& writer) {
+        Import(input, {sources.formats}, writer);
+      }));
+    } else if (!segments.empty() || (LooksLikeCapture(input.file) && !IsForeignTar(input.file))) {
+      segments.push_back(std::move(input));
+    } else {
+      saved.Add(input);
+    }
+  }
+  if (segments.size() == paths.size()) return segments;
+  Input files = saved.TakeCapture();
+  if (!segments.empty()) {
+    throw UsageError(segments.front().file.name() +
+                     ": a capture cannot be read together with other files; give it alone");
+  }
+  segments.push_back(std::move(files));
+  return segments;
 }
 
 }  // namespace
 
-Capture OpenCapture(const std::vector<std::string>& paths, const SourceOptions& sources) {
-  std::vector<Input> segments;
-  for (const std::string& path : paths) {
-    Input input = OpenInput(path);
-    if (!IsImportable(input.file) && (paths.size() > 1 || LooksLikeCapture(input.file))) {
-      segments.push_back(std::move(input));
-    } else if (paths.size() > 1) {
-      throw UsageError(
-          path + ": only the segments of one capture can be read together; give this file alone");
-    } else {
-      segments.push_back(ImportToTemporaryCapture(input, sources));
-    }
-  }
+bool IsWithoutEvents(const Capture& capture) {
+  const std::optional<std::string>& source = capture.facts().recording.source;
+  return source == "snapshot" || source == "files";
+}
 
-  Capture capture(std::move(segments));
+Capture OpenCapture(const std::vector<std::string>& paths, const SourceOptions& sources) {
+  Capture capture(OpenSegments(paths, sources));
   Facts facts = capture.facts();
   if (auto layout = sources.LoadPageLayout(facts.target)) {
     capture.OverridePageLayout(std::move(*layout));

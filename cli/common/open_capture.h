@@ -9,7 +9,11 @@
 namespace kmem {
 
 // Opens a capture, its segments, or anything that `import` takes, and applies the page layout and
-// page size of `sources`. It takes nothing from the machine that it runs on.
+// page size of `sources`. It takes nothing from the machine that it runs on. Copies of the kernel's
+// files become snapshots, or an Error that names their view if the running one has no use for them.
 Capture OpenCapture(const std::vector<std::string>& paths, const SourceOptions& sources);
+
+// Whether it is of snapshots or imported files, and was never meant to hold events.
+bool IsWithoutEvents(const Capture& capture);
 
 }  // namespace kmem

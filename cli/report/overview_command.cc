@@ -1,11 +1,18 @@
+#include "kmem/analysis/views/account_report.h"
 #include "kmem/analysis/views/overview.h"
+#include "kmem/cli/common/open_capture.h"
 #include "kmem/cli/report/view.h"
 
 namespace kmem {
 namespace {
 
 class OverviewCommand : public View {
-  int Show(Replay& replay) override { return Print(MakeOverviewReport(replay), replay); }
+  int Show(Replay& replay) override {
+    if (IsWithoutEvents(replay.capture())) {
+      return Print(MakeAccountReport(replay.capture(), {}), replay);
+    }
+    return Print(MakeOverviewReport(replay), replay);
+  }
 };
 
 const bool kOverviewRegistered = Register<OverviewCommand>(

@@ -19,7 +19,8 @@ def assert_one_line(done, *words):
 
 def test_the_list_of_views_here_is_complete():
     listed = re.findall(r"^  (\w+)  ", report("--help").stdout, re.M)
-    assert set(listed) == {view.split()[0] for view in VIEWS}
+    # These two replay no events, and have tests of their own.
+    assert set(listed) - {"account", "oom"} == {view.split()[0] for view in VIEWS}
 
 
 @pytest.mark.parametrize("view", VIEWS)

@@ -49,6 +49,7 @@ constexpr std::array kFuzzedViews = {
     "overview",
     "info --json",
     "verify",
+    "account",
     "stat --slab --page --caller --alloc",
     "stat --slab --page --live --json",
     "stat --lines --csv",

@@ -1,0 +1,31 @@
+#include "kmem/analysis/views/account_report.h"
+#include "kmem/cli/report/memory_options.h"
+#include "kmem/cli/report/view.h"
+
+namespace kmem {
+namespace {
+
+class AccountCommand : public View {
+  void DeclareOwn(Options& options) override {
+    options.Each("-l,--line", "N", "Show N rows of each long table in text (default 10)",
+                 [this](const std::string& value) {
+                   options_.text_rows = static_cast<size_t>(ParseNumberWithin(value, 1, SIZE_MAX));
+                 });
+  }
+
+  int Show(Replay& replay) override {
+    return Print(MakeAccountReport(replay.capture(), options_), replay);
+  }
+
+  AccountOptions options_;
+};
+
+const bool kAccountRegistered = Register<AccountCommand>(
+    {"account", 14, "[FILE|DIR...]",
+     "Where the memory is, from a snapshot or copies of /proc files, and what stands out",
+     "kmem-report account snapshot.kmem\n"
+     "kmem-report account meminfo.txt slabinfo.txt\n"
+     "kmem-report account sosreport.tar.xz --json"});
+
+}  // namespace
+}  // namespace kmem
