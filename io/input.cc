@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kmem/io/file.h"
+#include "kmem/io/shell_session.h"
 #include "kmem/io/text_encoding.h"
 
 namespace kmem {
@@ -60,7 +61,9 @@ Input OpenInput(const std::string& path) {
 std::string ReadTextInput(const std::string& path) {
   const Input input = OpenInput(path);
   if (input.damage) throw Error(input.damage->message);
-  return input.file.Read(0, input.file.size());
+  std::string text = input.file.Read(0, input.file.size());
+  BlankShellSession(text);
+  return text;
 }
 
 }  // namespace kmem

@@ -23,7 +23,7 @@ Input OpenInput(const std::string& path);
 // Only unpacks a file that is already open.
 Input Unpack(InputFile file);
 
-// The whole of a text file, opened as above. Damage is an Error.
+// The whole of a text file, opened as above, without any shell prompts. Damage is an Error.
 std::string ReadTextInput(const std::string& path);
 
 }  // namespace kmem

@@ -10,53 +10,53 @@
 
 #include "kmem/format/facts.h"
 #include "kmem/writer/decode/event_parts.h"
-#include "kmem/writer/decode/ftrace_line.h"
+#include "kmem/writer/import/ftrace_body.h"
+#include "kmem/writer/import/ftrace_survey.h"
 #include "kmem/writer/import/importers.h"
 #include "kmem/writer/import/stand_in_symbols.h"
 
 namespace kmem {
 
-// Reads the printed fields of events, and learns from them what text does not state.
+// Turns the printed fields of events into values, and learns from them what text does not state.
 class FtraceFields {
  public:
   // New schemas go to the job's sink.
-  FtraceFields(const ImportJob& job, StandInSymbols& symbols) : job_(job), symbols_(symbols) {}
+  FtraceFields(const ImportJob& job, const TraceHabits& habits, StandInSymbols& symbols)
+      : job_(job), habits_(habits), symbols_(symbols) {}
 
   // Sets parts.values and parts.strings, which point into the line. A kmem event gets the fields
-  // that it prints, and any other the one field "text". Null if the line is unreadable.
-  const Schema* Read(const FtraceLine& line, EventParts& parts);
+  // that it prints, and any other the one field "text". Null if the line is garbled.
+  const Schema* Read(const TraceLine& line, EventParts& parts);
 
   // After the last line: the word size, hashing, the migrate types and the page layout.
   void Conclude() const;
 
  private:
-  struct Printed {
-    std::string_view name;
-    std::string_view value;
-    std::string_view rest;  // From the value to the end of the line.
-  };
+  enum class Kind : char { kPointer = 'p', kSigned = 's', kUnsigned = 'u', kString = 't' };
 
-  void SplitBody(std::string_view body);
-  const Printed* Find(std::string_view name) const;
-  bool AddValue(const Printed& printed, EventParts& parts);
+  static Kind KindOf(const PrintedField& field);
+  bool AddField(const PrintedField& field, EventParts& parts);
+  bool AddPage(std::string_view event, EventParts& parts);
+  void AddValue(std::string_view name, Kind kind, uint64_t value, EventParts& parts);
   std::optional<uint64_t> ReadPointer(std::string_view text);
-  std::optional<uint64_t> ReadSlabPointer(std::string_view text);
-  std::optional<uint64_t> ReadPage(const Printed& page, std::string_view event,
-                                   std::string_view& field);
+  std::optional<uint64_t> ReadSlabPointer(const PrintedField& field);
+  bool SizesAgree() const;
   void WatchMigrateType();
-  const Schema* SchemaFor(std::string_view system, std::string_view event);
+  const Schema* SchemaFor();
 
   const ImportJob& job_;
+  const TraceHabits& habits_;
   StandInSymbols& symbols_;
-  std::map<std::string, Schema, std::less<>> schemas_;  // By the names of the event and its fields.
-  std::vector<Printed> printed_;
-  std::vector<std::string_view> names_;  // Of the values so far.
-  std::string key_;
+  PrintedBody body_;
+  std::map<std::string, Schema, std::less<>> schemas_;  // By key.
+  std::string key_;  // "SYSTEM:EVENT", then for each value so far a blank, its Kind and its name.
 
   std::optional<uint32_t> word_bits_;
-  uint64_t pointers_ = 0;
-  uint64_t misaligned_pointers_ = 0;
+  uint64_t padded_pointers_ = 0;
+  uint64_t misaligned_pointers_ = 0;           // Of those.
   std::optional<uint64_t> zero_size_pointer_;  // As it is printed.
+  bool named_flags_ = false;
+  bool numeric_flags_ = false;
   std::optional<bool> movable_is_one_;
   std::unordered_map<uint64_t, uint64_t> pfn_of_page_;
 };

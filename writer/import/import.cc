@@ -13,20 +13,24 @@ namespace {
 
 struct InputKind {
   const char* source;
-  bool (*recognises)(std::string_view start);
+  bool (*recognises)(const InputFile& file);
   void (*import)(const ImportJob& job);
 };
 
+template <bool (*kStartsAs)(std::string_view)>
+bool ByItsStart(const InputFile& file) {
+  return kStartsAs(file.Read(0, 64 << 10));
+}
+
 constexpr std::array<InputKind, 3> kInputKinds = {{
-    {"perf.data", StartsAsPerfData, ImportPerfData},
-    {"trace.dat", StartsAsTraceDat, ImportTraceDat},
-    {"ftrace", StartsAsFtraceText, ImportFtraceText},
+    {"perf.data", ByItsStart<StartsAsPerfData>, ImportPerfData},
+    {"trace.dat", ByItsStart<StartsAsTraceDat>, ImportTraceDat},
+    {"ftrace", HoldsFtraceText, ImportFtraceText},
 }};
 
 const InputKind* FindInputKind(const InputFile& file) {
-  const std::string start = file.Read(0, 64 << 10);
   const auto* kind = std::find_if(kInputKinds.begin(), kInputKinds.end(),
-                                  [&](const InputKind& each) { return each.recognises(start); });
+                                  [&](const InputKind& each) { return each.recognises(file); });
   return kind != kInputKinds.end() ? kind : nullptr;
 }
 

@@ -16,7 +16,7 @@ struct ImportOptions {
   std::string formats;
 };
 
-// Whether the file starts as a perf.data, a trace.dat or ftrace text does.
+// Whether the file is a perf.data or a trace.dat, or holds ftrace text.
 bool IsImportable(const InputFile& file);
 
 // Sends all that can be read of `input` to `sink`, and returns the facts as it last gave them.

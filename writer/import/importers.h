@@ -40,7 +40,8 @@ void ImportPerfData(const ImportJob& job);
 bool StartsAsTraceDat(std::string_view start);
 void ImportTraceDat(const ImportJob& job);
 
-bool StartsAsFtraceText(std::string_view start);
+// The text may come after any amount of other lines.
+bool HoldsFtraceText(const InputFile& file);
 void ImportFtraceText(const ImportJob& job);
 
 }  // namespace kmem
