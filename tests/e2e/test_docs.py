@@ -11,7 +11,7 @@ from support import ARCHIVE, REPORT, ROOT, report, run
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = MANUAL + sorted(ROOT.glob("spec/**/*.md"))
 PROGRAMS = {program.name: program for program in (ARCHIVE, REPORT)}
-EXAMPLE = "examples/s390x.kmem"
+EXAMPLE = "examples/"
 ELISION = "[...]"
 FENCED = re.compile(r"^```\w*\n(.*?)^```$", re.M | re.S)
 OPTION = re.compile(r"(?<![\w-])(?:--[a-z][a-z-]*|-[A-Za-z])(?![\w-])")
