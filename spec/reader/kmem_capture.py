@@ -8,6 +8,7 @@ from kmem_description import (END, FACTS, LAYOUT, MARK, OBJECT, SCHEMAS, SNAPSHO
                               parse_schema, parse_symbols)
 from kmem_encodings import Damaged, Json, checked, require
 from kmem_history import GAP, Record, parse_history
+from kmem_snapshots import Dump, Snapshot, add_piece, parse_series
 
 
 class StoredObject(NamedTuple):
@@ -27,6 +28,9 @@ class Capture:
         self.listings: list[Listing] = []
         self.history: list[Record] = []
         self.objects: dict[int, StoredObject] = {}  # By member number.
+        self._snapshots: list[Snapshot] = []
+        self._last_of_series: Snapshot | None = None
+        self._dumps: list[Dump] = []
         self.damaged: dict[int, str] = {}  # The fault, by member number.
         self._next_sequence = 0
         self._last_history: int | None = None
@@ -60,6 +64,15 @@ class Capture:
                 except Damaged as fault:
                     self.damaged[member.number] = str(fault)
 
+    def snapshots(self) -> list[Snapshot]:
+        """In time order, each with its dumps."""
+        return [one._replace(files=one.files + self.dumps(one.number))
+                for one in sorted(self._snapshots, key=lambda one: one.time)]
+
+    def dumps(self, owner: int) -> list[tuple[str, bytes]]:
+        return [(dump.name, bytes(dump.content)) for dump in self._dumps
+                if dump.owner == owner and len(dump.content) == dump.size]
+
     def _read(self, member: Member) -> None:
         match member.kind:
             case "kmem":
@@ -74,7 +87,18 @@ class Capture:
                 symbols = parse_symbols(content_of(member))
                 self.listings.append(Listing(member.arguments[0], symbols))
             case "snapshot":
-                json_of(member, SNAPSHOT)  # Only checked: no number here rests on it.
+                stated = json_of(member, SNAPSHOT)
+                self._snapshots.append(Snapshot(
+                    member.number, stated["phase"], stated["time_ns"],
+                    [(file["name"], file["text"].encode(errors="replace"))
+                     for file in stated.get("files", [])]))
+            case "series":
+                time, base = member.arguments
+                self._last_of_series = parse_series(member.number, content_of(member), time, base,
+                                                    self._last_of_series)
+                self._snapshots.append(self._last_of_series)
+            case "dump":
+                add_piece(self._dumps, member.number, content_of(member), member.arguments)
             case "history":
                 sequence, records = parse_history(content_of(member))
                 if sequence != self._next_sequence:

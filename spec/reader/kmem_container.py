@@ -11,7 +11,8 @@ from kmem_encodings import MASK, Damaged, checked, parse_json, require, text
 BLOCK = 512
 MAX_MEMBER = 64 * 2**20
 ARGUMENT_COUNTS = {"kmem": 0, "facts": 0, "schemas": 0, "layout": 0, "symbols": 1, "snapshot": 0,
-                   "history": 0, "events": 3, "object": 0, "part": 3, "end": 0}
+                   "history": 0, "events": 3, "object": 0, "part": 3, "end": 0, "series": 2,
+                   "dump": 4}
 
 
 class Refused(Exception):

@@ -19,7 +19,7 @@ from pathlib import Path
 from kmem_chunks import Event
 from kmem_container import Refused
 from kmem_counting import PageCounter, SlabCounter
-from kmem_encodings import MASK, Json
+from kmem_encodings import MASK, Json, text
 from kmem_recording import Recording
 from kmem_replay import Explained, replay
 from kmem_symbols import hex_or_none, is_stand_in
@@ -50,6 +50,10 @@ def event_json(explained: Explained) -> Json:
                    "offset": offset} for address, symbol, offset in explained.stack]}
 
 
+def files_json(files: list[tuple[str, bytes]]) -> list[Json]:
+    return [{"name": name, "text": text(content)} for name, content in files]
+
+
 def document(recording: Recording) -> Json:
     """Reads all of a recording."""
     target = recording.facts.get("target", {})
@@ -74,6 +78,10 @@ def document(recording: Recording) -> Json:
     return {"events": events, "lost": sum(count or 0 for count in losses),
             "lost_is_exact": None not in losses,
             "slab": {"summary": slab.summary()}, "page": {"summary": pages.summary()},
+            "snapshots": [{"phase": one.phase, "time_ns": one.time, "files": files_json(one.files)}
+                          for capture in recording.captures for one in capture.snapshots()],
+            "imported": [file for capture in recording.captures
+                         for file in files_json(capture.dumps(0))],
             "notices": notices}
 
 

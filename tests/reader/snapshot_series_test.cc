@@ -133,5 +133,27 @@ TEST(DumpTest, ImportedFilesComeBackWholeOrNotAtAll) {
   EXPECT_TRUE(read() == (Files{files[0], files[2]}));
 }
 
+// No view of kmem-report prints these texts, so the suite's runner cannot compare them.
+TEST(SeriesTest, TheConformanceCasesGiveTheirStatedText) {
+  const auto texts = [](const std::string& name) {
+    std::string all;
+    Capture capture = Capture::Open("spec/conformance/" + name + ".kmem");
+    capture.ForEachSnapshot([&](const Snapshot& snapshot) {
+      all += fmt::format("@{}", snapshot.time_ns);
+      for (const auto& [file, text] : snapshot.files) all += fmt::format(" {}={}", file, text);
+    });
+    capture.ForEachImportedFile([&](const InputFile& file) {
+      all += fmt::format("|{}={}", file.name(), file.Read(0, UINT64_MAX));
+    });
+    return all;
+  };
+  EXPECT_EQ(texts("valid/series"),
+            "@10 meminfo=MemFree: 100 kB\n vmstat=a 1\n@20 cgroups=new\n meminfo=MemFree: 99 kB\n"
+            "@20 vmstat= meminfo=99 MemFree\n@25@30 meminfo=alone\n");
+  EXPECT_EQ(texts("damaged/series-edits"), "@10 meminfo=abc@17 meminfo=again");
+  EXPECT_EQ(texts("valid/dumps"), "@10 meminfo=small vmallocinfo=large|empty=|dmesg=whole");
+  EXPECT_EQ(texts("damaged/dump-pieces"), "|good=abc");
+}
+
 }  // namespace
 }  // namespace kmem
