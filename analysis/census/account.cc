@@ -7,6 +7,7 @@
 #include <bit>
 #include <tuple>
 
+#include "kmem/analysis/census/driver_pages.h"
 #include "kmem/analysis/census/stack_line.h"
 #include "kmem/format/text.h"
 
@@ -281,7 +282,7 @@ Account MakeAccount(const Snapshot& snapshot, const AccountRules& rules) {
   account.dying_cgroups =
       census.dying_cgroups ? census.dying_cgroups : census.surplus_memory_cgroups;
   DrawBalanceSheet(account);
-  // The census of snapshot.Find("kpageflags") comes here: it adds sheet_line::kDriverPages.
+  AddDriverPages(snapshot, account);
   return account;
 }
 
