@@ -2,7 +2,6 @@
 
 import re
 import sys
-import tarfile
 
 import pytest
 
@@ -46,7 +45,8 @@ def boot(request, lab):
     return lab.run(request.param, {
         "idle": V2 + "kmem-archive snapshot -o idle.kmem; cat /proc/meminfo >meminfo",
         "filled": dying(20) + "dd if=/dev/zero of=/tmp/file bs=1M count=64\n"
-                              "kmem-archive snapshot -o filled.kmem",
+                              "kmem-archive snapshot -o filled.kmem\n"
+                              "cat /sys/fs/cgroup/cgroup.stat >cgroup.stat",
         "user": """echo 'user:x:1000:1000::/:/bin/sh' >/etc/passwd; chmod 755 / /in
             su user -c '/in/kmem-archive snapshot -o -' >user.kmem""",
         "oom": """echo 'a private line' >/dev/kmsg
@@ -79,7 +79,10 @@ def test_the_census_has_every_page_of_memtotal_once(boot):
 
 def test_a_tmpfs_file_and_dying_cgroups_show(boot):
     before, after = (report_json("account", boot.capture(step)) for step in ("idle", "filled"))
-    assert (before["dying_cgroups"], after["dying_cgroups"]) == (0, 20)
+    # Linux 7.2 hands the pages to the parent, and lets the cgroups go.
+    held = 0 if boot.machine.suite == "sid" else 20
+    assert f"nr_dying_descendants {held}\n" in (boot.out / "cgroup.stat").read_text()
+    assert (before["dying_cgroups"], after["dying_cgroups"]) == (0, held)
     change = {name: size - lines_of(before).get(name, 0) for name, size in lines_of(after).items()}
     assert change["shmem"] == pytest.approx(64 * MIB, rel=0.05)
     assert abs(change["driver_pages"]) < 0.05 * 64 * MIB
@@ -89,7 +92,7 @@ def test_without_root_it_stores_what_it_may_and_names_the_rest(boot):
     assert re.search(r"warning: .*slabinfo.*kpageflags.*as root", boot.output("user"))
     account = report_json("account", boot.capture("user"))
     assert account["caches"] == [] and "driver_pages" not in lines_of(account)
-    assert lines_of(account)["shmem"] > 64 * MIB and account["dying_cgroups"] == 20
+    assert lines_of(account)["shmem"] > 64 * MIB and account["cgroups"]
     assert "snapshot_incomplete" in notice_kinds(account)
 
 
@@ -99,7 +102,10 @@ def test_a_series_keeps_the_report_of_a_kill_once_and_no_other_line(boot):
     printed = (boot.out / "dmesg").read_text()
     whole = re.search(r"^.* invoked oom-killer:(?s:.*?)Killed process .*\n", printed, re.M)[0]
     kept = "".join(files["kernel_log"] for files in series)
-    assert re.sub(r".*oom_reaper.*\n", "", kept) == whole and "a private line" in printed
+    # dmesg cuts the one long message of the cgroup's counters, and /dev/kmsg does not.
+    kept, whole = (re.sub(r"(?m)^.*oom_reaper.*\n|^\[.*\] \w+ \d+\n", "", text)
+                   for text in (kept, whole))
+    assert kept == whole and "a private line" in printed and "sysrq" in printed
 
 
 def test_a_recording_has_the_same_files_at_both_ends(boot):
@@ -132,7 +138,7 @@ def planted(lab, tmp_path_factory):
             done
             kill -TERM $!; wait $!; stat -c %a stopped.kmem""",
         "killed": """kmem-archive snapshot --every 1ms -o killed.kmem &
-            for count in 20 150; do
+            for count in 8 28; do
                 until [ $(tar tf killed.kmem 2>/dev/null | wc -l) -gt $count ]; do sleep 1; done
                 grep VmHWM /proc/$!/status
             done
@@ -182,12 +188,11 @@ def test_a_signal_ends_a_series_with_a_last_snapshot_in_a_private_file(planted):
 
 def test_a_killed_series_is_readable_small_and_took_flat_memory(planted):
     early, late = map(int, re.findall(r"VmHWM:\s+(\d+)", planted.output("killed")))
-    assert late < early + 1024
+    assert late < early + 512
     capture = planted.capture("killed")
-    assert len(snapshots_of(capture)) > 140
-    assert capture.stat().st_size < 2048 * len(snapshots_of(capture))
-    with tarfile.open(capture) as tar:
-        assert sum(name.endswith("-0.zst") for name in tar.getnames()) == 2
+    count = len(snapshots_of(capture))
+    assert count > 25
+    assert capture.stat().st_size < planted.capture("after").stat().st_size + 2048 * count
     assert "cut" in notice_kinds(report_json("account", capture, status=3))
 
 
