@@ -106,8 +106,9 @@ std::optional<int64_t> AccountRows::BytesOf(const AccountRowName& name) const {
     return static_cast<int64_t>(row->second.bytes);
   }
   const AccountRowName list{.list = name.list, .source = name.source};
-  const bool whole = std::count(whole_lists.begin(), whole_lists.end(), list) != 0;
-  return whole ? std::optional<int64_t>(0) : std::nullopt;
+  const auto covers = [&](const AccountRowName& each) { return each == name || each == list; };
+  return std::any_of(zero_rows.begin(), zero_rows.end(), covers) ? std::optional<int64_t>(0)
+                                                                 : std::nullopt;
 }
 
 AccountRows RowsOfAccount(const Account& account) {
@@ -117,13 +118,23 @@ AccountRows RowsOfAccount(const Account& account) {
     all.rows[std::move(name)] = {std::min(bytes, kMostCensusBytes / 2), may_leak};
   };
   const auto whole = [&all](const AccountRowName& list) {
-    if (std::count(all.whole_lists.begin(), all.whole_lists.end(), list) == 0) {
-      all.whole_lists.push_back(list);
+    if (std::count(all.zero_rows.begin(), all.zero_rows.end(), list) == 0) {
+      all.zero_rows.push_back(list);
     }
   };
   for (const BalanceLine& line : account.sheet.lines) {
     add({AccountList::kLines, line.name}, line.bytes, LineMayLeak(line.name));
   }
+  // These lines are left out of a sheet when they hold nothing.
+  const auto zero_unless_there = [&](bool known, std::initializer_list<const char*> names) {
+    for (const char* name : names) {
+      if (known && !account.sheet.Find(name)) all.zero_rows.push_back({AccountList::kLines, name});
+    }
+  };
+  zero_unless_there(account.sheet_is_whole,
+                    {sheet_line::kSwapCache, "secondary_page_tables", "hardware_corrupted", "zswap",
+                     "kernel_reclaimable", "gpu", "dma_buffers", "balloon"});
+  zero_unless_there(!account.census.zoneinfo.empty(), {sheet_line::kPerCpuFree, "zsmalloc"});
   if (const std::optional<int64_t> rest = account.sheet.unaccounted_bytes()) {
     constexpr auto kHalf = static_cast<int64_t>(kMostCensusBytes / 2);
     all.rows[{AccountList::kUnaccounted}] = {
@@ -170,6 +181,17 @@ void ForEachAccountSnapshot(Capture& capture, const std::function<void(const Sna
   for (const Snapshot& snapshot : sorter.TakeSnapshots(notices)) {
     if (!snapshot.files.empty()) visit(snapshot);
   }
+}
+
+std::optional<Account> ReadLastAccount(Capture& capture, const OwnerRule& owner_rule) {
+  std::optional<Snapshot> last;
+  std::vector<Notice> notices;
+  ForEachAccountSnapshot(
+      capture, [&](const Snapshot& snapshot) { last = snapshot; }, notices);
+  if (!last) return std::nullopt;
+  Account account = MakeAccount(*last, {capture.facts().target.page_size, owner_rule});
+  account.notices.insert(account.notices.begin(), notices.begin(), notices.end());
+  return account;
 }
 
 std::optional<AccountHistory> ReadAccountHistory(Capture& capture, const OwnerRule& owner_rule) {

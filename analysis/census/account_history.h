@@ -33,7 +33,8 @@ struct AccountRow {
 
 struct AccountRows {
   std::map<AccountRowName, AccountRow> rows;
-  std::vector<AccountRowName> whole_lists;  // With no names: a row that these lack is 0.
+  // These are 0 if `rows` lacks them. One with no name stands for its whole list.
+  std::vector<AccountRowName> zero_rows;
 
   // Empty where the account does not say.
   std::optional<int64_t> BytesOf(const AccountRowName& name) const;
@@ -61,7 +62,8 @@ struct AccountHistory {
 void ForEachAccountSnapshot(Capture& capture, const std::function<void(const Snapshot&)>& visit,
                             std::vector<Notice>& notices);
 
-// Empty if the capture has no snapshot, and no imported file of a known kind.
+// Both are empty if the capture has no snapshot, and no imported file of a known kind.
+std::optional<Account> ReadLastAccount(Capture& capture, const OwnerRule& owner_rule);
 std::optional<AccountHistory> ReadAccountHistory(Capture& capture, const OwnerRule& owner_rule);
 
 }  // namespace kmem

@@ -8,7 +8,7 @@ LineFit FitBuddyinfo(std::string_view line) {
   std::string_view rest = line;
   std::optional<ZonePages> zone = TakeZoneName(rest);
   const std::string_view key = line.substr(0, line.size() - rest.size());
-  if (std::string_view first = rest; !zone || !TakeDecimal(first)) return {};
+  if (std::string_view first = rest; !zone || !ParseDecimal(TakeZoneWord(first))) return {};
   if (!ReadFreeBlocks(rest, *zone)) return {LineFit::kBroken};
   // No kernel has fewer orders. The rows of pagetypeinfo's second table are alike, but shorter.
   constexpr size_t kFewestOrders = 8;

@@ -18,7 +18,9 @@ struct KmemleakLine {
 
 bool IsHexDumpLine(std::string_view line) {
   const auto is_byte = [](std::string_view word) { return word.size() == 2 && ParseHex(word); };
-  return is_byte(TakeWord(line));
+  if (!is_byte(TakeWord(line))) return false;
+  const std::string_view second = TakeWord(line);
+  return second.size() < 2 || is_byte(second);
 }
 
 KmemleakLine ParseKmemleakLine(std::string_view line) {

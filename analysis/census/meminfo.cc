@@ -11,13 +11,13 @@ namespace {
 
 // Those that no other file has: a process's status and smaps are in the same form.
 constexpr auto kMeminfoNames = std::to_array<std::string_view>(
-    {"MemTotal",     "MemFree",    "MemAvailable",    "Buffers",        "Cached",
-     "SwapCached",   "Active",     "Inactive",        "Unevictable",    "AnonPages",
-     "Shmem",        "Slab",       "SReclaimable",    "SUnreclaim",     "KReclaimable",
-     "KernelStack",  "PageTables", "SecPageTables",   "VmallocTotal",   "VmallocUsed",
-     "VmallocChunk", "Percpu",     "HugePages_Total", "HugePages_Free", "HugePages_Rsvd",
-     "Hugepagesize", "Hugetlb",    "Zswap",           "LowTotal",       "LowFree",
-     "GPUActive",    "GPUReclaim", "Balloon",         "CmaTotal",       "HardwareCorrupted"});
+    {"MemTotal",     "MemFree",    "MemAvailable",    "Buffers",          "Cached",
+     "SwapCached",   "Active",     "Inactive",        "Unevictable",      "AnonPages",
+     "Shmem",        "Slab",       "SReclaimable",    "SUnreclaim",       "KReclaimable",
+     "KernelStack",  "PageTables", "SecPageTables",   "VmallocTotal",     "VmallocUsed",
+     "VmallocChunk", "Percpu",     "HugePages_Total", "HugePages_Free",   "HugePages_Rsvd",
+     "Hugepagesize", "Hugetlb",    "Zswap",           "LowTotal",         "LowFree",
+     "GPUActive",    "GPUReclaim", "Balloon",         "HardwareCorrupted"});
 
 struct MeminfoLine {
   std::string_view name;
@@ -40,7 +40,9 @@ MeminfoLine ParseMeminfoLine(std::string_view line) {
   } else if (const std::optional<uint64_t> kib = TakeDecimal(rest)) {
     // Without its unit the number may be cut. People point at a line with a remark after it.
     if (TakeWords(rest, "kB") || TakeWords(rest, "KiB")) parsed.value = CappedProduct(*kib, 1024);
-    if (!parsed.known && !rest.empty()) parsed.value.reset();
+    // Two copies side by side are no remark, and nothing says which is meant.
+    const bool is_remark = rest.find("kB") == rest.npos || rest.find_first_of("<(#") == 0;
+    if (!rest.empty() && !(parsed.known && is_remark)) parsed.value.reset();
   }
   return parsed;
 }

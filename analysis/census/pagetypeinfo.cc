@@ -25,10 +25,10 @@ PagetypeLine ParsePagetypeLine(std::string_view line) {
   }
   std::optional<ZonePages> zone = TakeZoneName(rest);
   if (!zone) return {};
-  if (!TakeWords(rest, "type")) {
-    return {{ReadFreeBlocks(rest, *zone) ? LineFit::kNoise : LineFit::kForeign}};
+  if (const std::string_view counts = rest; !EqualsIgnoringCase(TakeZoneWord(rest), "type")) {
+    return {{ReadFreeBlocks(counts, *zone) ? LineFit::kNoise : LineFit::kForeign}};
   }
-  TakeWord(rest);
+  TakeZoneWord(rest);
   if (!ReadFreeBlocks(rest, *zone)) return {{LineFit::kBroken}};
   return {{LineFit::kRow, line.substr(0, line.size() - rest.size())}, std::move(*zone)};
 }

@@ -49,6 +49,7 @@ size_t StampLength(std::string_view line) {
 PastedLine Unwrapped(std::string_view line) {
   constexpr size_t kTerminalColumns = 80;
   PastedLine pasted{.fills_terminal = line.size() == kTerminalColumns && line.back() != ' '};
+  pasted.indented = line.starts_with(' ');
   line = Trim(line);
   // A wrapped row of pagetypeinfo may start with ">100000".
   while ((line.starts_with('>') && !line.starts_with(">100000 ")) || line.starts_with('|')) {
@@ -108,6 +109,7 @@ void ForEachPastedLine(const InputFile& file, uint64_t most_bytes,
       }
       PastedLine line = Unwrapped(text);
       line.number = ++number;
+      line.unended = end == piece.size() && !text.ends_with(' ');
       visit(line);
     }
     offset += start;

@@ -15,6 +15,8 @@ struct PastedLine {
   std::string_view path;  // What grep put before it, when it read several files.
   uint64_t number = 0;
   bool fills_terminal = false;  // It may have been broken within a word.
+  bool indented = false;
+  bool unended = false;  // The file stops at its last letter.
 };
 
 // Visits the lines in the first `most_bytes` of `file`, the empty ones too.

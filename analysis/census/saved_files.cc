@@ -60,6 +60,14 @@ bool HoldsKernelFiles(const InputFile& file) {
          (file.size() > kKernelFileSniffBytes && TextSorter().Add(file));
 }
 
+bool StartsWithKernelFiles(const InputFile& file) {
+  const std::string start = file.Read(0, kKernelFileSniffBytes);
+  for (const char* mark : {"# tracer: ", " ptr=", " pfn="}) {
+    if (start.find(mark) != std::string::npos) return false;
+  }
+  return TextSorter().Add(file, kKernelFileSniffBytes);
+}
+
 bool IsFolderOrZip(const std::string& path) {
   struct stat status {};
   if (path == "-" || stat(path.c_str(), &status) != 0) return false;

@@ -13,6 +13,10 @@ namespace kmem {
 // Whether the file has a copy of meminfo, slabinfo or another kind of text_kinds.h anywhere in it.
 bool HoldsKernelFiles(const InputFile& file);
 
+// Whether it starts with such a copy, and with no trace. Ask this before IsImportable: some rows
+// of slabinfo pass for lines of ftrace text.
+bool StartsWithKernelFiles(const InputFile& file);
+
 // A folder or a zip, neither of which OpenInput takes.
 bool IsFolderOrZip(const std::string& path);
 // A tar that is no capture, such as a sosreport.

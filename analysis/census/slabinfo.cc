@@ -11,7 +11,10 @@ namespace kmem {
 namespace {
 
 bool IsSlabinfoTitle(std::string_view line) {
-  return TakeWords(line, "slabinfo - version:") || TakeWords(line, "# name <active_objs>");
+  if (TakeWords(line, "slabinfo - version:") || TakeWords(line, "# name <active_objs>"))
+    return true;
+  // The rest of a wrapped one.
+  return line.find("<pagesperslab>") != line.npos || line.find("<batchcount>") != line.npos;
 }
 
 // What follows the first colon. A narrow terminal may have cut it anywhere, and a kernel with
@@ -32,6 +35,7 @@ bool ReadSlabdata(std::string_view text, std::optional<uint64_t>& slabs) {
     }
   }
   slabs = numbers[kWords.size() - 2];
+  TakeDecimal(text);  // Some Android kernels add a column.
   return Trim(text).empty() || TakeWords(text, ":") || Trim(text).starts_with('<');
 }
 

@@ -54,23 +54,36 @@ bool IsListed(std::string_view word, std::span<const std::string_view> list) {
   return std::find(list.begin(), list.end(), word) != list.end();
 }
 
+std::string_view TakeZoneWord(std::string_view& text) {
+  // The comma makes spreadsheets take these rows for theirs, and save them in their own way.
+  constexpr std::string_view kSeparators = " \t,;\"";
+  text.remove_prefix(std::min(text.find_first_not_of(kSeparators), text.size()));
+  const std::string_view word = text.substr(0, text.find_first_of(kSeparators));
+  text.remove_prefix(word.size());
+  return word;
+}
+
 std::optional<ZonePages> TakeZoneName(std::string_view& text) {
   constexpr uint64_t kMostNodes = 1 << 16;
+  constexpr auto kZones =
+      std::to_array<std::string_view>({"DMA", "DMA32", "Normal", "HighMem", "Movable", "Device"});
   std::string_view rest = text;
-  if (!TakeWords(rest, "Node")) return std::nullopt;
-  const std::string_view number = TakeWord(rest);
-  if (!number.ends_with(',') || !TakeWords(rest, "zone")) return std::nullopt;
-  const std::optional<uint64_t> node = ParseDecimal(number.substr(0, number.size() - 1));
-  std::string_view name = TakeWord(rest);
-  if (name.ends_with(',')) name.remove_suffix(1);
+  if (!rest.starts_with('"') && !StartsWithIgnoringCase(rest, "Node")) return std::nullopt;
+  if (!EqualsIgnoringCase(TakeZoneWord(rest), "Node")) return std::nullopt;
+  const std::optional<uint64_t> node = ParseDecimal(TakeZoneWord(rest));
+  if (!EqualsIgnoringCase(TakeZoneWord(rest), "zone")) return std::nullopt;
+  std::string_view name = TakeZoneWord(rest);
   if (!node || *node >= kMostNodes || name.empty()) return std::nullopt;
+  for (const std::string_view known : kZones) {
+    if (EqualsIgnoringCase(name, known)) name = known;
+  }
   text = rest;
   return ZonePages{.node = static_cast<uint32_t>(*node), .name = std::string(name)};
 }
 
 bool ReadFreeBlocks(std::string_view text, ZonePages& zone) {
   constexpr size_t kMostOrders = 32;
-  for (std::string_view word = TakeWord(text); !word.empty(); word = TakeWord(text)) {
+  for (std::string_view word = TakeZoneWord(text); !word.empty(); word = TakeZoneWord(text)) {
     // Since 5.4, pagetypeinfo stops counting a list at ">100000".
     if (word.starts_with('>')) {
       word.remove_prefix(1);

@@ -107,7 +107,9 @@ std::optional<uint64_t> TakeDecimal(std::string_view& text);
 bool TakeWords(std::string_view& text, std::string_view words);
 bool IsListed(std::string_view word, std::span<const std::string_view> list);
 
-// Removes "Node 0, zone Normal", and a comma after it.
+// As TakeWord, but a comma ends a word too.
+std::string_view TakeZoneWord(std::string_view& text);
+// Removes "Node 0, zone Normal".
 std::optional<ZonePages> TakeZoneName(std::string_view& text);
 // Reads a count for each order into `zone`. False unless that is all of `text`.
 bool ReadFreeBlocks(std::string_view text, ZonePages& zone);

@@ -3,43 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
+#include "kmem/analysis/census/kind_lines.h"
 #include "kmem/analysis/census/page_owner.h"
-#include "kmem/analysis/census/pasted_lines.h"
-#include "kmem/analysis/census/stack_line.h"
 
 namespace kmem {
 namespace {
 
-constexpr size_t kLongestSortedLine = 4096;
-
-struct KindFit {
-  const TextKind* kind = nullptr;
-  LineFit fit;
-
-  bool is_proof() const { return fit.role == LineFit::kRow || fit.role == LineFit::kTitle; }
-  bool is_whole() const { return fit.role != LineFit::kForeign && fit.role != LineFit::kBroken; }
-};
-
-// `current` is the kind of the lines before, or null.
-KindFit FitAnyKind(std::string_view line, const TextKind* current) {
-  if (line.size() > kLongestSortedLine) return {};
-  KindFit best = current != nullptr ? KindFit{current, current->fit(line)} : KindFit{};
-  const bool has_stacks = current != nullptr && current->repeats == TextKind::kOwnRules;
-  if (best.is_proof() || (has_stacks && best.is_whole())) return best;
-  for (const TextKind& kind : TextKinds()) {
-    if (&kind == current) continue;
-    const KindFit other{&kind, kind.fit(line)};
-    if (other.is_proof()) return other;
-    if (other.fit.role == LineFit::kBroken && best.fit.role == LineFit::kForeign) best = other;
-  }
-  // The stacks of show_stacks come before the line that tells what they are.
-  if (!best.is_whole() && ParseStackLine(line)) return {nullptr, {LineFit::kFrame}};
-  return best.fit.role == LineFit::kForeign ? KindFit{} : best;
-}
-
-// Sorts the lines of one file. Each waits for the next, which may be the rest of it.
-class FileSorter {
+// Follows the sections of one file, and sends each line to the copy that it belongs to.
+class FileSorter final : KindLineJoiner::Receiver {
  public:
   FileSorter(const InputFile& file, FileCopies& copies)
       : file_(file), copies_(copies), tally_([this](const std::vector<StackRecord>& records) {
@@ -51,29 +24,15 @@ class FileSorter {
   void Add(const PastedLine& line) {
     if (line.text.starts_with("== dumpstate: ")) in_bug_report_ = skipping_ = true;
     if (skipping_ && !line.text.starts_with("------ ")) return;
-    if (line.text.empty() || (!line.path.empty() && line.path != path_)) Release();
-    if (line.text.empty()) return;
-    if (!line.path.empty() && line.path != path_)
-      StartSection({Heading::kCommand, line.path, true});
-
-    const KindFit fit = FitAnyKind(line.text, waiting_fit_.is_proof() ? waiting_fit_.kind : kind_);
-    const Heading heading = fit.is_whole() ? Heading{} : ParseHeading(line.text);
-    if (heading.kind != Heading::kCommand && !fit.is_proof() && Join(line, fit)) return;
-    Release();
-    if (heading.kind == Heading::kCommand) {
-      skipping_ = in_bug_report_ && heading.path.empty() && line.text.starts_with("------ ");
-      StartSection(heading);
-    } else if (heading.kind == Heading::kNone) {
-      // A report in the kernel's log has a cgroup's counters, of a moment that has passed.
-      if (!fit.is_whole()) in_log_ = line.text.find("cgroup stats for") != std::string_view::npos;
-      Hold(line.text, fit);
-      waiting_number_ = line.number;
-      waiting_fills_terminal_ = line.fills_terminal;
+    if (!line.path.empty() && line.path != path_) {
+      joiner_.Flush();
+      OnCommand({Heading::kCommand, line.path, true}, {});
     }
+    joiner_.Add(line);
   }
 
   void Finish(std::vector<Notice>& notices) {
-    Release();
+    joiner_.Flush();
     tally_.EndDump();
     copies_.EndFile();
     if (unread_ != 0) {
@@ -81,6 +40,12 @@ class FileSorter {
           {"skipped_lines", fmt::format("{}: {} {} cannot be read, and {} left out; see line {}",
                                         file_.name(), unread_, unread_ == 1 ? "line" : "lines",
                                         unread_ == 1 ? "is" : "are", first_unread_)});
+    }
+    if (doubted_line_ != 0) {
+      notices.push_back(
+          {"unended_line", fmt::format("{}: has no newline after line {}, so the value there may "
+                                       "be cut; it is taken as it stands",
+                                       file_.name(), doubted_line_)});
     }
     if (tally_.shortened() != 0) {
       notices.push_back(
@@ -92,76 +57,66 @@ class FileSorter {
   }
 
  private:
-  void SetPath(std::string_view path) {
-    path_ = path;
-    label_ = LabelOfPath(path);
-    lists_frees_ = KernelFileNameIn(path).starts_with("free_");
-  }
+  const TextKind* current_kind() const override { return kind_; }
 
-  void StartSection(const Heading& heading) {
+  void OnCommand(const Heading& heading, std::string_view text) override {
+    skipping_ = in_bug_report_ && heading.path.empty() && text.starts_with("------ ");
     const std::string_view file = KernelFileNameIn(heading.path);
     tally_.EndRecord();
     if (!heading.picks_lines && (file == "page_owner" || file == "show_stacks")) tally_.EndDump();
     SetPath(heading.path);
     named_whole_file_ = !file.empty() && !heading.picks_lines;
     kind_ = nullptr;
+    in_log_ = false;
     loose_frames_.clear();
   }
 
-  // `fit` must be of `text`.
-  void Hold(std::string_view text, KindFit fit) {
-    waiting_.assign(text);
-    if (!fit.fit.key.empty() && fit.fit.role != LineFit::kBroken) {
-      key_.assign(fit.fit.key);
-      fit.fit.key = key_;
+  void OnLine(const KindLine& line) override {
+    const bool is_frame = line.fit.fit.role == LineFit::kFrame;
+    if (!line.fit.is_whole() || (line.unended && line.fit.kind != nullptr && IsCut(line))) {
+      NoteUnread(line);
+    } else if (line.fit.kind == nullptr || (is_frame && stack_ended_)) {
+      constexpr size_t kMostLooseFrames = 256;
+      if (line.fit.kind != nullptr) Count(line.number);
+      if (loose_frames_.size() < kMostLooseFrames) loose_frames_.push_back(line.text);
+    } else {
+      after_frame_ = is_frame;
+      stack_ended_ = false;
+      Take(*line.fit.kind, line);
+      loose_frames_.clear();
     }
-    waiting_fit_ = fit;
   }
 
-  // A mailer breaks a line at a blank, and a terminal anywhere.
-  bool Join(const PastedLine& line, const KindFit& fit) {
-    if (waiting_.empty() || (fit.is_whole() && waiting_fit_.is_whole())) return false;
-    // These would take in any text.
-    const bool open_ended =
-        waiting_fit_.fit.role == LineFit::kTitle || waiting_fit_.fit.role == LineFit::kNoise;
-    if (open_ended && fit.fit.role != LineFit::kForeign) return false;
-    for (const std::string_view between : {" ", ""}) {
-      if (between.empty() && !waiting_fills_terminal_) break;
-      joined_.assign(waiting_).append(between).append(line.text);
-      const TextKind* kind = waiting_fit_.kind != nullptr ? waiting_fit_.kind : kind_;
-      const KindFit whole = FitAnyKind(joined_, kind);
-      const bool same = whole.kind == waiting_fit_.kind && whole.fit.role == waiting_fit_.fit.role;
-      if (waiting_fit_.is_whole() ? same : whole.is_proof() && MayBeginRow()) {
-        Hold(joined_, whole);
-        waiting_fills_terminal_ = line.fills_terminal;
-        return true;
-      }
+  void SetPath(std::string_view path) {
+    path_ = path;
+    label_ = LabelOfPath(path);
+    lists_frees_ = KernelFileNameIn(path).starts_with("free_");
+  }
+
+  // People save text without its last newline, but a line that was cut may look whole.
+  bool IsCut(const KindLine& line) {
+    const std::string_view kind = line.fit.kind->name;
+    const std::string_view text = line.text;
+    const bool is_row = line.fit.fit.role == LineFit::kRow;
+    if (kind == "buddyinfo" || kind == "pagetypeinfo") {  // Their columns are aligned.
+      return is_row && text.size() < last_row_bytes_ && text.find("   ") != text.npos;
+    }
+    if (kind == "vmallocinfo") {  // A flag follows the caller.
+      return text.find('+', text.rfind(' ')) != text.npos || text.ends_with(']');
+    }
+    if (kind == "memory.stat" ? is_row : kind == "zoneinfo" && text.starts_with("pages free")) {
+      doubted_line_ = line.number;
     }
     return false;
   }
 
-  bool MayBeginRow() const {
-    return waiting_fit_.kind != nullptr || waiting_.find_first_of("0123456789") != waiting_.npos;
-  }
-
-  void Release() {
-    if (waiting_.empty()) return;
-    if (!waiting_fit_.is_whole()) {
-      NoteUnread();
-    } else if (waiting_fit_.kind == nullptr) {
-      if (loose_frames_.size() < kLongestSortedLine) loose_frames_.push_back(waiting_);
-    } else {
-      Take(*waiting_fit_.kind, waiting_fit_.fit);
-    }
-    waiting_.clear();
-    waiting_fit_ = {};
-  }
-
-  void NoteUnread() {
-    if (kind_ != nullptr) Count(waiting_number_);
+  void NoteUnread(const KindLine& line) {
+    if (kind_ != nullptr) Count(line.number);
     // Before the first row, only what looks like a part of one counts.
-    broken_before_ = kind_ == nullptr ? waiting_fit_.kind : nullptr;
-    broken_number_ = waiting_number_;
+    broken_before_ = kind_ == nullptr ? line.fit.kind : nullptr;
+    broken_number_ = line.number;
+    // A report in the kernel's log has a cgroup's counters, of a moment that has passed.
+    in_log_ = line.text.find("cgroup stats for") != std::string::npos;
     gap_ = std::max(gap_, FileCopies::Gap::kText);
     loose_frames_.clear();
     // The frames of a warning that follows are none of this stack's.
@@ -175,24 +130,18 @@ class FileSorter {
     if (unread_++ == 0) first_unread_ = line_number;
   }
 
-  void Take(const TextKind& kind, LineFit fit) {
-    after_frame_ = fit.role == LineFit::kFrame;
-    if (after_frame_ && stack_ended_) {
-      Count(waiting_number_);
-      if (loose_frames_.size() < kLongestSortedLine) loose_frames_.push_back(waiting_);
-      return;
-    }
-    stack_ended_ = false;
+  void Take(const TextKind& kind, const KindLine& line) {
+    const LineFit& fit = line.fit.fit;
     if (&kind != kind_) Enter(kind);
     if (&kind == page_owner_) {
-      TakePageOwnerLine(fit);
+      TakePageOwnerLine(line);
     } else if (fit.role == LineFit::kTitle) {
       gap_ = std::max(gap_, FileCopies::Gap::kTitle);
     } else if (fit.role != LineFit::kNoise && !(lists_frees_ && kind.name == "alloc_traces") &&
                !(in_log_ && kind.name == "memory.stat")) {
-      copies_.AddLine(kind, name_, waiting_, fit, std::exchange(gap_, FileCopies::Gap::kNone));
+      copies_.AddLine(kind, name_, line.text, fit, std::exchange(gap_, FileCopies::Gap::kNone));
+      last_row_bytes_ = line.text.size();
     }
-    loose_frames_.clear();
   }
 
   void Enter(const TextKind& kind) {
@@ -207,19 +156,20 @@ class FileSorter {
                                                             : FileCopies::Gap::kText;
   }
 
-  void TakePageOwnerLine(LineFit fit) {
-    if (fit.role == LineFit::kFrame) {
-      tally_.AddFrame(waiting_);
+  void TakePageOwnerLine(const KindLine& line) {
+    if (line.fit.fit.role == LineFit::kFrame) {
+      tally_.AddFrame(line.text);
       return;
     }
-    if (waiting_.starts_with("nr_base_pages")) {
+    if (line.text.starts_with("nr_base_pages")) {
       for (const std::string& frame : loose_frames_) tally_.AddFrame(frame);
     }
-    tally_.AddLine(waiting_);
+    tally_.AddLine(line.text);
   }
 
   const InputFile& file_;
   FileCopies& copies_;
+  KindLineJoiner joiner_{*this};
   PageOwnerTally tally_;
   const TextKind* page_owner_ = FindTextKind("page_owner");
 
@@ -238,13 +188,8 @@ class FileSorter {
   bool stack_ended_ = false;
   std::vector<std::string> loose_frames_;
 
-  std::string waiting_;
-  KindFit waiting_fit_;
-  std::string key_;
-  uint64_t waiting_number_ = 0;
-  bool waiting_fills_terminal_ = false;
-  std::string joined_;
-
+  size_t last_row_bytes_ = 0;
+  uint64_t doubted_line_ = 0;
   uint64_t unread_ = 0;
   uint64_t first_unread_ = 0;
   const TextKind* broken_before_ = nullptr;

@@ -24,15 +24,15 @@ struct VmallocLine {
   bool freed = false;
 };
 
+// Gives the start, or "" if it is hidden.
 // The addresses may be hashed, zeroed, or "(____ptrval____)" and "    (null)" with their blanks.
 std::optional<std::string_view> TakeVmallocRange(std::string_view& line) {
   const size_t dash = line.substr(0, 24).find("-0x");
   if (!line.starts_with("0x") || dash == std::string_view::npos) return std::nullopt;
-  std::string_view rest = line.substr(dash + 3);
-  const std::optional<uint64_t> end = ParseHex(TakeWord(rest));
-  const std::string_view range = line.substr(0, line.size() - rest.size());
-  line = rest;
-  return end.value_or(0) != 0 ? range : std::string_view();
+  const std::string_view start = line.substr(0, dash);
+  line.remove_prefix(dash + 3);
+  TakeWord(line);
+  return ParseHex(start).value_or(0) != 0 ? start : std::string_view();
 }
 
 VmallocLine ParseVmallocLine(std::string_view line) {
@@ -54,7 +54,7 @@ VmallocLine ParseVmallocLine(std::string_view line) {
       area.pages = *pages;
       may_be_cut = true;  // A flag always follows.
     } else if (equals != std::string_view::npos) {
-      if (!word.starts_with("phys=") && !word.starts_with('N')) return area;
+      continue;  // The physical address, the pages of each node, or a vendor's own.
     } else if (const auto frame = position == 0 ? ParseStackLine(word) : std::nullopt) {
       area.caller = frame->function;
       may_be_cut = false;

@@ -7,10 +7,12 @@
 #include <functional>
 #include <utility>
 
+#include "kmem/analysis/census/account_history.h"
 #include "kmem/analysis/census/saved_files.h"
 #include "kmem/analysis/census/text_kinds.h"
 #include "kmem/analysis/census/text_sorter.h"
 #include "kmem/cli/common/command.h"
+#include "kmem/cli/common/stack_events.h"
 #include "kmem/io/file.h"
 #include "kmem/writer/capture_writer.h"
 #include "kmem/writer/import/import.h"
@@ -20,6 +22,9 @@ namespace {
 
 constexpr auto kViewsOfSavedFiles =
     std::to_array<std::string_view>({"overview", "account", "diff", "html"});
+constexpr auto kViewsOfAnyCapture =
+    std::to_array<std::string_view>({"info", "verify", "extract", "oom"});
+constexpr auto kViewsOfStacks = std::to_array<std::string_view>({"leaks", "callgraph", "export"});
 
 Input MakeTemporaryCapture(const std::string& name,
                            const std::function<void(CaptureWriter&)>& fill) {
@@ -109,7 +114,8 @@ class SavedFiles {
     }
   }
 
-  bool wanted_ = IsListed(RunningCommandName(), kViewsOfSavedFiles);
+  bool wanted_ = IsListed(RunningCommandName(), kViewsOfSavedFiles) ||
+                 IsListed(RunningCommandName(), kViewsOfStacks);
   TextSorter sorter_;
   std::string names_;
   std::vector<std::string> refusals_;
@@ -126,7 +132,7 @@ std::vector<Input> OpenSegments(const std::vector<std::string>& paths,
       continue;
     }
     Input input = OpenInput(path);
-    if (IsImportable(input.file)) {
+    if (IsImportable(input.file) && !StartsWithKernelFiles(input.file)) {
       if (paths.size() > 1) {
         throw UsageError(
             path + ": only the segments of one capture can be read together; give this file alone");
@@ -150,6 +156,29 @@ std::vector<Input> OpenSegments(const std::vector<std::string>& paths,
   return segments;
 }
 
+Capture CaptureOfStacks(Capture& capture) {
+  const bool only_kmemleak = RunningCommandName() == "leaks";
+  const std::optional<Account> account = ReadLastAccount(capture, OwnerRule());
+  if (!account || account->census.stacks.empty() ||
+      (only_kmemleak && !HasStacksFrom(*account, OwnerSource::kKmemleak))) {
+    throw SavedFiles::NotForThisView(capture.name());
+  }
+  Facts facts = capture.facts();
+  facts.recording.notices = capture.notices();
+  for (Notice& notice : facts.recording.notices) {
+    if (notice.kind == "cut" || notice.kind == "damaged") notice.kind = kInputDamaged;
+  }
+  std::vector<Input> segments;
+  try {
+    segments.push_back(MakeTemporaryCapture(capture.name(), [&](CaptureWriter& writer) {
+      SendStacksAsEvents(*account, only_kmemleak, facts, writer);
+    }));
+  } catch (const Error& error) {
+    throw Error(capture.name() + ": " + error.what());
+  }
+  return Capture(std::move(segments));
+}
+
 }  // namespace
 
 bool IsWithoutEvents(const Capture& capture) {
@@ -164,6 +193,12 @@ Capture OpenCapture(const std::vector<std::string>& paths, const SourceOptions& 
     capture.OverridePageLayout(std::move(*layout));
   }
   if (sources.ApplyPageSize(facts)) capture.OverrideFacts(std::move(facts));
+  if (!IsWithoutEvents(capture)) return capture;
+  const std::string_view view = RunningCommandName();
+  if (IsListed(view, kViewsOfStacks)) return CaptureOfStacks(capture);
+  if (!view.empty() && !IsListed(view, kViewsOfSavedFiles) && !IsListed(view, kViewsOfAnyCapture)) {
+    throw SavedFiles::NotForThisView(capture.name());
+  }
   return capture;
 }
 

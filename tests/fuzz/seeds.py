@@ -5,16 +5,19 @@ from the bundled capture.
 """
 
 import gzip
+import io
 import json
 import lzma
 import struct
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 import foreign_files as foreign  # noqa: E402
+from kernel_files import Machine  # noqa: E402
 from support import ROOT, archive, read_members, run, unzstd, zstd  # noqa: E402
 
 VIEWS = 32  # At least as many as the report target has.
@@ -207,7 +210,30 @@ def member_seeds(members):
             yield "history", content
 
 
+def account_seeds():
+    texts = Machine(1).texts
+    names = {"page_owner_sort": "page_owner", "show_stacks": "page_owner_stacks",
+             "alloc_calls": "alloc_traces:dentry"}
+    for kind, text in texts.items():
+        yield "saved_text", text
+        yield "saved_text", f"# cat /sys/fs/cgroup/a/{kind}\n{text}> [ 1.5] " + text[:200]
+        yield "snapshot_file", f"{names.get(kind, kind)}\n{text}"
+    yield "saved_text", ("== dumpstate: 1\n------ A (/proc/meminfo) ------\n" + texts["meminfo"]
+                         + texts["slabinfo"] + texts["zoneinfo"] + texts["vmallocinfo"])
+    yield from (("snapshot_file", text) for text in [
+        f"cgroup_v2\n/\nkernel 9\n/a\n{texts['memory.stat']}", "slab_aliases\na b c\n",
+        "dma_buffers\n4096 1 a b\n", "missing\nslabinfo denied run it as root\n",
+        "net/sockstat\nTCP: inuse 3 mem 1\n", "kpageflags\n0x0 0 12\n0x400 0 7\n"])
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w", format=tarfile.USTAR_FORMAT) as tar:
+        header = tarfile.TarInfo("a/proc/buddyinfo")
+        header.size = len(texts["buddyinfo"])
+        tar.addfile(header, io.BytesIO(texts["buddyinfo"].encode()))
+    yield "saved_text", packed.getvalue()[:2048]
+
+
 def all_seeds(scratch):
+    yield from account_seeds()
     yield from ((target, seed) for target, seeds in TEXTS.items() for seed in seeds)
     programs = list(binaries(scratch))
     yield from ((target, program) for target in ("elf", "dwarf") for program in programs)
