@@ -29,10 +29,6 @@ bool IsInSystemFolder(std::string_view path) {
   });
 }
 
-bool IsBugReport(const InputFile& file) {
-  return file.Read(0, 1024).find("== dumpstate: ") != std::string::npos;
-}
-
 void VisitIfKernelFile(const BundleMember& member, const SavedFileVisitor& visit,
                        std::vector<Notice>& notices) {
   const std::string_view name = KernelFileNameIn(member.path);
@@ -66,6 +62,10 @@ bool StartsWithKernelFiles(const InputFile& file) {
     if (start.find(mark) != std::string::npos) return false;
   }
   return TextSorter().Add(file, kKernelFileSniffBytes);
+}
+
+bool IsBugReport(const InputFile& file) {
+  return file.Read(0, 1024).find("== dumpstate: ") != std::string::npos;
 }
 
 bool IsFolderOrZip(const std::string& path) {

@@ -17,6 +17,9 @@ bool HoldsKernelFiles(const InputFile& file);
 // of slabinfo pass for lines of ftrace text.
 bool StartsWithKernelFiles(const InputFile& file);
 
+// The text of Android's dumpstate.
+bool IsBugReport(const InputFile& file);
+
 // A folder or a zip, neither of which OpenInput takes.
 bool IsFolderOrZip(const std::string& path);
 // A tar that is no capture, such as a sosreport.

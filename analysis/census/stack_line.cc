@@ -46,7 +46,8 @@ bool ReadFrameTail(std::string_view tail, StackLine& frame, bool& has_source) {
       frame.module = word;  // decode_stacktrace.sh drops the module's brackets.
     } else if (word.starts_with('<')) {
       return true;  // "<--- here"
-    } else if (!word.starts_with('(') && !word.ends_with(')') && !(has_source && word.find('/') != word.npos)) {
+    } else if (!word.starts_with('(') && !word.ends_with(')') &&
+               !(has_source && word.find('/') != word.npos)) {
       return false;
     }
     after_bracket = has_source && word.ends_with(')');

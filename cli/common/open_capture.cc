@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "kmem/analysis/census/account_history.h"
+#include "kmem/analysis/census/kernel_log.h"
 #include "kmem/analysis/census/saved_files.h"
 #include "kmem/analysis/census/text_kinds.h"
 #include "kmem/analysis/census/text_sorter.h"
@@ -38,6 +39,23 @@ Input MakeTemporaryCapture(const std::string& name,
 
 bool IsFolder(const std::string& path) { return access((path + "/").c_str(), F_OK) == 0; }
 
+// It only searches, so a large log is not read twice.
+bool HasIncidents(const InputFile& file) {
+  constexpr uint64_t kPieceBytes = 1 << 20;
+  constexpr uint64_t kLongestMark = 64;
+  for (uint64_t at = 0; at < file.size(); at += kPieceBytes) {
+    if (HasLogIncidents(file.Read(at, kPieceBytes + kLongestMark))) return true;
+  }
+  return false;
+}
+
+bool StartsAsKernelLog(const InputFile& file) {
+  constexpr uint64_t kStartBytes = 1 << 20;
+  KernelLogReader reader([](const Incident& /*incident*/) {});
+  reader.Feed(file.Read(0, kStartBytes));
+  return reader.Finish().is_kernels;
+}
+
 // Gathers the operands that are neither captures nor traces.
 class SavedFiles {
  public:
@@ -52,8 +70,8 @@ class SavedFiles {
                         : "is packed with zip; unpack it first, unless it has");
   }
 
-  void Add(const Input& input) {
-    const std::string& name = input.file.name();
+  void Add(Input input) {
+    const std::string name = input.file.name();
     if (input.file.size() == 0) {
       refusals_.push_back(name + ": the file is empty; record or copy it again");
       return;
@@ -64,7 +82,16 @@ class SavedFiles {
       ForEachKernelFileIn(
           input.file, [&](const InputFile& file) { found = sorter_.Add(file) || found; }, notices_);
     } else {
-      found = wanted_ ? sorter_.Add(input.file) : HoldsKernelFiles(input.file);
+      // Only `account` looks through a whole log of incidents for a file that someone printed.
+      const bool is_log = RunningCommandName() != "account" && !IsBugReport(input.file) &&
+                          !StartsWithKernelFiles(input.file) && HasIncidents(input.file);
+      if (!is_log) found = wanted_ ? sorter_.Add(input.file) : HoldsKernelFiles(input.file);
+      if (!found && (is_log || StartsAsKernelLog(input.file) || HasIncidents(input.file))) {
+        if (names_.empty() && refusals_.empty())
+          first_log_ = std::make_shared<Input>(std::move(input));
+        refusals_.push_back(name + ": is a kernel log; `kmem-report oom` reads it");
+        return;
+      }
     }
     if (found && !wanted_) throw NotForThisView(name);
     if (input.damage) notices_.push_back(*input.damage);
@@ -75,6 +102,7 @@ class SavedFiles {
   }
 
   Input TakeCapture() {
+    if (names_.empty() && first_log_) throw KernelLogGiven(refusals_.front(), first_log_);
     if (names_.empty()) throw Error(refusals_.front());
     for (const std::string& refusal : refusals_) notices_.push_back({"unknown_file", refusal});
     return MakeTemporaryCapture(names_, [&](CaptureWriter& writer) {
@@ -86,8 +114,8 @@ class SavedFiles {
 
   static Error NotForThisView(const std::string& name) {
     return Error(
-        fmt::format("{}: holds the kernel's counters, and no events for `{}`; "
-                    "`kmem-report account` reads it",
+        fmt::format("{}: has no events for `{}`; `kmem-report account` reads its counters, and "
+                    "`kmem-report oom` any log in it",
                     name, RunningCommandName()));
   }
 
@@ -118,6 +146,7 @@ class SavedFiles {
                  IsListed(RunningCommandName(), kViewsOfStacks);
   TextSorter sorter_;
   std::string names_;
+  std::shared_ptr<Input> first_log_;
   std::vector<std::string> refusals_;
   std::vector<Notice> notices_;
 };
@@ -143,7 +172,7 @@ std::vector<Input> OpenSegments(const std::vector<std::string>& paths,
     } else if (!segments.empty() || (LooksLikeCapture(input.file) && !IsForeignTar(input.file))) {
       segments.push_back(std::move(input));
     } else {
-      saved.Add(input);
+      saved.Add(std::move(input));
     }
   }
   if (segments.size() == paths.size()) return segments;

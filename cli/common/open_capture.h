@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -7,6 +8,14 @@
 #include "kmem/reader/capture.h"
 
 namespace kmem {
+
+// The first operand is a kernel log, which no capture stands for.
+struct KernelLogGiven : Error {
+  KernelLogGiven(const std::string& message, std::shared_ptr<Input> opened)
+      : Error(message), log(std::move(opened)) {}
+
+  std::shared_ptr<Input> log;  // A pipe cannot be opened again.
+};
 
 // Opens a capture, its segments, or anything that `import` takes, and applies the page layout and
 // page size of `sources`. It takes nothing from the machine that it runs on. Copies of the kernel's

@@ -9,7 +9,7 @@ import textwrap
 import pytest
 
 from kernel_files import MIB, Machine, figures, meminfo, page_owner, slabinfo, vmallocinfo
-from support import REPORT, SHARED, needs_shared, notice_kinds, report, report_json, run
+from support import REPORT, ROOT, SHARED, needs_shared, notice_kinds, report, report_json, run
 
 KINDS = list(Machine(0).texts)
 # No two of these give the same figures.
@@ -210,9 +210,18 @@ def test_prompts_and_grep_name_cgroups_and_caches():
 def test_an_unknown_file_gets_the_kinds_and_another_view_names_this_one(tmp_path):
     message = report("account", "-", input="file 3\nSize: 4 kB\n", status=1).stderr
     assert all(kind in message for kind in ["meminfo", "page_owner", "memory.stat"])
-    assert "`kmem-report account` reads it" in report("stat", "-", input=meminfo(), status=1).stderr
+    assert "`kmem-report account`" in report("stat", "-", input=meminfo(), status=1).stderr
     (tmp_path / "notes").write_text("just words\n")
     assert "unknown_file" in notice_kinds(account(meminfo(), tmp_path / "notes"))
+
+
+@pytest.mark.parametrize("name", ["6.1-slab.txt", "6.1-cgroup.txt"])
+def test_a_kernel_log_goes_to_oom(name):
+    log = ROOT / "tests/e2e/logs" / name
+    incidents = report_json("oom", log)["incidents"]
+    assert incidents and report_json("-", input=log.read_text())["incidents"] == incidents
+    for view in ["account", "stat"]:
+        assert "`kmem-report oom` reads it" in report(view, log, status=1).stderr
 
 
 @needs_shared

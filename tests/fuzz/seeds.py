@@ -234,6 +234,8 @@ def account_seeds():
 
 def all_seeds(scratch):
     yield from account_seeds()
+    yield from (("kernel_log", log.read_bytes())
+                for log in sorted((ROOT / "tests/e2e/logs").glob("*.txt")))
     yield from ((target, seed) for target, seeds in TEXTS.items() for seed in seeds)
     programs = list(binaries(scratch))
     yield from ((target, program) for target in ("elf", "dwarf") for program in programs)
