@@ -56,6 +56,7 @@ bool TakeBracket(PrefixedLine& line) {
 
 // "<4>" of a raw log, "4,812,530104000,-;" of /dev/kmsg, or "17:" of grep -n.
 bool TakeNumbers(PrefixedLine& line) {
+  constexpr size_t kLongestLineNumber = 8;
   const std::string_view text = line.text;
   const bool level = text.front() == '<';
   size_t end = text.find_first_not_of(kPrefixDigits, level ? 1 : 0);
@@ -67,7 +68,7 @@ bool TakeNumbers(PrefixedLine& line) {
     const std::optional<uint64_t> time_us = ParseDecimal(parts.size() >= 4 ? parts[2] : "");
     if (!time_us) return false;
     line.log_ns = *time_us * 1000;
-  } else if (text[end] != (level ? '>' : ':')) {
+  } else if (text[end] != (level ? '>' : ':') || end > kLongestLineNumber) {
     return false;
   }
   line.text.remove_prefix(end + 1);
@@ -133,17 +134,12 @@ bool TakeDate(PrefixedLine& line) {
   return true;
 }
 
-bool TakeOnePrefix(PrefixedLine& line, bool first) {
+bool TakeOnePrefix(PrefixedLine& line) {
   const char start = line.text.front();
-  if (start == '>' || line.text.starts_with("^C")) {
-    line.quotes += start == '>' ? 1 : 0;
-    line.text.remove_prefix(start == '>' ? 1 : 2);
-    return true;
-  }
   if (start == '[') return TakeBracket(line);
   if (start == '<') return TakeNumbers(line);
   // Most lines have no prefix, and start with a name in lower case.
-  if (first && start >= 'a' && start <= 'z' && !line.text.starts_with("kern")) return false;
+  if (!line.logged && start >= 'a' && start <= 'z' && !line.text.starts_with("kern")) return false;
   return TakeFacility(line) || TakeKernelTag(line) || TakeDate(line) || TakeNumbers(line);
 }
 
@@ -151,7 +147,17 @@ bool TakeOnePrefix(PrefixedLine& line, bool first) {
 
 PrefixedLine SplitLinePrefix(std::string_view line) {
   PrefixedLine split{.text = Trim(line)};
-  for (bool first = true; !split.text.empty() && TakeOnePrefix(split, first); first = false) {
+  while (!split.text.empty()) {
+    if (split.text.front() == '>') {
+      ++split.quotes;
+      split.text.remove_prefix(1);
+    } else if (split.text.starts_with("^C")) {
+      split.text.remove_prefix(2);
+    } else if (TakeOnePrefix(split)) {
+      split.logged = true;
+    } else {
+      break;
+    }
     split.text = Trim(split.text);
   }
   return split;

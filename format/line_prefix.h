@@ -11,6 +11,7 @@ struct PrefixedLine {
   std::string_view text;           // Trimmed.
   std::string_view host;           // As syslog names it.
   std::optional<uint64_t> log_ns;  // The kernel log's own time stamp.
+  bool logged = false;             // There was more than quote marks.
   uint32_t quotes = 0;             // How many replies have quoted it.
 };
 

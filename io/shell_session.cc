@@ -9,25 +9,25 @@
 namespace kmem {
 namespace {
 
-// What was typed, if the line starts like "root@board:~#", "[me@box tmp]$", "/ #" or "$". A "#"
-// alone may also start a comment.
+// "me@box", "/tmp", "~", "board:/data" or "C:\logs", but no rule like "task:irq/*".
+bool NamesShellPlace(std::string_view word) {
+  if (word.find('@') < word.find(':')) return true;
+  const std::string_view path = word.substr(word.find(':') + 1);
+  return path.find_first_of("/~\\") == 0;
+}
+
+// What was typed, if the line starts like "root@board:~#", "[me@box tmp]$", "/ #" or "$".
 std::optional<std::string_view> CommandAfterPrompt(std::string_view line) {
   constexpr int kMostWords = 3;
+  if (line.front() == '#') return std::nullopt;
   bool names_place = false;
   for (int words = 0; words < kMostWords; ++words) {
     const std::string_view word = TakeWord(line);
-    if (word.empty()) break;
-    names_place = names_place || word.find_first_of("@~/\\") != std::string_view::npos;
+    if (word.empty() || word.ends_with(':')) break;
+    names_place = names_place || NamesShellPlace(word);
     const bool sign = std::string_view("#$%>").find(word.back()) != std::string_view::npos;
-    const bool shell = word.size() == 1 || word.find("sh-") != std::string_view::npos;
-    if (word.starts_with("#") && words == 0) return std::nullopt;
-    if (sign && (names_place || (words == 0 && shell && word != ">"))) return Trim(line);
-    // A rule such as "file:fs/*" may have a comment after it, and Android has "board:/data #".
-    const size_t colon = word.find(':');
-    if (colon != word.npos && word.find('@') == word.npos &&
-        word.find_first_of("/~\\") != colon + 1) {
-      break;
-    }
+    const bool shell = word == "$" || word == "%" || word.find("sh-") != std::string_view::npos;
+    if (sign && (names_place || (words == 0 && shell))) return Trim(line);
   }
   return std::nullopt;
 }
@@ -46,9 +46,10 @@ void BlankShellSession(std::string& text) {
   bool first = true;
   LineReader lines(text);
   while (const std::optional<std::string_view> line = lines.Next()) {
-    const bool root = line->starts_with("# cat /") || *line == "# exit";
+    // Root's bare prompt looks like a comment, above which nothing may go.
+    const bool root = *line == "#" || *line == "# exit" || line->starts_with("# cat ");
     const std::optional<std::string_view> command =
-        root ? line->substr(2) : CommandAfterPrompt(*line);
+        root ? Trim(line->substr(1)) : CommandAfterPrompt(*line);
     if (!command) continue;
     const bool greeted = first && !root && PrintsFile(*command) &&
                          static_cast<size_t>(line->data() - text.data()) <= kLongestGreeting;

@@ -14,12 +14,12 @@ namespace kmem {
 namespace {
 
 constexpr size_t kUnwrapStepBytes = size_t{1} << 16;
+constexpr size_t kLongestEscape = 80;
 
 // `take` moves one character or escape from its first argument to its second, and gives false at
 // the end of the text.
 template <typename Take>
 Input Unescape(const InputFile& file, uint64_t offset, Take take) {
-  constexpr size_t kLongestEscape = 8;
   UniqueFd copy = MakeTemporaryFile();
   for (bool more = true; more;) {
     const std::string piece = file.Read(offset, kUnwrapStepBytes);
@@ -55,9 +55,13 @@ bool TakeJsonCharacter(std::string_view& rest, std::string& text) {
 }
 
 bool TakeQuotedPrintable(std::string_view& rest, std::string& text) {
-  if (rest.starts_with("=\n") || rest.starts_with("=\r\n")) {
-    rest.remove_prefix(rest.find('\n') + 1);
-    return true;
+  // A soft line break, which may have been padded on its way.
+  if (rest.front() == '=') {
+    const size_t end = rest.substr(0, kLongestEscape - 1).find_first_not_of(" \t", 1);
+    if (end != std::string_view::npos && (rest[end] == '\n' || rest[end] == '\r')) {
+      rest.remove_prefix(end + (rest.substr(end, 2) == "\r\n" ? 2 : 1));
+      return true;
+    }
   }
   const std::optional<uint64_t> code =
       rest.front() == '=' && rest.size() >= 3 ? ParseHex(rest.substr(1, 2)) : std::nullopt;

@@ -25,10 +25,19 @@ void FtraceAccount::Report(const ImportJob& job, const TraceOrigins& origins) co
                     origins.all().front().Describe(), other_origins.count, other_origins.first));
   }
   if (const std::optional<uint64_t> line_number = origins.joined_at()) {
-    job.Note("joined_traces",
-             fmt::format("another trace starts at line {}, and is read as a later part of the "
-                         "same boot; frees between the two are missing",
-                         *line_number));
+    job.Note(
+        "joined_traces",
+        fmt::format(
+            "another trace starts at line {}, and is read as the next part of the one above; frees "
+            "between them are missing; if it is another machine's, give it a file of its own",
+            *line_number));
+  }
+  if (const std::optional<uint64_t> line_number = origins.steps_back_at()) {
+    job.Note(
+        "joined_traces",
+        fmt::format("time goes back at line {}, and the events are put in time order as one trace; "
+                    "if another machine's or boot's starts there, give it a file of its own",
+                    *line_number));
   }
   if (foreign.count != 0) {
     job.Note("skipped_lines",

@@ -50,7 +50,7 @@ bool IsMaimedName(std::string_view word, const std::array<std::string_view, kCou
 // A remark that someone added, the place in the file from `trace-cmd report --debug`, or the
 // instruction from `perf script -F +ip`.
 bool StartsTrailer(std::string_view word, bool from_perf) {
-  for (const std::string_view mark : {"<-", "<<", "<=", "#", "//"}) {
+  for (const std::string_view mark : {"<-", "<<", "<=", "#", "//", "...", "[...]"}) {
     if (word.starts_with(mark)) return true;
   }
   return GlobMatch("[*:0x*:*]", word) || (from_perf && word.size() >= 8 && ParseHex(word));
@@ -194,9 +194,10 @@ bool WasKmemEvent(const TraceLine& line) {
   const bool has_fields = line.body.starts_with("call_site=") || line.body.starts_with("page=") ||
                           line.body.starts_with("pfn=");
   if (!has_fields) return false;
-  return IsMaimedName(line.event, kKmemEventNames) ||
-         std::find(kKmemEventNames.begin(), kKmemEventNames.end(), line.event) !=
-             kKmemEventNames.end() ||
+  std::string name(line.event);
+  for (char& c : name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return IsMaimedName(name, kKmemEventNames) ||
+         std::find(kKmemEventNames.begin(), kKmemEventNames.end(), name) != kKmemEventNames.end() ||
          line.body.find(" bytes_req=") != std::string_view::npos;
 }
 

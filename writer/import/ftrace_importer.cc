@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "kmem/format/limits.h"
 #include "kmem/format/text.h"
@@ -153,12 +154,14 @@ class FtraceTextImporter {
     frames_ = StartsUserStack(entry) ? Frames::kUser : Frames::kKernel;
     const bool user = frames_ == Frames::kUser;
     if (queue_.BeginStack(entry.header, user)) return;
-    // Some kernels give a stack the usual header even within function_graph, whose own has no
-    // flags.
-    entry.header.context = 0;
-    if (!habits_.form || !habits_.form->graph || !queue_.BeginStack(entry.header, user)) {
-      ++account_.stray_stacks;
+    if (habits_.form && habits_.form->graph) {
+      // A stack has the usual header even here, where an event may have no flags or CPU.
+      if (!habits_.form->has_cpu) entry.header.cpu = kUnknownCpu;
+      if (queue_.BeginStack(entry.header, user)) return;
+      entry.header.context = 0;
+      if (queue_.BeginStack(entry.header, user)) return;
     }
+    ++account_.stray_stacks;
   }
 
   bool ReadFrame(std::string_view text) {
@@ -200,7 +203,8 @@ class FtraceTextImporter {
     const std::optional<TraceTitle> title = ParseTraceTitle(text);
     if (title) origins_.SeeTitle(*title);
     if (const std::optional<EntryCounts> counts = ParseEntryCounts(text)) {
-      counts_ = counts;
+      // The file of each single CPU has the counts of all.
+      if (counts != taken_counts_) counts_ = counts;
     } else if (const std::optional<Loss> loss = ParseLostLine(text)) {
       AddLoss(*loss);
     } else if (TellsOfOverwriting(text)) {
@@ -227,7 +231,7 @@ class FtraceTextImporter {
     }
     if (counts_->written > counts_->kept) AddLoss({kUnknownCpu, counts_->written - counts_->kept});
     overwriting_told_ = true;
-    counts_.reset();
+    taken_counts_ = std::exchange(counts_, std::nullopt);
   }
 
   void AddLoss(const Loss& loss) {
@@ -282,6 +286,7 @@ class FtraceTextImporter {
   std::optional<TraceForm::Clock> clock_;  // Empty until the first event.
   uint64_t last_ns_ = 0;
   std::optional<EntryCounts> counts_;
+  std::optional<EntryCounts> taken_counts_;
   bool overwriting_told_ = false;
   bool lines_dropped_ = false;         // Since the last event.
   std::vector<Loss> unplaced_losses_;  // They get the time of the next event.

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "kmem/format/text.h"
 
 namespace kmem {
@@ -48,21 +51,40 @@ size_t TraceOrigins::Place(TextLine& line) {
 
 // The files of single CPUs, or the pieces of a long trace, go on from each other in time.
 void TraceOrigins::WatchForNewTrace(const TextLine& line) {
+  constexpr uint64_t kLongestPauseNs = 60'000'000'000;
+  constexpr uint64_t kJitterNs = 1'000'000;
   const TraceHeader& header = line.entry->header;
-  const size_t slot = header.form.has_cpu ? header.cpu + 1 : 0;
-  if (slot >= time_ns_.size()) time_ns_.resize(slot + 1);
+  const auto [on_cpu, new_cpu] = time_ns_.try_emplace(header.cpu, header.time_ns);
+  const uint64_t before_ns = std::exchange(on_cpu->second, header.time_ns);
+  bool starts = false;
   if (form_ && (titled_ || line.quotes != quotes_)) {
-    if (other_kernel_ || header.form != form_ || time_ns_[slot] >= header.time_ns) {
-      first_line_ = line.number;
-      time_ns_.assign(slot + 1, std::nullopt);
-    } else if (titled_ && time_ns_[slot] && !joined_at_) {
-      joined_at_ = line.number;
+    starts = other_kernel_ || header.form != form_ || (!new_cpu && before_ns >= header.time_ns) ||
+             (header.time_ns > latest_ns_ && header.time_ns - latest_ns_ > kLongestPauseNs);
+    if (!starts && titled_ && !new_cpu && !joined_at_) joined_at_ = line.number;
+  } else if (before_ns > header.time_ns && header.form == form_) {
+    // The same lines were pasted again.
+    starts = steps_back_ == 0 && line.text == first_text_;
+    if (!starts && before_ns - header.time_ns > kJitterNs && steps_back_++ == 0) {
+      first_step_back_ = line.number;
     }
   }
+  if (starts) {
+    first_line_ = line.number;
+    time_ns_ = {{header.cpu, header.time_ns}};
+    latest_ns_ = 0;
+  }
+  if (starts || !form_) first_text_ = line.text;
+  latest_ns_ = std::max(latest_ns_, header.time_ns);
+  ++entries_;
   titled_ = other_kernel_ = false;
   form_ = header.form;
   quotes_ = line.quotes;
-  time_ns_[slot] = header.time_ns;
+}
+
+// Lines that were sorted by something else go back all the time.
+std::optional<uint64_t> TraceOrigins::steps_back_at() const {
+  const bool seldom = steps_back_ != 0 && steps_back_ <= entries_ / 4 && all_.size() == 1;
+  return seldom ? std::optional(first_step_back_) : std::nullopt;
 }
 
 // "FILE: INSTANCE:", or one of them.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -35,6 +36,8 @@ class TraceOrigins {
   const std::vector<TraceOrigin>& all() const { return all_; }
   // The line of the first entry that went on, under a title of its own, from the trace above it.
   std::optional<uint64_t> joined_at() const { return joined_at_; }
+  // The first line, with no title above it, that is well before the last one of its CPU.
+  std::optional<uint64_t> steps_back_at() const;
 
  private:
   void WatchForNewTrace(const TextLine& line);
@@ -49,7 +52,13 @@ class TraceOrigins {
   std::optional<uint64_t> cpus_;
   std::optional<TraceForm> form_;  // These three are the last entry's.
   uint32_t quotes_ = 0;
-  std::vector<std::optional<uint64_t>> time_ns_;  // By CPU, after a slot for the unknown one.
+  std::map<uint32_t, uint64_t> time_ns_;  // By CPU.
+
+  std::string first_text_;  // These two are of the current trace.
+  uint64_t latest_ns_ = 0;
+  uint64_t entries_ = 0;
+  uint64_t steps_back_ = 0;
+  uint64_t first_step_back_ = 0;
 };
 
 }  // namespace kmem

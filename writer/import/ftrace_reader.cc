@@ -11,8 +11,41 @@ namespace {
 constexpr size_t kLongestJoinedLine = 4096;
 constexpr size_t kNarrowestTerminal = 40;
 
-bool HasTaskColumn(const std::optional<TraceLine>& entry) {
-  return entry && entry->header.form.tasks != TraceForm::Tasks::kNone;
+// How far an entry gets before its line ends.
+enum class EntryStage { kNone, kHeader, kEvent };
+
+EntryStage StageOfEntry(const std::optional<TraceLine>& entry) {
+  if (!entry) return EntryStage::kNone;
+  const TraceForm& form = entry->header.form;
+  // The end of a header may pass for one with fewer columns.
+  const bool named =
+      form.tasks >= TraceForm::Tasks::kSpaced && (form.has_cpu || !entry->system.empty());
+  const bool numbered = form.has_cpu && (form.graph || form.tasks == TraceForm::Tasks::kIds);
+  if (!named && !numbered) return EntryStage::kNone;
+  const bool stack = entry->body.starts_with('<') && entry->body.ends_with('>');
+  return !entry->event.empty() || stack ? EntryStage::kEvent : EntryStage::kHeader;
+}
+
+bool StartsWithCodeAddress(std::string_view text) {
+  const std::string_view word = TakeWord(text);
+  return word.size() >= 6 && ParseHex(word);
+}
+
+bool EndsWithBinary(std::string_view text) {
+  return text.ends_with(')') && (text.find("([") != text.npos || text.find("(/") != text.npos);
+}
+
+bool IsFrameLine(std::string_view text) {
+  return text.starts_with("=>") || (EndsWithBinary(text) && StartsWithCodeAddress(text));
+}
+
+// Whether `rest` is what a frame's line lacks.
+bool EndsFrame(std::string_view start, std::string_view rest) {
+  if (!start.starts_with("=>")) {
+    return StartsWithCodeAddress(start) && !IsFrameLine(start) && EndsWithBinary(rest);
+  }
+  const bool bracketed = rest.starts_with('[') || rest.starts_with('(') || rest.starts_with('<');
+  return start == "=>" || (bracketed && rest.find(' ') == std::string_view::npos);
 }
 
 void ParseTextLine(TextLine& line) {
@@ -64,6 +97,7 @@ bool FtraceReader::Read(TextLine& line) {
     if (split.text.empty()) continue;
     line.text = split.text;
     line.log_ns = split.log_ns;
+    line.logged = split.logged;
     line.quotes = split.quotes;
     line.number = lines_.number();
     line.ended = lines_.ended();
@@ -80,15 +114,14 @@ bool FtraceReader::Read(TextLine& line) {
 bool FtraceReader::Join(TextLine& line, const TextLine& next) {
   const bool has_event = line.entry && !line.entry->event.empty();
   // Loggers put their prefix before whole lines.
-  if ((next.entry && has_event) || next.log_ns || !next.host.empty() ||
-      line.text.size() + next.text.size() > kLongestJoinedLine) {
+  if ((next.entry && has_event) || next.logged || StageOfEntry(next.entry) != EntryStage::kNone ||
+      IsFrameLine(next.text) || line.text.size() + next.text.size() > kLongestJoinedLine) {
     return false;
   }
   std::optional<std::string_view> joint =
       has_event ? JointInBody(line, next) : JointInHeader(line, next);
-  const bool broken = line.width == wrap_width_ && !next.entry && !next.text.starts_with("=>") &&
-                      (line.entry || line.text.starts_with("=>"));
-  if (!joint && broken) joint = line.blank_after || next.blank_before ? " " : "";
+  if (!joint) joint = JointAtEdge(line, next);
+  if (!joint && !line.entry && EndsFrame(line.text, next.text)) joint = " ";
   if (!joint) return false;
   line.text.append(*joint).append(next.text);
   line.ended = next.ended;
@@ -98,33 +131,44 @@ bool FtraceReader::Join(TextLine& line, const TextLine& next) {
   return true;
 }
 
-// The two must make an entry that neither is alone.
+// A line that fills the terminal most likely goes on.
+std::optional<std::string_view> FtraceReader::JointAtEdge(const TextLine& line,
+                                                          const TextLine& next) {
+  if (line.width != wrap_width_ || next.entry || next.text.starts_with('#')) return std::nullopt;
+  const std::string_view joint = line.blank_after || next.blank_before ? " " : "";
+  const bool goes_on = next.width == wrap_width_ && next.text.find('=') != std::string::npos;
+  if (line.entry && line.entry->kmem && !goes_on && body_.Split(*line.entry) &&
+      !SplitJoined(line, joint, next)) {
+    return std::nullopt;
+  }
+  return joint;
+}
+
+bool FtraceReader::SplitJoined(const TextLine& line, std::string_view joint, const TextLine& next) {
+  trial_.assign(line.text).append(joint).append(next.text);
+  const std::optional<TraceLine> entry = ParseTraceLine(trial_);
+  return entry && body_.Split(*entry);
+}
+
+// The two must get further than the first does alone.
 std::optional<std::string_view> FtraceReader::JointInHeader(const TextLine& line,
                                                             const TextLine& next) {
-  if (HasTaskColumn(next.entry) || (next.entry && next.entry->header.form.graph) ||
-      next.text.find(':') == std::string::npos || line.text.front() == '#' ||
-      (line.entry && line.entry->body.find(' ') != std::string_view::npos)) {
+  const EntryStage stage = StageOfEntry(line.entry);
+  if (stage == EntryStage::kEvent || next.text.find_first_of(":>*") == std::string::npos ||
+      line.text.front() == '#') {
     return std::nullopt;
   }
   const bool within_word = !line.blank_after && !next.blank_before;
   const bool broken = within_word && line.width == wrap_width_;
   for (const std::string_view joint : {broken ? "" : " ", broken ? " " : ""}) {
-    if (joint.empty() && !within_word) continue;
     trial_.assign(line.text).append(joint).append(next.text);
     const std::optional<TraceLine> entry = ParseTraceLine(trial_);
-    if (!entry || entry->event.empty() || !(entry->kmem || (line.entry && next.text.size() > 1)) ||
-        !(HasTaskColumn(entry) || entry->header.form.graph)) {
+    if (!entry || StageOfEntry(entry) <= stage || entry->header.lead.size() >= line.text.size()) {
       continue;
     }
-    // What starts only in `next` takes nothing from `line`.
-    const TraceHeader& header = entry->header;
-    if (header.lead.size() >= line.text.size() ||
-        (!entry->kmem && !joint.empty() && !line.entry->body.empty())) {
-      continue;
-    }
-    if (joint.empty() && wrap_width_ == 0 && line.width >= kNarrowestTerminal) {
-      wrap_width_ = line.width;
-    }
+    if (!joint.empty() || broken) return joint;
+    if (!within_word || !entry->kmem) continue;
+    if (wrap_width_ == 0 && line.width >= kNarrowestTerminal) wrap_width_ = line.width;
     return joint;
   }
   return std::nullopt;
@@ -138,6 +182,7 @@ std::optional<std::string_view> FtraceReader::JointInBody(const TextLine& line,
   const std::string_view word = TakeWord(rest);
   const size_t equals = word.find('=');
   if (!entry.kmem) {
+    if (entry.event == "kernel_stack" && next.text.ends_with('>')) return " ";
     // Other events name some fields as kmem's do, but only the per-CPU ones have these.
     const bool kmems =
         !entry.event.starts_with("percpu_") && (next.text.find("bytes_") != std::string::npos ||
@@ -163,15 +208,13 @@ std::optional<std::string_view> FtraceReader::JointInBody(const TextLine& line,
 
 // A terminal is to blame if no entry is wider, and the rest of the word mends this one.
 bool FtraceReader::BreaksWithinWord(const TextLine& line, const TextLine& next) {
-  if (line.width < std::max(widest_entry_, kNarrowestTerminal) || next.text.starts_with("=>") ||
-      line.blank_after || next.blank_before) {
+  if (line.width < std::max(widest_entry_, kNarrowestTerminal) || line.blank_after ||
+      next.blank_before) {
     return false;
   }
   const bool whole = body_.Split(*line.entry);
   const size_t fields = body_.fields().size();
-  trial_.assign(line.entry->body).append(next.text);
-  if (line.entry->header.form.graph && trial_.ends_with("*/")) trial_.resize(trial_.size() - 2);
-  const bool mended = body_.Split(line.entry->event, trial_, !line.entry->system.empty());
+  const bool mended = SplitJoined(line, "", next);
   return (mended && !whole) ||
          (body_.fields().size() > fields && (mended || next.width == line.width));
 }

@@ -15,8 +15,9 @@ namespace kmem {
 struct TextLine {
   std::string text;                // Trimmed, without its prefix.
   std::optional<TraceLine> entry;  // It points into `text`.
-  std::string host;                // These three are from the prefix.
+  std::string host;                // These four are from the prefix.
   std::optional<uint64_t> log_ns;
+  bool logged = false;
   uint32_t quotes = 0;
   uint64_t number = 0;  // Of its first line in the file.
   bool ended = true;
@@ -46,6 +47,8 @@ class FtraceReader {
   bool Join(TextLine& line, const TextLine& next);
   std::optional<std::string_view> JointInHeader(const TextLine& line, const TextLine& next);
   std::optional<std::string_view> JointInBody(const TextLine& line, const TextLine& next);
+  std::optional<std::string_view> JointAtEdge(const TextLine& line, const TextLine& next);
+  bool SplitJoined(const TextLine& line, std::string_view joint, const TextLine& next);
   bool BreaksWithinWord(const TextLine& line, const TextLine& next);
 
   FtraceLines lines_;

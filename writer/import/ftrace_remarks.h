@@ -21,6 +21,8 @@ std::optional<TraceTitle> ParseTraceTitle(std::string_view line);
 struct EntryCounts {
   uint64_t kept = 0;
   uint64_t written = 0;
+
+  bool operator==(const EntryCounts&) const = default;
 };
 std::optional<EntryCounts> ParseEntryCounts(std::string_view line);
 
