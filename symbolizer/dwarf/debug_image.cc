@@ -3,13 +3,12 @@
 #include <fmt/core.h>
 #include <gelf.h>
 
-#include <array>
 #include <set>
 
 #include "kmem/format/bytes.h"
 #include "kmem/format/error.h"
+#include "kmem/symbolizer/dwarf/debug_relocation.h"
 #include "kmem/symbolizer/elf/elf_excerpt.h"
-#include "kmem/symbolizer/elf/relocations.h"
 
 namespace kmem {
 namespace {
@@ -18,39 +17,12 @@ namespace {
 constexpr uint64_t kMaxDebugExpansion = 24;
 constexpr uint64_t kDebugExpansionSlack = 16 << 20;
 
-// The relocations that store a symbol's address or offset. Debug sections need no others.
-struct AbsoluteRelocations {
-  uint16_t machine;
-  uint32_t four_bytes;
-  uint32_t eight_bytes;
-};
-constexpr std::array<AbsoluteRelocations, 8> kAbsoluteRelocations = {{
-    {EM_X86_64, R_X86_64_32, R_X86_64_64},
-    {EM_386, R_386_32, 0},
-    {EM_ARM, R_ARM_ABS32, 0},
-    {EM_AARCH64, R_AARCH64_ABS32, R_AARCH64_ABS64},
-    {EM_PPC, R_PPC_ADDR32, 0},
-    {EM_PPC64, R_PPC64_ADDR32, R_PPC64_ADDR64},
-    {EM_S390, R_390_32, R_390_64},
-    {EM_MIPS, R_MIPS_32, R_MIPS_64},
-}};
-
 bool GivesLines(std::string_view name) {
   if (!name.starts_with(".debug_") && !name.starts_with(".zdebug_")) return false;
   name.remove_prefix(name.find('_') + 1);
   return name == "info" || name == "abbrev" || name == "line" || name == "line_str" ||
          name == "str" || name == "str_offsets" || name == "addr" || name == "ranges" ||
          name == "rnglists";
-}
-
-size_t RelocationWidth(const ElfFile& file, uint32_t type) {
-  for (const AbsoluteRelocations& known : kAbsoluteRelocations) {
-    if (known.machine != file.machine()) continue;
-    if (type == known.four_bytes) return 4;
-    if (type == known.eight_bytes) return 8;
-  }
-  throw Error(fmt::format("{}: its debug information has relocations of the unknown type {}",
-                          file.name(), type));
 }
 
 void InflateSection(const ElfFile& image, size_t index, uint64_t& budget) {
@@ -83,12 +55,7 @@ void RelocateSection(const ElfFile& file, const ElfFile& image, size_t index) {
   const Elf_Data* data = elf_rawdata(elf_getscn(image.handle(), index), nullptr);
   if (data == nullptr || data->d_buf == nullptr) return;
   for (const Relocation& relocation : ReadRelocations(file, index)) {
-    if (relocation.type == 0) continue;
-    const size_t width = RelocationWidth(file, relocation.type);
-    if (data->d_size < width || relocation.offset > data->d_size - width) continue;
-    char* at = static_cast<char*>(data->d_buf) + relocation.offset;
-    const uint64_t addend = relocation.addend.value_or(LoadUnsigned(at, width, file.byte_order()));
-    StoreUnsigned(at, width, file.byte_order(), relocation.symbol_address + addend);
+    ApplyDebugRelocation(file, relocation, {static_cast<char*>(data->d_buf), data->d_size});
   }
 }
 

@@ -49,8 +49,9 @@ class ElfSymbols {
 };
 
 // "$x", "$d" and ".LC0" mark places for tools. The kernel skips them too when it names an address.
+// GNU as calls its nameless labels "L0\1", and keeps them in LoongArch modules.
 inline bool IsAssemblerMark(std::string_view name) {
-  return name.starts_with('$') || name.starts_with(".L");
+  return name.starts_with('$') || name.starts_with(".L") || name.starts_with("L0\1");
 }
 
 }  // namespace kmem
