@@ -1,10 +1,15 @@
 #include "kmem/format/history.h"
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <deque>
 #include <map>
+#include <mutex>
 #include <set>
 #include <utility>
+
+#include "kmem/format/mapping_store.h"
 
 namespace kmem {
 namespace {
@@ -88,7 +93,7 @@ struct History::State {
   std::vector<uint64_t> epoch_starts;
   std::set<std::string> comms;
   std::map<int32_t, ThreadHistory> threads;
-  std::deque<Mapping> mappings;
+  MappingStore mappings;
   std::deque<AddressSpace> spaces;
   std::map<int32_t, std::vector<SpaceChange>> processes;
   std::deque<LoadedModule> modules;
@@ -130,16 +135,15 @@ struct History::State {
     return count == 0 ? space->inherited : AddressSpace::Moment{space, count};
   }
 
-  // Newest first, until `accept` returns true.
+  // Shows `accept` the numbers of mappings, newest first, until it returns true.
   template <typename Accept>
-  const Mapping* Search(int32_t pid, uint64_t time_ns, Accept accept) const {
+  std::optional<size_t> Search(int32_t pid, uint64_t time_ns, Accept accept) const {
     for (auto at = MomentAt(pid, time_ns); at.space != nullptr; at = at.space->inherited) {
       for (size_t i = at.count; i-- > 0;) {
-        const Mapping& mapping = mappings[at.space->changes[i].mapping];
-        if (accept(mapping)) return &mapping;
+        if (accept(at.space->changes[i].mapping)) return at.space->changes[i].mapping;
       }
     }
-    return nullptr;
+    return std::nullopt;
   }
 
   AddressSpace* StartSpace(int32_t pid, AddressSpace::Moment inherited = {}) {
@@ -167,6 +171,12 @@ struct History::State {
     return loaded.erase(module);
   }
 
+  void Add(const HistoryRecord& record) {
+    now_ns = std::max(now_ns, record.time_ns);
+    ++records;
+    std::visit([this](const auto& what) { this->Apply(what); }, record.what);
+  }
+
   void Apply(const TaskName& name) {
     SetName(name.pid, name.tid, &*comms.insert(name.comm).first);
     if (name.exec) ReplaceSpace(name.pid, {});
@@ -186,7 +196,7 @@ struct History::State {
     AddressSpace* space = SpaceAt(mapping.pid, now_ns);
     if (space == nullptr) space = StartSpace(mapping.pid);
     space->changes.push_back({now_ns, mappings.size()});
-    mappings.push_back(mapping);
+    mappings.Add(mapping);
   }
 
   void Apply(const ModuleLoad& load) {
@@ -231,68 +241,115 @@ struct History::State {
   void RestateMappings(int32_t pid, uint64_t time_ns, std::vector<HistoryRecord>& out) const {
     const auto first = static_cast<std::ptrdiff_t>(out.size());
     std::map<uint64_t, uint64_t> covered;
-    Search(pid, now_ns, [&](const Mapping& mapping) {
+    Search(pid, now_ns, [&](size_t number) {
+      Mapping mapping = mappings.Copy(number);
+      mapping.pid = pid;
       const uint64_t end = mapping.start + std::min(mapping.length, ~mapping.start);
-      if (CoverRange(covered, mapping.start, end)) {
-        out.push_back({time_ns, mapping});
-        std::get<Mapping>(out.back().what).pid = pid;
-      }
+      if (CoverRange(covered, mapping.start, end)) out.push_back({time_ns, std::move(mapping)});
       return false;
     });
     std::reverse(out.begin() + first, out.end());
   }
 };
 
+// Each detail gets a state of its own, so that what an earlier one has handed out stays valid.
+struct History::Deferred {
+  Source source;
+  std::mutex mutex;
+  std::array<std::unique_ptr<State>, 3> states;  // By detail, as is the next.
+  std::array<std::atomic<bool>, 3> ready{};
+
+  std::unique_ptr<State> Read(HistoryDetail detail) const {
+    auto state = std::make_unique<State>();
+    source(detail, [&](const HistoryRecord& record) { state->Add(record); });
+    return state;
+  }
+};
+
+HistoryDetail DetailOf(const HistoryRecord& record) {
+  if (std::holds_alternative<Mapping>(record.what)) return HistoryDetail::kMappings;
+  const bool of_task = std::holds_alternative<TaskName>(record.what) ||
+                       std::holds_alternative<TaskFork>(record.what) ||
+                       std::holds_alternative<TaskExit>(record.what);
+  return of_task ? HistoryDetail::kTasks : HistoryDetail::kModulesAndLosses;
+}
+
 History::History() : state_(std::make_unique<State>()) {}
+
+History::History(Source source) : deferred_(std::make_unique<Deferred>()) {
+  deferred_->source = std::move(source);
+  state_ = deferred_->Read(HistoryDetail::kModulesAndLosses);
+}
+
 History::History(History&&) noexcept = default;
 History& History::operator=(History&&) noexcept = default;
 History::~History() = default;
 
+const History::State& History::With(HistoryDetail detail) const {
+  if (!deferred_) return *state_;
+  const auto index = static_cast<size_t>(detail);
+  if (!deferred_->ready[index]) {
+    const std::lock_guard lock(deferred_->mutex);
+    if (!deferred_->states[index]) deferred_->states[index] = deferred_->Read(detail);
+    deferred_->ready[index] = true;
+  }
+  return *deferred_->states[index];
+}
+
+void History::ReadTheRest() {
+  if (!deferred_) return;
+  state_ = deferred_->Read(HistoryDetail::kMappings);
+  deferred_.reset();
+}
+
 void History::Add(const HistoryRecord& record) {
-  state_->now_ns = std::max(state_->now_ns, record.time_ns);
-  ++state_->records;
-  std::visit([this](const auto& what) { state_->Apply(what); }, record.what);
+  ReadTheRest();
+  state_->Add(record);
 }
 
 std::optional<std::string_view> History::Comm(int32_t tid, uint64_t time_ns) const {
-  const std::string* comm = state_->CommAt(tid, time_ns);
+  const std::string* comm = With(HistoryDetail::kTasks).CommAt(tid, time_ns);
   if (comm == nullptr) return std::nullopt;
   return *comm;
 }
 
 uint64_t History::NextCommChange(int32_t tid, uint64_t time_ns) const {
-  const uint64_t next_epoch = FirstAfter(state_->epoch_starts, time_ns);
-  const auto thread = state_->threads.find(tid);
-  if (thread == state_->threads.end()) return next_epoch;
+  const State& state = With(HistoryDetail::kTasks);
+  const uint64_t next_epoch = FirstAfter(state.epoch_starts, time_ns);
+  const auto thread = state.threads.find(tid);
+  if (thread == state.threads.end()) return next_epoch;
   return std::min(next_epoch, NextChangeAfter(thread->second.names, time_ns));
 }
 
 const Mapping* History::FindMapping(int32_t pid, uint64_t address, uint64_t time_ns) const {
-  return state_->Search(pid, time_ns, [&](const Mapping& mapping) {
-    return address >= mapping.start && address - mapping.start < mapping.length;
-  });
+  const State& state = With(HistoryDetail::kMappings);
+  const std::optional<size_t> found = state.Search(
+      pid, time_ns, [&](size_t number) { return state.mappings.Holds(number, address); });
+  return found ? state.mappings.Get(*found) : nullptr;
 }
 
 std::vector<const Mapping*> History::Mappings(int32_t pid, uint64_t time_ns) const {
+  const State& state = With(HistoryDetail::kMappings);
   std::vector<const Mapping*> all;
-  state_->Search(pid, time_ns, [&](const Mapping& mapping) {
-    all.push_back(&mapping);
+  state.Search(pid, time_ns, [&](size_t number) {
+    all.push_back(state.mappings.Get(number));
     return false;
   });
   return all;
 }
 
 uint64_t History::MappingVersion(int32_t pid, uint64_t time_ns) const {
-  const AddressSpace::Moment at = state_->MomentAt(pid, time_ns);
+  const AddressSpace::Moment at = With(HistoryDetail::kMappings).MomentAt(pid, time_ns);
   return at.space == nullptr ? 0 : at.space->changes[at.count - 1].mapping + 1;
 }
 
 uint64_t History::NextMappingChange(int32_t pid, uint64_t time_ns) const {
-  uint64_t next_ns = FirstAfter(state_->epoch_starts, time_ns);
-  if (const auto process = state_->processes.find(pid); process != state_->processes.end()) {
+  const State& state = With(HistoryDetail::kMappings);
+  uint64_t next_ns = FirstAfter(state.epoch_starts, time_ns);
+  if (const auto process = state.processes.find(pid); process != state.processes.end()) {
     next_ns = std::min(next_ns, NextChangeAfter(process->second, time_ns));
   }
-  const AddressSpace* space = state_->SpaceAt(pid, time_ns);
+  const AddressSpace* space = state.SpaceAt(pid, time_ns);
   return space == nullptr ? next_ns : std::min(next_ns, NextChangeAfter(space->changes, time_ns));
 }
 
@@ -320,7 +377,7 @@ uint64_t History::NextModuleChange(uint64_t time_ns) const {
 const std::vector<History::TimedLoss>& History::losses() const { return state_->losses; }
 
 std::vector<HistoryRecord> History::Restate(uint64_t time_ns) const {
-  const State& state = *state_;
+  const State& state = With(HistoryDetail::kMappings);
   std::vector<HistoryRecord> records = {{time_ns, Checkpoint{}}};
   for (const auto& [address, loaded] : state.loaded) records.push_back({time_ns, loaded->module});
 
@@ -342,6 +399,7 @@ std::vector<HistoryRecord> History::Restate(uint64_t time_ns) const {
 }
 
 void History::Compact() {
+  ReadTheRest();
   const std::vector<HistoryRecord> records = Restate(0);
   const std::unique_ptr<State> old = std::exchange(state_, std::make_unique<State>());
   for (const HistoryRecord& record : records) Add(record);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -10,8 +11,12 @@
 
 namespace kmem {
 
+// How much of a history a question needs. Each includes those before it.
+enum class HistoryDetail : uint8_t { kModulesAndLosses, kTasks, kMappings };
+HistoryDetail DetailOf(const HistoryRecord& record);
+
 // Answers "what was this called, and what was mapped there, at that time?" from history records.
-// Views and pointers that it returns stay valid until Compact.
+// Views and pointers that it returns stay valid until Compact, or, with a source, until Add.
 class History {
  public:
   struct LoadedModule {
@@ -24,7 +29,14 @@ class History {
     Loss loss;
   };
 
+  // Gives `add`, in order, at least the records of that detail, each at the time it takes effect.
+  using Source =
+      std::function<void(HistoryDetail, const std::function<void(const HistoryRecord&)>& add)>;
+
   History();
+  // Takes modules and losses now, and tasks or mappings when the first question needs them. Such a
+  // question throws what `source` throws.
+  explicit History(Source source);
   History(History&&) noexcept;
   History& operator=(History&&) noexcept;
   ~History();
@@ -59,7 +71,13 @@ class History {
 
  private:
   struct State;
+  struct Deferred;
+
+  const State& With(HistoryDetail detail) const;
+  void ReadTheRest();
+
   std::unique_ptr<State> state_;
+  std::unique_ptr<Deferred> deferred_;  // Null if state_ has everything.
 };
 
 }  // namespace kmem

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
 #include <tuple>
 #include <utility>
 
@@ -53,18 +55,13 @@ void GetField(ByteCursor& in, int32_t& value) {
 }
 void GetField(ByteCursor& in, std::string& value) { value = in.Sized(); }
 void GetField(ByteCursor& in, std::optional<uint64_t>& value) {
-  if (const uint64_t stored = in.Varint(); stored != 0) value = stored - 1;
+  const uint64_t stored = in.Varint();
+  value = stored != 0 ? std::optional(stored - 1) : std::nullopt;
 }
 
-// Empty for a type of a later writer.
-template <size_t kIndex = 0>
-std::optional<RecordBody> BodyOfType(uint64_t type) {
-  if constexpr (kIndex == std::variant_size_v<RecordBody>) {
-    return std::nullopt;
-  } else {
-    if (type == kIndex + 1) return RecordBody(std::in_place_index<kIndex>);
-    return BodyOfType<kIndex + 1>(type);
-  }
+template <size_t... kIndex>
+auto OneRecordOfEachType(std::index_sequence<kIndex...> /*types*/) {
+  return std::array{HistoryRecord{0, RecordBody(std::in_place_index<kIndex>)}...};
 }
 
 template <typename Visit>
@@ -79,6 +76,30 @@ void VisitStoredFields(RecordBody& body, Visit visit) {
 void CheckRecordCount(size_t count) {
   if (count <= limits::kMemberRecords) return;
   throw Error(fmt::format("it passes the limit of {} records", limits::kMemberRecords));
+}
+
+// Gives `visit` each record within `detail`, and the latest time so far. Returns the sequence.
+template <typename Visit>
+uint64_t ForEachStoredRecord(std::string_view bytes, HistoryDetail detail, Visit visit) {
+  auto records = OneRecordOfEachType(std::make_index_sequence<std::variant_size_v<RecordBody>>());
+  ByteCursor in(bytes, "its list of records");
+  const uint64_t sequence = in.Varint();
+  uint64_t time_ns = 0;
+  uint64_t latest_ns = 0;
+  for (size_t count = 0; !in.empty();) {
+    const uint64_t index = in.Varint() - 1;
+    time_ns += UnZigZag(in.Varint());
+    ByteCursor fields(in.Sized(), "one of its records");
+    if (index >= records.size()) continue;  // A type of a later writer.
+    CheckRecordCount(++count);
+    latest_ns = std::max(latest_ns, time_ns);
+    HistoryRecord& record = records[static_cast<size_t>(index)];
+    if (DetailOf(record) > detail) continue;
+    record.time_ns = time_ns;
+    VisitStoredFields(record.what, [&](auto& field) { GetField(fields, field); });
+    visit(record, latest_ns);
+  }
+  return sequence;
 }
 
 }  // namespace
@@ -99,30 +120,20 @@ std::string EncodeHistory(uint64_t sequence, std::span<const HistoryRecord> reco
 }
 
 HistoryMember DecodeHistory(std::string_view bytes) {
-  ByteCursor in(bytes, "its list of records");
-  HistoryMember member{.sequence = in.Varint()};
-  uint64_t time_ns = 0;
-  while (!in.empty()) {
-    std::optional<RecordBody> body = BodyOfType(in.Varint());
-    time_ns += UnZigZag(in.Varint());
-    ByteCursor fields(in.Sized(), "one of its records");
-    if (!body) continue;
-    CheckRecordCount(member.records.size() + 1);
-    VisitStoredFields(*body, [&](auto& field) { GetField(fields, field); });
-    member.records.push_back({time_ns, std::move(*body)});
-  }
+  HistoryMember member;
+  member.sequence = ForEachStoredRecord(bytes, HistoryDetail::kMappings,
+                                        [&](const HistoryRecord& record, uint64_t /*latest_ns*/) {
+                                          member.records.push_back(record);
+                                        });
   return member;
 }
 
-size_t CountHistoryRecords(std::string_view bytes) {
-  ByteCursor in(bytes, "its list of records");
-  size_t count = 0;
-  for (in.Varint(); !in.empty(); in.Sized()) {
-    const uint64_t type = in.Varint();
-    in.Varint();
-    if (type - 1 < std::variant_size_v<RecordBody>) CheckRecordCount(++count);
-  }
-  return count;
+uint64_t ScanHistory(std::string_view bytes, HistoryDetail detail,
+                     const std::function<void(HistoryRecord& record)>& visit) {
+  return ForEachStoredRecord(bytes, detail, [&](HistoryRecord& record, uint64_t latest_ns) {
+    record.time_ns = latest_ns;
+    visit(record);
+  });
 }
 
 }  // namespace kmem

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "kmem/format/history_record.h"
+#include "kmem/format/history.h"
 
 namespace kmem {
 
@@ -19,7 +20,10 @@ struct HistoryMember {
 std::string EncodeHistory(uint64_t sequence, std::span<const HistoryRecord> records);
 // Throws Error for malformed bytes.
 HistoryMember DecodeHistory(std::string_view bytes);
-// How many records DecodeHistory would give, without building them.
-size_t CountHistoryRecords(std::string_view bytes);
+
+// The same one record at a time, without allocating for each. It passes over the fields of those
+// beyond `detail`, and gives a late record the latest time before it. Returns the sequence.
+uint64_t ScanHistory(std::string_view bytes, HistoryDetail detail,
+                     const std::function<void(HistoryRecord& record)>& visit);
 
 }  // namespace kmem

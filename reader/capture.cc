@@ -6,13 +6,12 @@
 #include <set>
 #include <thread>
 
-#include "kmem/format/history_codec.h"
-#include "kmem/format/limits.h"
-#include "kmem/format/text.h"
 #include "kmem/reader/capture_notices.h"
 #include "kmem/reader/chunk_replay.h"
+#include "kmem/reader/history_index.h"
 #include "kmem/reader/segment.h"
 #include "kmem/reader/snapshot_reader.h"
+#include "kmem/reader/symbol_reader.h"
 
 namespace kmem {
 namespace {
@@ -21,8 +20,6 @@ namespace {
 constexpr uint64_t kEventBytesWorthCounting = uint64_t{2} << 20;
 // The lifetime engine is the slower side once two threads decode for it.
 constexpr unsigned kMostUsefulThreads = 3;
-
-using Segments = std::vector<std::unique_ptr<Segment>>;
 
 void SortSegments(Segments& segments) {
   const auto name = [](const auto& segment) { return segment->store().file().name(); };
@@ -45,33 +42,31 @@ void SortSegments(Segments& segments) {
   }
 }
 
-// Calls `measure` on each history member, and returns false as soon as the sum passes `limit`.
-template <typename Measure>
-bool HistoryStaysWithin(const Segments& segments, uint64_t limit, Measure measure) {
-  uint64_t sum = 0;
-  for (const auto& segment : segments) {
-    for (Member& member : segment->store().members()) {
-      if (member.name.kind != MemberKind::kHistory) continue;
-      segment->Read(member, [&](const std::string& content) { sum += measure(content); });
-      if (sum > limit) return false;
-    }
+void ReadStoredSnapshots(Segment& segment, const std::function<void(Snapshot& snapshot)>& visit) {
+  DescriptionBudget budget(segment.store().file().name());
+  for (Member& member : segment.store().members()) {
+    if (member.name.kind != MemberKind::kSnapshot) continue;
+    Snapshot snapshot;
+    const bool intact = segment.Read(member, [&](const std::string& text) {
+      snapshot = DecodeJson<Snapshot>(text);
+      budget.Add(text.size());
+    });
+    budget.Check();
+    if (intact) visit(snapshot);
   }
-  return true;
 }
 
-// A record takes hundreds of bytes once it is applied, so this must come before any is.
-void CheckHistoryLimits(const Segments& segments, const std::string& name) {
-  constexpr uint64_t kSmallestRecordBytes = 3;
-  const auto bytes = [](const std::string& content) { return content.size(); };
-  if (HistoryStaysWithin(segments, kSmallestRecordBytes * limits::kHistoryRecords, bytes)) return;
-  if (HistoryStaysWithin(segments, limits::kHistoryBytes, bytes) &&
-      HistoryStaysWithin(segments, limits::kHistoryRecords, CountHistoryRecords)) {
-    return;
-  }
-  throw Error(fmt::format(
-      "{}: its task and mapping records pass the limit of {}, or of {}; record with --rotate, and "
-      "read fewer segments at a time",
-      name, limits::kHistoryRecords, FormatSize(limits::kHistoryBytes)));
+// The snapshots of the first segment in the range that has one of that phase.
+template <typename Iterator>
+Iterator FindSnapshots(Iterator first, Iterator end, Snapshot::Phase phase,
+                       std::vector<Snapshot>& found) {
+  return std::find_if(first, end, [&](const auto& segment) {
+    found.clear();
+    ReadStoredSnapshots(*segment,
+                        [&](Snapshot& snapshot) { found.push_back(std::move(snapshot)); });
+    return std::any_of(found.begin(), found.end(),
+                       [&](const Snapshot& snapshot) { return snapshot.phase == phase; });
+  });
 }
 
 }  // namespace
@@ -82,14 +77,16 @@ struct Capture::State {
   Facts facts;
   SchemaSet schemas;
   std::optional<PageLayout> page_layout;
+  HistoryIndex history_index;
   History history;
   std::vector<ObjectInfo> objects;
   std::vector<ChunkLocation> chunks;
   std::vector<Notice> gaps;
   unsigned threads = std::clamp(std::thread::hardware_concurrency(), 1U, kMostUsefulThreads);
 
-  std::optional<std::vector<SymbolListing>> symbols;
+  SymbolReader symbols{segments};
   std::optional<std::vector<Snapshot>> snapshots;
+  std::optional<std::vector<Snapshot>> outer_snapshots;
   std::optional<EventTotals> totals;
   size_t damage_when_counted = 0;
   std::vector<Damage> damage;
@@ -103,7 +100,8 @@ struct Capture::State {
       std::unique_ptr<Segment> segment;
       if (inputs.size() == 1 ||
           (input.file.size() >= kTarHeaderBytes && LooksLikeCapture(input.file))) {
-        segment = std::make_unique<Segment>(std::move(input));
+        segment = std::make_unique<Segment>(std::move(input),
+                                            segments.empty() ? nullptr : segments.back().get());
       }
       if (inputs.size() == 1 || (segment && segment->has_facts())) {
         segments.push_back(std::move(segment));
@@ -116,6 +114,10 @@ struct Capture::State {
     }
     if (segments.empty()) throw Error(gaps.front().message);
     if (inputs.size() > 1) SortSegments(segments);
+    if (const Segment& first = *segments.front();
+        first.facts().recording.segment.value_or(0) != 0) {
+      gaps.push_back(EarlierSegmentsNotice(first.store().file().name(), first.facts().recording));
+    }
   }
 
   void AddDescription(const Segment& segment) {
@@ -140,8 +142,9 @@ struct Capture::State {
     if (resumed == first_missing && earlier.stated_totals()) return;
     // The earlier segment's own events keep their names.
     const uint64_t after_events = chunks.empty() ? 0 : chunks.back().member->name.arguments[2] + 1;
-    history.Add({std::max(after_events, earlier.facts().recording.end_ns.value_or(0)), Gap{}});
-    history.Add({later.facts().recording.start_ns.value_or(0), Loss{.cpu = kUnknownCpu}});
+    history_index.Add(
+        {std::max(after_events, earlier.facts().recording.end_ns.value_or(0)), Gap{}});
+    history_index.Add({later.facts().recording.start_ns.value_or(0), Loss{.cpu = kUnknownCpu}});
     if (resumed == first_missing) return;
     gaps.push_back(
         {"segment_gap", fmt::format("the segments between {} and {} are missing",
@@ -162,18 +165,6 @@ struct Capture::State {
           objects.push_back(info);
           if (!stored) objects.back().content = ObjectContent::kNone;
         }
-      }
-    }
-  }
-
-  template <typename Use>
-  void ReadAll(MemberKind kind, Use use) {
-    DescriptionBudget budget(name);
-    for (const auto& segment : segments) {
-      for (Member& member : segment->store().members()) {
-        if (member.name.kind != kind) continue;
-        segment->Read(member, [&](std::string& content) { budget.Add(use(member, content)); });
-        budget.Check();
       }
     }
   }
@@ -200,12 +191,11 @@ Capture::Capture(std::vector<Input> segments) : state_(std::make_unique<State>()
   state.OpenSegments(std::move(segments));
   state.name = state.segments.front()->store().file().name();
   state.facts = state.segments.front()->facts();
-  CheckHistoryLimits(state.segments, state.name);
   const Segment* earlier = nullptr;
   for (const auto& segment : state.segments) {
     state.AddDescription(*segment);
     if (earlier != nullptr) state.NoteGap(*earlier, *segment);
-    segment->ReadHistory([&](const HistoryRecord& record) { state.history.Add(record); });
+    state.history_index.Add(*segment);
     for (Member& member : segment->store().members()) {
       if (member.name.kind == MemberKind::kEvents) {
         state.chunks.push_back({&segment->store(), &member});
@@ -213,6 +203,7 @@ Capture::Capture(std::vector<Input> segments) : state_(std::make_unique<State>()
     }
     earlier = segment.get();
   }
+  state.history = History(std::bind_front(&HistoryIndex::Read, &state.history_index));
   state.ListObjects();
 }
 
@@ -232,31 +223,43 @@ void Capture::OverrideFacts(Facts facts) { state_->facts = std::move(facts); }
 void Capture::OverridePageLayout(PageLayout layout) { state_->page_layout = std::move(layout); }
 void Capture::set_threads(unsigned threads) { state_->threads = std::max(threads, 1U); }
 
-const std::vector<SymbolListing>& Capture::Symbols() {
-  if (state_->symbols) return *state_->symbols;
-  std::vector<SymbolListing> listings;
-  // Every segment repeats the kernel's symbols; one copy is enough.
-  std::pair<size_t, size_t> previous;
-  state_->ReadAll(MemberKind::kSymbols, [&](const Member& member, std::string& text) -> size_t {
-    const size_t size = text.size();
-    if (state_->segments.size() > 1) {
-      const std::pair fingerprint(size, std::hash<std::string>()(text));
-      if (std::exchange(previous, fingerprint) == fingerprint) return 0;
-    }
-    listings.push_back({member.name.arguments[0], KernelSymbols::Parse(std::move(text))});
-    return size;
-  });
-  return state_->symbols.emplace(std::move(listings));
+const std::vector<SymbolListing>& Capture::Symbols() { return state_->symbols.All(); }
+const std::vector<Capture::SymbolText>& Capture::SymbolTexts() { return state_->symbols.Texts(); }
+
+const std::vector<SymbolListing>& Capture::DistinctSymbols() {
+  return state_->symbols.Distinct(history());
 }
 
 const std::vector<Snapshot>& Capture::Snapshots() {
   if (state_->snapshots) return *state_->snapshots;
   std::vector<Snapshot> snapshots;
-  state_->ReadAll(MemberKind::kSnapshot, [&](const Member& /*member*/, std::string& text) {
-    snapshots.push_back(DecodeJson<Snapshot>(text));
-    return text.size();
-  });
+  ReadAllMembers(state_->segments, MemberKind::kSnapshot,
+                 [&](Segment& /*segment*/, const Member& /*member*/, std::string& text) {
+                   snapshots.push_back(DecodeJson<Snapshot>(text));
+                   return text.size();
+                 });
   return state_->snapshots.emplace(std::move(snapshots));
+}
+
+void Capture::ForEachStoredSnapshot(const std::function<void(Snapshot& snapshot)>& visit) {
+  for (const auto& segment : state_->segments) ReadStoredSnapshots(*segment, visit);
+}
+
+const std::vector<Snapshot>& Capture::OuterSnapshots() {
+  const Segments& segments = state_->segments;
+  if (segments.size() == 1) return Snapshots();
+  if (state_->outer_snapshots) return *state_->outer_snapshots;
+  std::vector<Snapshot> outer;
+  std::vector<Snapshot> last;
+  const auto with_start =
+      FindSnapshots(segments.begin(), segments.end(), Snapshot::Phase::kStart, outer);
+  const auto with_end =
+      FindSnapshots(segments.rbegin(), segments.rend(), Snapshot::Phase::kEnd, last);
+  if (with_start == segments.end()) outer.clear();
+  if (with_end != segments.rend() && std::prev(with_end.base()) != with_start) {
+    outer.insert(outer.end(), last.begin(), last.end());
+  }
+  return state_->outer_snapshots.emplace(std::move(outer));
 }
 
 void Capture::ForEachSnapshot(const std::function<void(const Snapshot& snapshot)>& visit) {
@@ -341,8 +344,8 @@ StoredBytes Capture::stored_bytes() const {
 }
 
 size_t Capture::Verify() {
-  Symbols();
-  Snapshots();
+  DistinctSymbols();
+  ForEachStoredSnapshot([](const Snapshot& /*snapshot*/) {});
   ForEachBatch([](const Batch& /*batch*/, const Batch* /*next*/) {});
   size_t count = 0;
   for (const auto& segment : state_->segments) {

@@ -63,6 +63,7 @@ class Capture {
   const Facts& facts() const;
   const SchemaSet& schemas() const;
   const std::optional<PageLayout>& page_layout() const;
+  // It reads tasks or mappings when first asked about them, and throws Error if they pass a limit.
   const History& history() const;
 
   // For facts that the user supplies; the file is not changed.
@@ -70,8 +71,24 @@ class Capture {
   void OverridePageLayout(PageLayout layout);
 
   const std::vector<SymbolListing>& Symbols();
+  // They name the same addresses, but a segment's listing lacks what an earlier one has. An
+  // absolute symbol with the name below marks where such a stretch began.
+  const std::vector<SymbolListing>& DistinctSymbols();
+  static constexpr std::string_view kOmittedSymbols = "(omitted)";
+  // The text of each listing, unparsed and so unchecked, for a caller that needs a few lines. It is
+  // empty for several segments, and once Symbols() has been called.
+  struct SymbolText {
+    uint64_t time_ns = 0;
+    std::string text;
+  };
+  const std::vector<SymbolText>& SymbolTexts();
+
   // Those of the start and the end of each segment, as they were stored and without dumps.
   const std::vector<Snapshot>& Snapshots();
+  // The same one at a time.
+  void ForEachStoredSnapshot(const std::function<void(Snapshot& snapshot)>& visit);
+  // Only those of the first segment that has a start, and of the last that has an end.
+  const std::vector<Snapshot>& OuterSnapshots();
   // Every snapshot, those of a series too, in time order. Memory does not grow with their text.
   void ForEachSnapshot(const std::function<void(const Snapshot& snapshot)>& visit);
 

@@ -49,6 +49,14 @@ void AddDamageNotices(const std::vector<Damage>& damage, std::vector<Notice>& no
   }
 }
 
+Notice EarlierSegmentsNotice(const std::string& name, const Recording& first_given) {
+  return {"earlier_segments",
+          fmt::format("{}: is segment {} of its recording; earlier segments are gone (as with "
+                      "--keep) or were not given, so what was allocated before {} is not counted",
+                      name, first_given.segment.value_or(0),
+                      first_given.start_ns ? FormatSeconds(*first_given.start_ns) + " s" : "it")};
+}
+
 Notice LossNotice(const std::vector<History::TimedLoss>& losses) {
   uint64_t count = 0;
   bool uncounted = false;

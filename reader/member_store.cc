@@ -35,6 +35,7 @@ MemberStore::MemberStore(InputFile file) : file_(std::move(file)) {
   std::stable_sort(found.begin(), found.end(),
                    [](const Member& a, const Member& b) { return a.name.number < b.name.number; });
 
+  members_.reserve(found.size());
   uint64_t expected = 0;
   for (Member& member : found) {
     if (member.name.number < expected) {

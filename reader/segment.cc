@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "kmem/format/history_codec.h"
+#include "kmem/format/compression.h"
 #include "kmem/format/limits.h"
 #include "kmem/format/text.h"
 
@@ -26,7 +26,7 @@ void CheckPartSize(const Member& part, const std::string& content) {
 
 }  // namespace
 
-Segment::Segment(Input input)
+Segment::Segment(Input input, const Segment* other)
     : store_(std::move(input.file)), input_damage_(std::move(input.damage)) {
   DescriptionBudget budget(store_.file().name());
   for (Member& member : store_.members()) {
@@ -38,6 +38,9 @@ Segment::Segment(Input input)
     budget.Check();
   }
   IndexObjects();
+  if (other == nullptr) return;
+  if (schemas().all() == other->schemas().all()) schemas_ = other->schemas_;
+  if (page_layout() == other->page_layout()) page_layout_ = other->page_layout_;
 }
 
 bool Segment::has_end() const {
@@ -50,8 +53,9 @@ bool Segment::has_end() const {
 bool Segment::Read(Member& member, const std::function<void(std::string& content)>& use) {
   if (member.damaged) return false;
   try {
+    thread_local Decompressor decompressor;  // One for each of many segments would add up.
     std::string content;
-    decompressor_.Decompress(store_.ReadStored(member), limits::kMemberBytes, content);
+    decompressor.Decompress(store_.ReadStored(member), limits::kMemberBytes, content);
     use(content);
     return true;
   } catch (const Error& error) {
@@ -62,7 +66,7 @@ bool Segment::Read(Member& member, const std::function<void(std::string& content
 
 void Segment::ReadDescription(Member& member, const std::string& content) {
   const auto add_schemas = [this](std::vector<Schema> schemas) {
-    for (Schema& schema : schemas) schemas_.Add(std::move(schema));
+    for (Schema& schema : schemas) schemas_->Add(std::move(schema));
   };
   switch (member.name.kind) {
     case MemberKind::kFacts:
@@ -73,7 +77,7 @@ void Segment::ReadDescription(Member& member, const std::string& content) {
       add_schemas(DecodeJson<SchemaList>(content).schemas);
       break;
     case MemberKind::kLayout:
-      page_layout_ = DecodeJson<PageLayout>(content);
+      *page_layout_ = DecodeJson<PageLayout>(content);
       break;
     case MemberKind::kObject:
       objects_.push_back({.info = DecodeJson<ObjectInfo>(content), .number = member.name.number});
@@ -83,7 +87,7 @@ void Segment::ReadDescription(Member& member, const std::string& content) {
       add_schemas(std::move(end.schemas));
       facts_ = std::move(end.facts);
       has_facts_ = true;
-      if (end.page_layout) page_layout_ = std::move(end.page_layout);
+      if (end.page_layout) *page_layout_ = std::move(end.page_layout);
       stated_totals_ = std::move(end.totals);
       stated_history_members_ = end.history_members;
     }
@@ -107,33 +111,16 @@ void Segment::IndexObjects() {
   }
 }
 
-void Segment::ReadHistory(const std::function<void(const HistoryRecord&)>& add) {
-  uint64_t sequence = 0;
-  uint64_t time_ns = 0;
-  uint64_t last_number = 0;
-  for (Member& member : store_.members()) {
-    HistoryMember history;
-    if (member.name.kind != MemberKind::kHistory ||
-        !Read(member, [&](std::string& content) { history = DecodeHistory(content); })) {
-      continue;
-    }
-    if (history.sequence != sequence) add({time_ns, Gap{}});
-    for (const HistoryRecord& record : history.records) {
-      add(record);
-      time_ns = std::max(time_ns, record.time_ns);
-    }
-    sequence = history.sequence + 1;
-    last_number = member.name.number;
-  }
+bool Segment::LacksLateHistory(uint64_t next_sequence, uint64_t last_number) const {
   // Only chunks that were written after the missing records can be affected by them.
   const uint64_t doubtful = store_.last_doubtful_history();
   const bool missing =
-      stated_history_members_ ? *stated_history_members_ != sequence : doubtful > last_number;
+      stated_history_members_ ? *stated_history_members_ != next_sequence : doubtful > last_number;
   const bool events_follow =
       std::any_of(store_.members().begin(), store_.members().end(), [&](const Member& member) {
         return member.name.kind == MemberKind::kEvents && member.name.number > last_number;
       });
-  if (missing && events_follow) add({time_ns, Gap{}});
+  return missing && events_follow;
 }
 
 std::optional<std::string> Segment::ReadObject(const StoredObject& object) {
@@ -154,6 +141,19 @@ void Segment::VerifyPartsAndUnknown() {
     if (member.name.kind == MemberKind::kUnknown) Read(member, [](std::string& /*content*/) {});
     if (member.name.kind == MemberKind::kPart) {
       Read(member, [&](std::string& content) { CheckPartSize(member, content); });
+    }
+  }
+}
+
+void ReadAllMembers(const Segments& segments, MemberKind kind,
+                    const std::function<size_t(Segment&, Member&, std::string& content)>& keep) {
+  DescriptionBudget budget(segments.front()->store().file().name());
+  for (const auto& segment : segments) {
+    for (Member& member : segment->store().members()) {
+      if (member.name.kind != kind) continue;
+      segment->Read(member,
+                    [&](std::string& content) { budget.Add(keep(*segment, member, content)); });
+      budget.Check();
     }
   }
 }

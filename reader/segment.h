@@ -1,11 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "kmem/format/compression.h"
 #include "kmem/format/json_members.h"
 #include "kmem/reader/member_store.h"
 
@@ -37,14 +37,15 @@ class Segment {
     bool whole() const { return !parts.empty() && parts.back()->name.arguments[2] == info.size; }
   };
 
-  explicit Segment(Input input);
+  // What it says alike with `other`, which may be null, is held once.
+  Segment(Input input, const Segment* other);
 
   MemberStore& store() { return store_; }
   const MemberStore& store() const { return store_; }
   const std::optional<Notice>& input_damage() const { return input_damage_; }
   const Facts& facts() const { return facts_; }
-  const SchemaSet& schemas() const { return schemas_; }
-  const std::optional<PageLayout>& page_layout() const { return page_layout_; }
+  const SchemaSet& schemas() const { return *schemas_; }
+  const std::optional<PageLayout>& page_layout() const { return *page_layout_; }
   bool has_facts() const { return has_facts_; }
   bool has_end() const;  // Even a damaged one.
   // Empty unless the end member is intact.
@@ -55,8 +56,8 @@ class Segment {
   // marked as damaged and the result is false.
   bool Read(Member& member, const std::function<void(std::string& content)>& use);
 
-  // Each record in order, with a Gap wherever some may be missing.
-  void ReadHistory(const std::function<void(const HistoryRecord&)>& add);
+  // Whether events may depend on records that are missing after the last intact history member.
+  bool LacksLateHistory(uint64_t next_sequence, uint64_t last_number) const;
   std::optional<std::string> ReadObject(const StoredObject& object);
   // Checks the members that nothing else reads unless asked.
   void VerifyPartsAndUnknown();
@@ -67,14 +68,21 @@ class Segment {
 
   MemberStore store_;
   std::optional<Notice> input_damage_;
-  Decompressor decompressor_;
   Facts facts_;
   bool has_facts_ = false;
-  SchemaSet schemas_;
-  std::optional<PageLayout> page_layout_;
+  std::shared_ptr<SchemaSet> schemas_ = std::make_shared<SchemaSet>();
+  std::shared_ptr<std::optional<PageLayout>> page_layout_ =
+      std::make_shared<std::optional<PageLayout>>();
   std::optional<EventTotals> stated_totals_;
   std::optional<uint64_t> stated_history_members_;
   std::vector<StoredObject> objects_;
 };
+
+using Segments = std::vector<std::unique_ptr<Segment>>;
+
+// Reads every member of a kind. `keep` returns how many bytes of it stay in memory, and the
+// capture is refused with an Error if those pass their limit.
+void ReadAllMembers(const Segments& segments, MemberKind kind,
+                    const std::function<size_t(Segment&, Member&, std::string& content)>& keep);
 
 }  // namespace kmem

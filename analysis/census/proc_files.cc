@@ -22,7 +22,7 @@ void AddProcUsage(ProcUsage& usage, uint64_t count, uint64_t bytes) {
 
 ProcFilePair FindProcFile(Capture& capture, std::string_view name) {
   ProcFilePair pair;
-  for (const Snapshot& snapshot : capture.Snapshots()) {
+  for (const Snapshot& snapshot : capture.OuterSnapshots()) {
     const std::string* text = snapshot.Find(name);
     if (text == nullptr) continue;
     if (snapshot.phase == Snapshot::Phase::kEnd) {

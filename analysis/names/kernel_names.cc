@@ -15,7 +15,7 @@ constexpr uint64_t kFunctionPaddingBytes = 64;  // kallsyms counts it as part of
 }  // namespace
 
 KernelNames::KernelNames(Capture& capture, BinaryStore& binaries, const SymbolSources& sources)
-    : capture_(&capture), binaries_(&binaries), history_(capture.history()) {
+    : capture_(&capture), binaries_(&binaries), excerpts_(capture), history_(capture.history()) {
   if (!sources.kallsyms.empty()) {
     if (std::optional<KernelSymbols> symbols = FitKallsyms(
             ReadKallsyms(sources.kallsyms), capture.facts().target, sources.kallsyms, notices_)) {
@@ -31,7 +31,7 @@ KernelNames::KernelNames(const std::vector<SymbolListing>& listings, const Histo
     : listings_(&listings), history_(history), listed_modules_(std::in_place) {}
 
 std::span<const SymbolListing> KernelNames::Listings() {
-  if (listings_ == nullptr) listings_ = &capture_->Symbols();
+  if (listings_ == nullptr) listings_ = &capture_->DistinctSymbols();
   return *listings_;
 }
 
@@ -69,7 +69,9 @@ std::optional<KernelSymbol> KernelNames::FindSymbol(const ListingQuery& query) {
   // A System.map lists per-CPU variables by their small offsets, which are no addresses.
   constexpr uint64_t kLowestKernelData = 1 << 20;
   if (query.is_data && query.address < kLowestKernelData) return std::nullopt;
-  std::optional<KernelSymbol> symbol = FindListedSymbol(Listings(), history_, query);
+  std::optional<KernelSymbol> symbol;
+  if (listings_ == nullptr && excerpts_) symbol = excerpts_->Find(query);
+  if (!symbol) symbol = FindListedSymbol(Listings(), history_, query);
   if (symbol || capture_ == nullptr) return symbol;
   if (query.module != nullptr) {
     symbol = FindInModuleFile(query);
@@ -136,7 +138,7 @@ std::span<const ModuleLoad> KernelNames::ListedModules() {
   if (listed_modules_) return *listed_modules_;
   listed_modules_.emplace();
   if (!history_.modules().empty()) return {};
-  for (const Snapshot& snapshot : capture_->Snapshots()) {
+  for (const Snapshot& snapshot : capture_->OuterSnapshots()) {
     const std::string* text = snapshot.Find("modules");
     try {
       if (text != nullptr) listed_modules_ = ParseProcModules(*text).modules;

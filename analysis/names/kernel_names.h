@@ -7,6 +7,7 @@
 
 #include "kmem/analysis/names/binary_store.h"
 #include "kmem/analysis/names/kernel_listings.h"
+#include "kmem/analysis/names/listing_excerpts.h"
 #include "kmem/analysis/names/names.h"
 
 namespace kmem {
@@ -46,6 +47,7 @@ class KernelNames {
   Capture* capture_ = nullptr;  // Null in a live view, as binaries_ is.
   BinaryStore* binaries_ = nullptr;
   const std::vector<SymbolListing>* listings_ = nullptr;  // Null until they are needed.
+  std::optional<ListingExcerpts> excerpts_;               // They serve until then.
   const History& history_;
   std::vector<SymbolListing> named_listing_;  // From --kallsyms.
   // Modules that are known only from a copy of /proc/modules, by address.

@@ -237,15 +237,15 @@ Table InfoObjects(const Capture& capture) {
 
 Table InfoSnapshots(Capture& capture) {
   Table table{.path = "snapshots",
-              .title = capture.Snapshots().empty() ? "" : "Snapshots of /proc",
               .columns = {{"phase", "At"}, {"time_ns", "Time", Unit::kTime}, {"files", "Files"}},
               .text_rows = kInfoTextRows};
-  for (const Snapshot& snapshot : capture.Snapshots()) {
+  capture.ForEachStoredSnapshot([&](const Snapshot& snapshot) {
+    table.title = "Snapshots of /proc";
     Value::List names;
     for (const auto& [name, text] : snapshot.files) names.emplace_back(name);
     table.rows.push_back(
         {snapshot.phase == Snapshot::Phase::kStart ? "start" : "end", snapshot.time_ns, names});
-  }
+  });
   return table;
 }
 
@@ -262,7 +262,11 @@ Table InfoBytes(const StoredBytes& bytes) {
 // Last, because whether a capture is complete is known only of what has been read.
 Table InfoFile(Capture& capture) {
   uint64_t symbols = 0;
-  for (const SymbolListing& listing : capture.Symbols()) symbols += listing.symbols.size();
+  for (const SymbolListing& listing : capture.DistinctSymbols()) {
+    for (size_t i = 0; i < listing.symbols.size(); ++i) {
+      if (listing.symbols[i].name != Capture::kOmittedSymbols) ++symbols;
+    }
+  }
   Table table{.path = ".", .title = "Capture"};
   table.AddField({"format_version", "Format version"}, capture.format_version());
   table.AddField({"complete", "Complete"}, capture.complete());

@@ -154,6 +154,7 @@ class SavedFiles {
 std::vector<Input> OpenSegments(const std::vector<std::string>& paths,
                                 const SourceOptions& sources) {
   std::vector<Input> segments;
+  FileShelf shelf;
   SavedFiles saved;
   for (const std::string& path : paths) {
     if (IsFolderOrZip(path) && segments.empty()) {
@@ -170,6 +171,7 @@ std::vector<Input> OpenSegments(const std::vector<std::string>& paths,
         Import(input, {sources.formats}, writer);
       }));
     } else if (!segments.empty() || (LooksLikeCapture(input.file) && !IsForeignTar(input.file))) {
+      shelf.Add(input.file);
       segments.push_back(std::move(input));
     } else {
       saved.Add(std::move(input));

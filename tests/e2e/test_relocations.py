@@ -121,6 +121,6 @@ def test_a_distance_in_uleb128_or_six_bits_advances_the_line_table(tmp_path, mac
     module = tmp_path / "my-mod.ko"
     run("clang-14", "--target=riscv64-linux-gnu", "-mno-relax", "-c", tmp_path / "m.s", "-o",
         module)
-    rewrite(module, machine, {33: plus, 37: minus})
+    rewrite(module, machine, {**(LOONGARCH_TYPES if machine == 258 else {}), 33: plus, 37: minus})
     lines = our_lines(tmp_path, [0x3f0 + distance - 2, 0x3f0 + distance])
     assert [frames[0][1:] for frames in lines.values()] == [("/m.c", 1), ("/m.c", 7)]

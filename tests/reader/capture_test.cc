@@ -150,7 +150,9 @@ TEST(Capture, SegmentsMakeOneTimelineAndAGapIsLoss) {
   EXPECT_EQ(TimesOf(whole), (std::vector<uint64_t>{3, 4}));
   EXPECT_FALSE(whole.has_loss());
   EXPECT_EQ(NoticeKinds(OpenSegments({{"a", 1}, {"a", 3}}).notices()),
-            (Kinds{"segment_gap", "lost"}));
+            (Kinds{"earlier_segments", "segment_gap", "lost"}));
+  EXPECT_EQ(NoticeKinds(OpenSegments({{"a", 0}, {"a", 1}}).notices()), Kinds{});
+  EXPECT_EQ(NoticeKinds(OpenSegments({{"a", 1}}).notices()), Kinds{"earlier_segments"});
   EXPECT_THROW(OpenSegments({{"a", 1}, {"b", 2}}), Error);
   EXPECT_THROW(OpenSegments({{"a", 1}, {"a", 1}}), Error);
 }
