@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -38,5 +39,34 @@ std::vector<std::string> EncodeChunk(const Batch& batch, const SchemaSet& schema
 
 // Replaces `batch`. Throws Error for malformed bytes, so every index in a batch can be trusted.
 void DecodeChunk(std::string_view bytes, const SchemaSet& schemas, Batch& batch);
+
+// Sees the events of a chunk while they are decoded, a few at a time, and keeps some. The rest
+// never reach memory, which is most of what decoding costs.
+class EventSieve {
+ public:
+  virtual ~EventSieve() = default;
+
+  // `batch` has the chunk's tables. False leaves this chunk whole.
+  virtual bool Begin(const Batch& batch, uint64_t first_ns, uint64_t last_ns) = 0;
+  // A small number for an address, and 0 for 0. It is asked only where the chunk spells one out.
+  virtual uint32_t Number(uint64_t address) = 0;
+  // The `address` of each of `events` is such a number.
+  virtual void Add(std::span<const Event> events, std::vector<Event>& kept) = 0;
+  virtual void End(std::vector<Event>& kept) = 0;
+};
+
+// What a chunk's name states.
+struct ChunkExtent {
+  uint64_t events = 0;
+  uint64_t first_ns = 0;
+  uint64_t last_ns = 0;
+
+  bool operator==(const ChunkExtent&) const = default;
+};
+
+// As above, but it also throws unless the chunk is as `stated`. With a sieve, the batch has only
+// the events that it kept.
+void DecodeChunk(std::string_view bytes, const SchemaSet& schemas, const ChunkExtent& stated,
+                 EventSieve* sieve, Batch& batch);
 
 }  // namespace kmem

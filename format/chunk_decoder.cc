@@ -150,6 +150,7 @@ struct LaneColumns {
 struct ShapeAddresses {
   std::span<const uint8_t> present;
   uint64_t* last_fresh;
+  EventSieve* sieve;  // If it is there, events get its numbers in place of addresses.
 };
 
 // All that each event needs of its lane, in one cache line.
@@ -171,7 +172,8 @@ class alignas(64) LaneDecoder {
     const uint64_t shape = columns_->shape.Short(shape_);
     if (shape >= shapes.present.size()) columns_->shape.FailRange();
     event.shape = static_cast<uint32_t>(shape);
-    event.address = shapes.present[event.shape] != 0 ? NextAddress(shapes.last_fresh[shape]) : 0;
+    event.address =
+        shapes.present[event.shape] != 0 ? NextAddress(shapes.last_fresh[shape], shapes.sieve) : 0;
     event.cpu = cpu_;
     event.task = task_;
     event.user_stack = user_stack_;
@@ -189,7 +191,7 @@ class alignas(64) LaneDecoder {
     user_stack_ = columns_->context.Index(batch.stacks.size());
   }
 
-  [[gnu::always_inline]] uint64_t NextAddress(uint64_t& last_fresh) {
+  [[gnu::always_inline]] uint64_t NextAddress(uint64_t& last_fresh, EventSieve* sieve) {
     const uint64_t code = columns_->reuse.Short(reuse_);
     const size_t count = address_count_;
     uint64_t address = 0;
@@ -198,6 +200,7 @@ class alignas(64) LaneDecoder {
       address = addresses_[count - 1 - skipped];
     } else if (code == kReuseFresh) {
       address = last_fresh += UnZigZag(columns_->fresh.Long(fresh_));
+      if (sieve != nullptr) address = sieve->Number(address);
     } else if (code != kReuseZero) {
       columns_->reuse.FailRange();
     }
@@ -271,7 +274,8 @@ class StepDecoder {
 
 [[noreturn]] void FailHead() { throw Error("its head does not match its columns"); }
 
-void DecodeEvents(const ChunkColumns& columns, const SchemaSet& schemas, Batch& batch) {
+ChunkExtent DecodeEvents(const ChunkColumns& columns, const SchemaSet& schemas, EventSieve* sieve,
+                         Batch& batch) {
   ByteCursor head = columns.Open(ChunkColumn::kHead, "its head");
   const uint64_t count = head.Varint();
   CheckChunkLimit(count, limits::kChunkEvents, "events");
@@ -296,34 +300,56 @@ void DecodeEvents(const ChunkColumns& columns, const SchemaSet& schemas, Batch& 
 
   StepDecoder steps(columns.Padded(ChunkColumn::kStep, "its step column"), time_low.rest().data(),
                     first_ns, lane_count);
-  batch.events.resize(static_cast<size_t>(count));
-  for (std::span<Event> rest = batch.events; !rest.empty();) {
-    const std::span<Event> block = rest.first(std::min(rest.size(), StepDecoder::kMostEvents));
-    rest = rest.subspan(block.size());
+  std::array<Event, StepDecoder::kMostEvents> passing;
+  batch.events.resize(sieve != nullptr ? 0 : static_cast<size_t>(count));
+  ChunkExtent extent{.first_ns = first_ns};
+  while (extent.events < count) {
+    const auto done = static_cast<size_t>(extent.events);
+    const std::span<Event> block(sieve != nullptr ? passing.data() : &batch.events[done],
+                                 std::min(static_cast<size_t>(count) - done, passing.size()));
     steps.Next(block);
-    if (!FillFromLanes(block, lanes, {has_address, last_fresh.data()}, batch)) steps.Fail();
+    if (!FillFromLanes(block, lanes, {has_address, last_fresh.data(), sieve}, batch)) steps.Fail();
+    if (done == 0 && block.front().time_ns != first_ns) FailHead();
+    extent.events += block.size();
+    extent.last_ns = block.back().time_ns;
+    if (sieve != nullptr) sieve->Add(block, batch.events);
   }
-  if (batch.events.front().time_ns != first_ns) FailHead();
+  if (sieve != nullptr) sieve->End(batch.events);
   if (!steps.finished() ||
       !std::all_of(lanes.begin(), lanes.end(), std::mem_fn(&LaneDecoder::finished))) {
     throw Error("its columns hold more than its events");
   }
+  return extent;
 }
 
-}  // namespace
-
-void DecodeChunk(std::string_view bytes, const SchemaSet& schemas, Batch& batch) {
+void DecodeTables(const ChunkColumns& columns, const SchemaSet& schemas, Batch& batch) {
   // The old events are overwritten in place, which saves clearing megabytes for each chunk.
   std::vector<Event> events = std::move(batch.events);
   batch.Clear();
   batch.events = std::move(events);
 
-  const ChunkColumns columns(bytes);
   DecodeStrings(columns.Open(ChunkColumn::kStrings, "its string table"), batch);
   DecodeStacks(columns.Open(ChunkColumn::kStacks, "its stack table"), batch);
   DecodeTasks(columns.Open(ChunkColumn::kTasks, "its task table"), batch);
   DecodeShapes(columns.Open(ChunkColumn::kShapes, "its shape table"), schemas, batch);
-  DecodeEvents(columns, schemas, batch);
+}
+
+}  // namespace
+
+void DecodeChunk(std::string_view bytes, const SchemaSet& schemas, Batch& batch) {
+  const ChunkColumns columns(bytes);
+  DecodeTables(columns, schemas, batch);
+  DecodeEvents(columns, schemas, nullptr, batch);
+}
+
+void DecodeChunk(std::string_view bytes, const SchemaSet& schemas, const ChunkExtent& stated,
+                 EventSieve* sieve, Batch& batch) {
+  const ChunkColumns columns(bytes);
+  DecodeTables(columns, schemas, batch);
+  if (sieve != nullptr && !sieve->Begin(batch, stated.first_ns, stated.last_ns)) sieve = nullptr;
+  if (DecodeEvents(columns, schemas, sieve, batch) != stated) {
+    throw Error("its events are not what its name states");
+  }
 }
 
 }  // namespace kmem

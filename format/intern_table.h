@@ -19,10 +19,10 @@ uint64_t HashWords(uint64_t seed, std::span<const Word> words) {
   uint64_t odd = words.size();
   size_t i = 0;
   for (; i + 1 < words.size(); i += 2) {
-    even = MixHash(even, words[i]);
-    odd = MixHash(odd, words[i + 1]);
+    even = MixHash(even, static_cast<uint64_t>(words[i]));
+    odd = MixHash(odd, static_cast<uint64_t>(words[i + 1]));
   }
-  if (i < words.size()) even = MixHash(even, words[i]);
+  if (i < words.size()) even = MixHash(even, static_cast<uint64_t>(words[i]));
   return MixHash(even, odd << 32 | odd >> 32);
 }
 

@@ -290,6 +290,16 @@ std::optional<std::string> Capture::ReadObject(std::string_view id, ObjectConten
 }
 
 void Capture::ForEachBatch(const BatchVisitor& visit, TimeRange range) {
+  ForEachSievedBatch(
+      nullptr,
+      [&](const Batch& batch, const Batch* next, const EventSieve* /*sieve*/) {
+        visit(batch, next);
+      },
+      range);
+}
+
+void Capture::ForEachSievedBatch(const SieveMaker& make_sieve, const SievedBatchVisitor& visit,
+                                 TimeRange range) {
   std::vector<ChunkLocation> chosen;
   for (const ChunkLocation& chunk : state_->chunks) {
     const std::vector<uint64_t>& stated = chunk.member->name.arguments;
@@ -297,7 +307,7 @@ void Capture::ForEachBatch(const BatchVisitor& visit, TimeRange range) {
       chosen.push_back(chunk);
     }
   }
-  ReplayChunks(chosen, state_->schemas, state_->threads, visit);
+  ReplayChunks(chosen, state_->schemas, state_->threads, make_sieve, visit);
 }
 
 const EventTotals& Capture::Totals() {

@@ -20,6 +20,8 @@
 
 namespace kmem {
 
+class EventSieve;
+
 struct TimeRange {
   uint64_t first_ns = 0;
   uint64_t last_ns = UINT64_MAX;  // Inclusive.
@@ -105,6 +107,13 @@ class Capture {
   // it. `next` is the batch that follows, or null. Chunks are decoded ahead on other threads.
   using BatchVisitor = std::function<void(const Batch& batch, const Batch* next)>;
   void ForEachBatch(const BatchVisitor& visit, TimeRange range = {});
+  // The same, but each chunk passes through a sieve on the thread that decodes it. The sieves are
+  // used again, and `sieve` is the one that made `batch`. This is for the project's own engine.
+  using SieveMaker = std::function<std::unique_ptr<EventSieve>()>;
+  using SievedBatchVisitor =
+      std::function<void(const Batch& batch, const Batch* next, const EventSieve* sieve)>;
+  void ForEachSievedBatch(const SieveMaker& make_sieve, const SievedBatchVisitor& visit,
+                          TimeRange range);
   void set_threads(unsigned threads);  // 1 decodes on the caller's thread alone.
 
   // From the end member where the file is large and seems whole; otherwise counted.

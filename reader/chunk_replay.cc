@@ -15,16 +15,13 @@ namespace {
 struct ChunkSlot {
   Decompressor decompressor;
   std::string content;
+  std::unique_ptr<EventSieve> sieve;
   Batch batch;
 
   void Decode(const ChunkLocation& chunk, const SchemaSet& schemas) {
     decompressor.Decompress(chunk.store->ReadStored(*chunk.member), limits::kMemberBytes, content);
-    DecodeChunk(content, schemas, batch);
-    const std::vector<uint64_t> found = {batch.events.size(), batch.events.front().time_ns,
-                                         batch.events.back().time_ns};
-    if (found != chunk.member->name.arguments) {
-      throw Error("its events are not what its name states");
-    }
+    const std::vector<uint64_t>& stated = chunk.member->name.arguments;
+    DecodeChunk(content, schemas, {stated[0], stated[1], stated[2]}, sieve.get(), batch);
   }
 };
 
@@ -37,8 +34,12 @@ struct ChunkInProgress {
 // Yields decoded chunks in order, and keeps some decoding ahead.
 class ChunkQueue {
  public:
-  ChunkQueue(std::span<const ChunkLocation> chunks, const SchemaSet& schemas, unsigned threads)
-      : waiting_(chunks), schemas_(schemas), ahead_(chunks.size() > 1 ? threads - 1 : 0) {}
+  ChunkQueue(std::span<const ChunkLocation> chunks, const SchemaSet& schemas, unsigned threads,
+             const Capture::SieveMaker& make_sieve)
+      : waiting_(chunks), schemas_(schemas), make_sieve_(make_sieve) {
+    // With a sieve the visitor has little to do, so its own CPU decodes too.
+    if (chunks.size() > 1 && threads > 1) ahead_ = make_sieve ? threads : threads - 1;
+  }
 
   // Null after the last.
   std::unique_ptr<ChunkSlot> Next() {
@@ -65,7 +66,10 @@ class ChunkQueue {
     if (waiting_.empty()) return false;
     const ChunkLocation* chunk = &waiting_.front();
     waiting_ = waiting_.subspan(1);
-    if (spare_.empty()) spare_.push_back(std::make_unique<ChunkSlot>());
+    if (spare_.empty()) {
+      spare_.push_back(std::make_unique<ChunkSlot>());
+      if (make_sieve_) spare_.back()->sieve = make_sieve_();
+    }
     ChunkInProgress& started =
         in_progress_.emplace_back(ChunkInProgress{chunk, std::move(spare_.back())});
     spare_.pop_back();
@@ -79,7 +83,8 @@ class ChunkQueue {
 
   std::span<const ChunkLocation> waiting_;
   const SchemaSet& schemas_;
-  size_t ahead_;
+  const Capture::SieveMaker& make_sieve_;
+  size_t ahead_ = 0;
   std::vector<std::unique_ptr<ChunkSlot>> spare_;
   std::deque<ChunkInProgress> in_progress_;
 };
@@ -87,11 +92,11 @@ class ChunkQueue {
 }  // namespace
 
 void ReplayChunks(std::span<const ChunkLocation> chunks, const SchemaSet& schemas, unsigned threads,
-                  const Capture::BatchVisitor& visit) {
-  ChunkQueue queue(chunks, schemas, threads);
+                  const Capture::SieveMaker& make_sieve, const Capture::SievedBatchVisitor& visit) {
+  ChunkQueue queue(chunks, schemas, threads, make_sieve);
   for (std::unique_ptr<ChunkSlot> current = queue.Next(); current;) {
     std::unique_ptr<ChunkSlot> next = queue.Next();
-    visit(current->batch, next ? &next->batch : nullptr);
+    visit(current->batch, next ? &next->batch : nullptr, current->sieve.get());
     queue.Return(std::exchange(current, std::move(next)));
   }
 }

@@ -15,6 +15,6 @@ struct ChunkLocation {
 // Visits the chunks in order, whatever the number of threads that decode them. One that does not
 // decode is marked as damaged and left out.
 void ReplayChunks(std::span<const ChunkLocation> chunks, const SchemaSet& schemas, unsigned threads,
-                  const Capture::BatchVisitor& visit);
+                  const Capture::SieveMaker& make_sieve, const Capture::SievedBatchVisitor& visit);
 
 }  // namespace kmem

@@ -24,6 +24,7 @@ kmem_test(format kmem::format)
 kmem_test(io kmem::io)
 kmem_test(writer kmem::import kmem::live kmem::reader)
 kmem_test(reader kmem::views kmem::writer)
+kmem_test(analysis kmem::views kmem::writer)
 kmem_test(cli kmem::cli kmem::export)
 
 if(KMEM_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)

@@ -22,6 +22,7 @@ struct SlabRow {
   std::optional<uint64_t> pages;  // slabinfo gives pages, and slabtop bytes.
   std::optional<uint64_t> bytes;
   uint64_t bytes_per_page = 0;  // That its objects fill, which shows the page size.
+  uint64_t objects_per_slab = 0;
 };
 
 struct VmallocAreas {

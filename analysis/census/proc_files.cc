@@ -1,7 +1,6 @@
 #include "kmem/analysis/census/proc_files.h"
 
 #include "kmem/analysis/census/text_kinds.h"
-#include "kmem/analysis/lifetimes/kmem_event.h"
 #include "kmem/format/text.h"
 
 namespace kmem {
@@ -32,16 +31,6 @@ ProcFilePair FindProcFile(Capture& capture, std::string_view name) {
     }
   }
   return pair;
-}
-
-std::optional<uint64_t> KmallocClassOf(std::string_view cache) {
-  if (!cache.starts_with("kmalloc-") && !cache.starts_with("dma-kmalloc-")) return std::nullopt;
-  return ParseSize(cache.substr(cache.rfind('-') + 1));
-}
-
-std::string ComparableCacheName(std::string_view cache) {
-  const std::optional<uint64_t> size = KmallocClassOf(cache);
-  return size ? KmallocCacheName(*size) : std::string(cache);
 }
 
 ProcUsageByName ParseSlabinfo(std::string_view text) {

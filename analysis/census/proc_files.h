@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kmem/analysis/lifetimes/cache_names.h"
 #include "kmem/reader/capture.h"
 
 // Reads the copies of /proc files in a capture's snapshots. Lines that are not data are skipped.
@@ -26,12 +27,6 @@ struct ProcUsage {
   uint64_t bytes = 0;
 };
 using ProcUsageByName = std::map<std::string, ProcUsage>;
-
-// The size class of any of kmalloc's caches: 64 for "kmalloc-cg-64" and "dma-kmalloc-64".
-std::optional<uint64_t> KmallocClassOf(std::string_view cache);
-// The name under which events and slabinfo are compared. Events do not say which of kmalloc's
-// caches of one size they used, so those are taken together.
-std::string ComparableCacheName(std::string_view cache);
 
 // Active objects, by ComparableCacheName.
 ProcUsageByName ParseSlabinfo(std::string_view text);

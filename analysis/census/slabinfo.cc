@@ -69,6 +69,7 @@ SlabRow SlabRowOf(const SlabinfoLine& line) {
   const auto [active, all, size, per_slab, pages] = line.numbers;
   SlabRow row{.name = std::string(line.name), .objects = active, .object_bytes = size};
   if (!line.whole) return row;
+  row.objects_per_slab = per_slab;
   const uint64_t filled = per_slab == 0 ? 0 : all / per_slab + (all % per_slab != 0 ? 1 : 0);
   row.pages = CappedProduct(line.slabs.value_or(filled), pages);
   if (pages != 0) row.bytes_per_page = CappedProduct(size, per_slab) / pages;

@@ -104,20 +104,34 @@ constexpr std::array kTracerPatterns = {
     "trace_kmem_cache_alloc",
 };
 
-// Without what the compiler, the ABI and allocation profiling add: "__alloc_pages_noprof.cold".
+bool MatchesAnyPattern(const auto& patterns, std::string_view name) {
+  return std::any_of(patterns.begin(), patterns.end(),
+                     [&](const auto& pattern) { return GlobMatch(pattern, name); });
+}
+
+// vmallocinfo names the first frame outside vmalloc, or one that a wrapper passed down.
+StackId VmallocCallers(std::span<const uint64_t> stack, uint64_t time_ns, Catalog& catalog) {
+  constexpr size_t kFrames = 6;
+  std::vector<SiteId> frames;
+  for (const uint64_t frame : stack.first(std::min(stack.size(), kFrames))) {
+    frames.push_back(catalog.KernelSite(frame, time_ns, Names::Use::kReturnAddress));
+  }
+  return catalog.InternStack(frames);
+}
+
+bool IsVmallocFrame(const Site& site) {
+  const std::string_view name = BareFunctionName(site.location.symbol);
+  return name.starts_with("vmalloc") || name == "vm_area_alloc_pages";
+}
+
+}  // namespace
+
 std::string_view BareFunctionName(std::string_view function) {
   function.remove_prefix(std::min(function.find_first_not_of("._"), function.size()));
   function = function.substr(0, function.find('.'));
   if (function.ends_with("_noprof")) function.remove_suffix(std::string_view("_noprof").size());
   return function;
 }
-
-bool MatchesAnyPattern(const auto& patterns, std::string_view name) {
-  return std::any_of(patterns.begin(), patterns.end(),
-                     [&](const auto& pattern) { return GlobMatch(pattern, name); });
-}
-
-}  // namespace
 
 FrameKind ClassifyFrame(std::string_view function) {
   const std::string_view bare = BareFunctionName(function);
@@ -136,13 +150,16 @@ AllocatorFrames::Caller AllocatorFrames::FindCaller(std::span<const uint64_t> ke
                                                     uint64_t time_ns, Catalog& catalog) const {
   Caller caller;
   bool inside = false;
-  for (const uint64_t frame : kernel_stack) {
-    const SiteId id = catalog.KernelSite(frame, time_ns, Names::Use::kReturnAddress);
+  for (; !kernel_stack.empty(); kernel_stack = kernel_stack.subspan(1)) {
+    const SiteId id = catalog.KernelSite(kernel_stack.front(), time_ns, Names::Use::kReturnAddress);
     const Site& site = catalog.site(id);
     if (site.kind == FrameKind::kTracer) continue;
     if (site.kind == FrameKind::kOrdinary && !MatchesAnyPattern(more_, site.location.symbol)) {
       // A stack that does not start in the allocator has lost frames, or has no names to go by.
       if (inside) caller.site = id;
+      if (inside && !caller.for_slab && IsVmallocFrame(site)) {
+        caller.for_vmalloc = VmallocCallers(kernel_stack, time_ns, catalog);
+      }
       break;
     }
     inside = true;

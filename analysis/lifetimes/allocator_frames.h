@@ -14,8 +14,9 @@ namespace kmem {
 class AllocatorFrames {
  public:
   struct Caller {
-    SiteId site = 0;  // Unknown if the stack is missing, or ends inside the allocators.
+    SiteId site{};  // Unknown if the stack is missing, or ends inside the allocators.
     bool for_slab = false;
+    StackId for_vmalloc = StackId::kNone;  // As in Origin.
   };
 
   // `more` are glob patterns of the user's own wrappers.
@@ -29,6 +30,8 @@ class AllocatorFrames {
   std::vector<std::string> more_;
 };
 
+// Without what the compiler, the ABI and allocation profiling add: "__alloc_pages_noprof.cold".
+std::string_view BareFunctionName(std::string_view function);
 FrameKind ClassifyFrame(std::string_view function);
 
 }  // namespace kmem

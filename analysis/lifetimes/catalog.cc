@@ -14,11 +14,13 @@ namespace kmem {
 namespace {
 
 constexpr size_t kUsesOfAddress = static_cast<size_t>(Names::Use::kSample) + 1;
+// Each process has its own mappings, so a cache of answers would grow as long as the replay runs.
+constexpr size_t kMostCachedUserSites = size_t{1} << 16;
 
 // An answer, and the times between which it is known to hold.
 template <typename Id>
 struct TimedId {
-  Id id = 0;
+  Id id{};
   uint64_t from_ns = 1;
   uint64_t until_ns = 0;
 
@@ -32,7 +34,7 @@ bool SameLocation(const Location& a, const Location& b) {
 
 auto OriginIdentity(const Origin& o) {
   return std::tuple(o.role, o.site, o.bytes_requested, o.bytes_allocated, o.gfp, o.gfp_bits, o.node,
-                    o.order, o.migratetype, o.for_slab, o.by_pointer,
+                    o.order, o.migratetype, o.for_slab, o.for_vmalloc, o.by_pointer,
                     o.cache_inferred ? std::nullopt : o.cache);
 }
 
@@ -61,6 +63,8 @@ struct Catalog::State {
   InternTable site_table;
   std::array<boost::unordered_flat_map<uint64_t, TimedId<SiteId>>, kUsesOfAddress> kernel_sites;
   boost::unordered_flat_map<std::pair<uint64_t, uint64_t>, SiteId> user_sites;
+  boost::unordered_flat_map<std::pair<uint64_t, uint64_t>, bool> is_user_code;
+  bool has_cut_user_stacks = false;
 
   std::deque<std::vector<SiteId>> stacks = std::deque<std::vector<SiteId>>(1);
   InternTable stack_table;
@@ -70,6 +74,7 @@ struct Catalog::State {
   InternTable task_table;
   boost::unordered_flat_map<uint64_t, TimedId<TaskId>> current_tasks;
 
+  CacheNames caches;
   std::deque<Origin> origins;
   InternTable origin_table;
   // The origins of one call site and size share their cache.
@@ -90,20 +95,21 @@ struct Catalog::State {
     if (!user && IsStandInAddress(address)) site.address.reset();
     const uint64_t hash = MixHash(std::hash<std::string_view>()(location.symbol),
                                   place(site).value_or(location.offset.value_or(0)));
-    const auto fresh = static_cast<SiteId>(sites.size());
-    const SiteId id = site_table.Intern(hash, fresh, [&](SiteId known) {
+    const auto fresh = static_cast<uint32_t>(sites.size());
+    const uint32_t index = site_table.Intern(hash, fresh, [&](uint32_t known) {
       return sites[known].user == user && place(sites[known]) == place(site) &&
              SameLocation(sites[known].location, location);
     });
-    if (id != fresh) return id;
+    if (index != fresh) return SiteId{index};
     if (!user) site.kind = ClassifyFrame(location.symbol);
     sites.push_back(site);
-    return id;
+    return SiteId{index};
   }
 
   void ApplyGuess(const CacheGuess& guess, OriginId id) {
-    origins[id].cache = guess.contradicted ? std::nullopt : guess.name;
-    origins[id].cache_inferred = origins[id].cache.has_value();
+    Origin& origin = origins[IndexOf(id)];
+    origin.cache = guess.contradicted ? std::nullopt : guess.name;
+    origin.cache_inferred = origin.cache.has_value();
   }
 };
 
@@ -111,7 +117,7 @@ Catalog::Catalog(Names& names, const History& history) : state_(new State{names,
 Catalog::~Catalog() = default;
 
 SiteId Catalog::KernelSite(uint64_t address, uint64_t time_ns, Names::Use use) {
-  if (address == 0) return 0;
+  if (address == 0) return SiteId::kUnknown;
   TimedId<SiteId>& known = state_->kernel_sites.at(static_cast<size_t>(use))[address];
   if (!known.HoldsAt(time_ns)) {
     known = {state_->InternSite(address, state_->names.Kernel(address, time_ns, use), false),
@@ -121,26 +127,48 @@ SiteId Catalog::KernelSite(uint64_t address, uint64_t time_ns, Names::Use use) {
 }
 
 SiteId Catalog::UserSite(int32_t pid, uint64_t address, uint64_t time_ns, Names::Use use) {
-  // Each process has its own versions, so this cache would grow for as long as the replay runs.
-  constexpr size_t kMostCachedUserSites = size_t{1} << 16;
   if (state_->user_sites.size() == kMostCachedUserSites) state_->user_sites.clear();
   const uint64_t version = state_->history.MappingVersion(pid, time_ns);
   SiteId& id = state_->user_sites[{kUsesOfAddress * version + static_cast<uint64_t>(use), address}];
-  if (id == 0) {
+  if (id == SiteId::kUnknown) {
     id = state_->InternSite(address, state_->names.User(pid, address, time_ns, use), true);
   }
   return id;
 }
 
+std::span<const uint64_t> Catalog::SoundUserFrames(int32_t pid, std::span<const uint64_t> frames,
+                                                   uint64_t time_ns) {
+  const uint64_t version = frames.empty() ? 0 : state_->history.MappingVersion(pid, time_ns);
+  if (version == 0) return frames;
+  if (state_->is_user_code.size() >= kMostCachedUserSites) state_->is_user_code.clear();
+  for (size_t i = 0; i < frames.size(); ++i) {
+    const auto [known, added] = state_->is_user_code.try_emplace({version, frames[i]});
+    if (added) {
+      constexpr uint32_t kExecutable = 4;
+      const Mapping* mapping = state_->history.FindMapping(pid, frames[i], time_ns);
+      known->second = mapping != nullptr && (mapping->protection & kExecutable) != 0;
+    }
+    if (known->second) continue;
+    // The first is a register's value and no guess, so it stays.
+    const size_t sound = std::max<size_t>(i, 1);
+    state_->has_cut_user_stacks = state_->has_cut_user_stacks || sound < frames.size();
+    return frames.first(sound);
+  }
+  return frames;
+}
+
+bool Catalog::has_cut_user_stacks() const { return state_->has_cut_user_stacks; }
+
 StackId Catalog::InternStack(std::span<const SiteId> frames) {
-  if (frames.empty()) return 0;
+  if (frames.empty()) return StackId::kNone;
   auto& stacks = state_->stacks;
-  const auto fresh = static_cast<StackId>(stacks.size());
-  const StackId id = state_->stack_table.Intern(HashWords(0, frames), fresh, [&](StackId known) {
-    return std::equal(frames.begin(), frames.end(), stacks[known].begin(), stacks[known].end());
-  });
-  if (id == fresh) stacks.emplace_back(frames.begin(), frames.end());
-  return id;
+  const auto fresh = static_cast<uint32_t>(stacks.size());
+  const uint32_t index =
+      state_->stack_table.Intern(HashWords(0, frames), fresh, [&](uint32_t known) {
+        return std::equal(frames.begin(), frames.end(), stacks[known].begin(), stacks[known].end());
+      });
+  if (index == fresh) stacks.emplace_back(frames.begin(), frames.end());
+  return StackId{index};
 }
 
 StackId Catalog::StackOf(const Batch& batch, const Event& event) {
@@ -154,16 +182,18 @@ StackId Catalog::StackOf(const Batch& batch, const Event& event) {
     use = Names::Use::kReturnAddress;
   }
   use = Names::Use::kExact;
-  for (const uint64_t address : batch.Stack(event.user_stack)) {
-    frames.push_back(UserSite(batch.tasks[event.task].pid, address, event.time_ns, use));
+  const int32_t pid = batch.tasks[event.task].pid;
+  for (const uint64_t address :
+       SoundUserFrames(pid, batch.Stack(event.user_stack), event.time_ns)) {
+    frames.push_back(UserSite(pid, address, event.time_ns, use));
     use = Names::Use::kReturnAddress;
   }
   return InternStack(frames);
 }
 
 TaskId Catalog::TaskAt(const Task& task, uint64_t time_ns) {
-  if (task.other) return 1;
-  if (task == Task{}) return 0;
+  if (task.other) return TaskId::kOutOfScope;
+  if (task == Task{}) return TaskId::kUnknown;
   const uint64_t key =
       uint64_t{static_cast<uint32_t>(task.pid)} << 32 | static_cast<uint32_t>(task.tid);
   TimedId<TaskId>& current = state_->current_tasks[key];
@@ -171,13 +201,13 @@ TaskId Catalog::TaskAt(const Task& task, uint64_t time_ns) {
 
   auto& tasks = state_->tasks;
   const std::optional<std::string_view> comm = state_->history.Comm(task.tid, time_ns);
-  const auto fresh = static_cast<TaskId>(tasks.size());
-  const TaskId id = state_->task_table.Intern(
+  const auto fresh = static_cast<uint32_t>(tasks.size());
+  const uint32_t index = state_->task_table.Intern(
       MixHash(std::hash<std::string_view>()(comm.value_or("")), key), fresh,
-      [&](TaskId known) { return tasks[known].task == task && tasks[known].comm == comm; });
-  if (id == fresh) tasks.push_back({task, std::optional<std::string>(comm)});
-  current = {id, time_ns, state_->history.NextCommChange(task.tid, time_ns)};
-  return id;
+      [&](uint32_t known) { return tasks[known].task == task && tasks[known].comm == comm; });
+  if (index == fresh) tasks.push_back({task, std::optional<std::string>(comm)});
+  current = {TaskId{index}, time_ns, state_->history.NextCommChange(task.tid, time_ns)};
+  return current.id;
 }
 
 void Catalog::ForgetTimes() {
@@ -187,14 +217,15 @@ void Catalog::ForgetTimes() {
 
 OriginId Catalog::InternOrigin(const Origin& origin) {
   State& state = *state_;
-  const auto fresh = static_cast<OriginId>(state.origins.size());
-  const uint64_t hash = MixHash(MixHash(MixHash(origin.order, origin.site), origin.bytes_requested),
-                                origin.gfp_bits.value_or(0));
-  const OriginId id = state.origin_table.Intern(hash, fresh, [&](OriginId known) {
+  const auto fresh = static_cast<uint32_t>(state.origins.size());
+  const uint64_t hash =
+      MixHash(MixHash(MixHash(origin.order, IndexOf(origin.site)), origin.bytes_requested),
+              origin.gfp_bits.value_or(0));
+  const OriginId id{state.origin_table.Intern(hash, fresh, [&](uint32_t known) {
     return OriginIdentity(state.origins[known]) == OriginIdentity(origin);
-  });
-  if (id != fresh) return id;
-  state.origins.push_back(origin);
+  })};
+  if (IndexOf(id) != fresh) return id;
+  state.origins.emplace_back(origin).id = id;
   State::CacheGuess*& guess = state.guess_of_origin.emplace_back();
   if (origin.role == EventRole::kCacheAlloc && !origin.cache) {
     guess = &state.cache_guesses[{origin.site, origin.bytes_allocated}];
@@ -205,19 +236,22 @@ OriginId Catalog::InternOrigin(const Origin& origin) {
 }
 
 void Catalog::InferCache(OriginId origin, std::string_view cache) {
-  State::CacheGuess* guess = state_->guess_of_origin[origin];
+  State::CacheGuess* guess = state_->guess_of_origin[IndexOf(origin)];
+  cache = state_->caches.Canonical(cache);
   if (guess == nullptr || guess->contradicted || guess->name == cache) return;
   guess->contradicted = guess->name.has_value();
   guess->name = cache;
   for (const OriginId id : guess->origins) state_->ApplyGuess(*guess, id);
 }
 
-const Site& Catalog::site(SiteId id) const { return state_->sites[id]; }
-std::span<const SiteId> Catalog::stack(StackId id) const { return state_->stacks[id]; }
-const NamedTask& Catalog::task(TaskId id) const { return state_->tasks[id]; }
-const Origin& Catalog::origin(OriginId id) const { return state_->origins[id]; }
-size_t Catalog::site_count() const { return state_->sites.size(); }
-size_t Catalog::task_count() const { return state_->tasks.size(); }
-size_t Catalog::origin_count() const { return state_->origins.size(); }
+const Site& Catalog::site(SiteId id) const { return state_->sites[IndexOf(id)]; }
+std::span<const SiteId> Catalog::stack(StackId id) const { return state_->stacks[IndexOf(id)]; }
+const NamedTask& Catalog::task(TaskId id) const { return state_->tasks[IndexOf(id)]; }
+const Origin& Catalog::origin(OriginId id) const { return state_->origins[IndexOf(id)]; }
+IdRange<SiteId> Catalog::sites() const { return {state_->sites.size()}; }
+IdRange<TaskId> Catalog::tasks() const { return {state_->tasks.size()}; }
+IdRange<OriginId> Catalog::origins() const { return {state_->origins.size()}; }
+void Catalog::set_caches(CacheNames caches) { state_->caches = std::move(caches); }
+const CacheNames& Catalog::caches() const { return state_->caches; }
 
 }  // namespace kmem

@@ -8,17 +8,12 @@
 #include <string_view>
 #include <vector>
 
+#include "kmem/analysis/lifetimes/cache_names.h"
+#include "kmem/analysis/lifetimes/ids.h"
 #include "kmem/analysis/lifetimes/kmem_event.h"
 #include "kmem/analysis/names/names.h"
 
 namespace kmem {
-
-// Small dense numbers that hold for a whole replay, so that views can keep sums in vectors. Site,
-// stack and task 0 are the unknown ones.
-using SiteId = uint32_t;
-using StackId = uint32_t;
-using TaskId = uint32_t;
-using OriginId = uint32_t;
 
 enum class FrameKind : uint8_t { kOrdinary, kTracer, kPageAllocator, kSlabAllocator };
 
@@ -43,12 +38,12 @@ struct NamedTask {
   std::optional<std::string> comm;
 };
 
-enum class Allocator : uint8_t { kSlab, kPage };
-
 // All that allocations from one place, of one size and kind, have in common.
 struct Origin {
-  EventRole role = EventRole::kKmalloc;  // Or kCacheAlloc or kPageAlloc.
-  SiteId site = 0;                       // For pages, the first frame outside the allocators.
+  OriginId id{};  // The catalog sets it.
+  Kind kind = Kind::kSlab;
+  EventRole role = EventRole::kKmalloc;
+  SiteId site = SiteId::kUnknown;  // For pages, the first frame outside the allocators.
   // Both are 0 for pages of a capture that does not know its page size.
   uint64_t bytes_requested = 0;
   uint64_t bytes_allocated = 0;
@@ -57,16 +52,17 @@ struct Origin {
   int32_t node = -1;  // The node that was asked for; -1 for any.
   uint32_t order = 0;
   std::optional<int32_t> migratetype;
-  bool for_slab = false;    // The stack shows that these pages went to the slab allocator.
+  bool for_slab = false;  // The stack shows that these pages went to the slab allocator.
+  StackId for_vmalloc = StackId::kNone;  // Of pages that went to vmalloc: `site` and its callers.
   bool by_pointer = false;  // Its pages have no pfn: their address is that of a `struct page`.
 
-  // Where the event has no name for it, it is inferred: from a kmalloc's size, or from the frees
-  // seen so far. So read it after the replay.
+  // Where the event has no name for it, it is inferred: from a kmalloc's size, from the frees
+  // seen so far, or from slabinfo. So read it after the replay.
   std::optional<std::string> cache;
   bool cache_inferred = false;
 
-  Allocator allocator() const {
-    return role == EventRole::kPageAlloc ? Allocator::kPage : Allocator::kSlab;
+  uint64_t bytes_wasted() const {
+    return bytes_allocated > bytes_requested ? bytes_allocated - bytes_requested : 0;
   }
 };
 
@@ -79,8 +75,14 @@ class Catalog {
 
   SiteId KernelSite(uint64_t address, uint64_t time_ns, Names::Use use);
   SiteId UserSite(int32_t pid, uint64_t address, uint64_t time_ns, Names::Use use);
+  // The frames up to the first that lies outside the process's executable mappings, where those
+  // are known. The walk of a program without frame pointers goes on into data.
+  std::span<const uint64_t> SoundUserFrames(int32_t pid, std::span<const uint64_t> frames,
+                                            uint64_t time_ns);
+  bool has_cut_user_stacks() const;
   StackId InternStack(std::span<const SiteId> frames);
-  // The event's kernel frames, without those of the tracer itself, and then its user frames.
+  // The event's kernel frames, without those of the tracer itself, and then its sound user
+  // frames.
   StackId StackOf(const Batch& batch, const Event& event);
   TaskId TaskAt(const Task& task, uint64_t time_ns);
   // Call it when the history has grown: what an address or a thread was called may have changed.
@@ -94,9 +96,13 @@ class Catalog {
   const NamedTask& task(TaskId id) const;
   const Origin& origin(OriginId id) const;
 
-  size_t site_count() const;
-  size_t task_count() const;
-  size_t origin_count() const;
+  IdRange<SiteId> sites() const;
+  IdRange<TaskId> tasks() const;
+  IdRange<OriginId> origins() const;
+
+  // Set them before the first origin.
+  void set_caches(CacheNames caches);
+  const CacheNames& caches() const;
 
  private:
   struct State;

@@ -5,6 +5,7 @@
 #include "kmem/analysis/lifetimes/large_kmallocs.h"
 #include "kmem/analysis/lifetimes/object_table.h"
 #include "kmem/analysis/lifetimes/page_table.h"
+#include "kmem/analysis/lifetimes/pair_sieve.h"
 #include "kmem/analysis/lifetimes/shape_plan.h"
 #include "kmem/format/intern_table.h"
 #include "kmem/format/prefetch.h"
@@ -12,9 +13,8 @@
 namespace kmem {
 namespace {
 
-constexpr uint64_t kZeroSizePointer = 0x10;
 // What the filter did not choose is followed all the same, so that its free is not "unmatched".
-constexpr OriginId kNotChosen = UINT32_MAX;
+constexpr EntryId kNotChosen{Ledger::kMostEntries};
 
 }  // namespace
 
@@ -27,9 +27,10 @@ class LifetimeEngine::Impl {
         options_(options),
         observers_(std::move(observers)),
         planner_(inputs, catalog, options),
-        name_tasks_(options.tasks || !inputs.filter.pids.empty() || !inputs.filter.comms.empty()) {}
+        name_tasks_(options.details.task || inputs.filter.NamesTasks()),
+        detailed_(options.details.stack || options.details.task || options.details.cpu) {}
 
-  void Add(const Batch& batch, const Batch* next) {
+  void Add(const Batch& batch, const Batch* next, const SievedPairs* pairs) {
     // A live history may have grown since the last batch; a capture's is whole from the start.
     if (next == nullptr) catalog_.ForgetTimes();
     batch_ = &batch;
@@ -46,7 +47,7 @@ class LifetimeEngine::Impl {
     const auto end = range.last_ns == UINT64_MAX ? batch.events.end() : from(range.last_ns + 1);
     const auto begin = from(range.first_ns);
     const bool in_part = begin != batch.events.begin() || end != batch.events.end();
-    large_kmallocs_.BeginBatch(batch, next, options_.slab && in_part);
+    large_kmallocs_.BeginBatch(batch, next, options_.kinds.Has(Kind::kSlab) && in_part);
     // Plans hold names, so they last only until a module comes or goes.
     for (auto at = begin; at < end;) {
       const uint64_t change_ns = inputs_.history.NextModuleChange(at->time_ns);
@@ -57,46 +58,40 @@ class LifetimeEngine::Impl {
       at = until;
     }
     large_kmallocs_.EndBatch();
+    if (pairs == nullptr) return;
+    if (batch.events.empty()) plans_.assign(batch.shapes.size(), {});
+    AddPairs(*pairs);
   }
 
   void ReportOutstanding() {
+    if (observers_.empty()) return;
     const auto report = [this](const Allocation& allocation, uint32_t pages) {
-      if (allocation.origin == kNotChosen) return;
-      const Origin& origin = *origins_[allocation.origin];
+      if (allocation.entry == kNotChosen) return;
+      const Origin& origin = ledger_.origin(allocation.entry);
       const Portion portion{pages == 0 ? origin.bytes_allocated : pages * PageSize(), pages};
       for (LifetimeObserver* observer : observers_) {
         observer->OnOutstanding(allocation, origin, portion);
       }
     };
-    objects_.ForEach([&](const Allocation& allocation) { report(allocation, 0); });
+    for (const KindInfo& info : kKinds) {
+      objects_[info.kind].ForEach([&](const Allocation& allocation) {
+        report(allocation, info.in_page_frames ? PagesOfPointerBlock(allocation) : 0);
+      });
+    }
     pages_.ForEach(report);
-    pointer_pages_.ForEach(
-        [&](const Allocation& block) { report(block, PagesOfPointerBlock(block)); });
   }
 
-  LifetimeTotals totals() const {
-    LifetimeTotals totals = totals_;
-    for (OriginId id = 0; id < totals.by_origin.size(); ++id) {
-      const OriginTotals& counts = totals.by_origin[id];
-      if (counts.allocations == 0) continue;
-      const Origin& origin = *origins_[id];
-      AllocatorTotals& sum = origin.allocator() == Allocator::kSlab ? totals.slab : totals.page;
-      sum.allocations += counts.allocations;
-      sum.bytes_requested += counts.allocations * origin.bytes_requested;
-      sum.bytes_allocated += counts.allocations * origin.bytes_allocated;
-      sum.frees += counts.frees;
-      sum.inferred_frees += counts.inferred_frees;
-      sum.bytes_freed += counts.BytesFreed(origin);
-      sum.outstanding += counts.outstanding();
-      sum.bytes_outstanding = sum.bytes_allocated - sum.bytes_freed;
-    }
-    return totals;
+  LifetimeTotals& Totals() {
+    for (Amounts& sum : totals_.values) sum = {};
+    for (const EntryId id : ledger_.ids())
+      totals_[ledger_.origin(id).kind].Add(ledger_.amounts(id));
+    return totals_;
   }
 
  private:
   struct TaskPlan {
     uint64_t until_ns = 0;
-    TaskId id = 0;
+    TaskId id = TaskId::kUnknown;
     bool chosen = false;
     // MappingVersion, and when it was asked for.
     uint64_t mappings = 0;
@@ -108,10 +103,10 @@ class LifetimeEngine::Impl {
     const Event& event;
     const ShapePlan& plan;
     uint64_t address;
-    bool allocates;
 
     Free AsFree() const {
-      return {address, event.time_ns, event.cpu, plan.role, plan.site, plan.cache, plan.order};
+      return {address,        event.time_ns, event.cpu,  plan.role,
+              plan.allocates, plan.site,     plan.cache, plan.order};
     }
   };
 
@@ -124,7 +119,7 @@ class LifetimeEngine::Impl {
   uint64_t PageSize() const { return inputs_.facts.target.page_size.value_or(0); }
 
   uint32_t PagesOfPointerBlock(const Allocation& block) const {
-    return block.origin == kNotChosen ? 0 : uint32_t{1} << origins_[block.origin]->order;
+    return block.entry == kNotChosen ? 0 : uint32_t{1} << ledger_.origin(block.entry).order;
   }
 
   void PlanTask(const Event& event, TaskPlan& plan) {
@@ -132,8 +127,9 @@ class LifetimeEngine::Impl {
     plan.until_ns = UINT64_MAX;
     plan.chosen = !task.other;
     if (task.other || !name_tasks_) return;
-    plan.id = catalog_.TaskAt(task, event.time_ns);
-    plan.chosen = inputs_.filter.AcceptsTask(catalog_.task(plan.id));
+    const TaskId id = catalog_.TaskAt(task, event.time_ns);
+    if (options_.details.task) plan.id = id;
+    plan.chosen = inputs_.filter.AcceptsTask(catalog_.task(id));
     plan.until_ns = inputs_.history.NextCommChange(task.tid, event.time_ns);
   }
 
@@ -144,6 +140,7 @@ class LifetimeEngine::Impl {
     constexpr size_t kAhead = 12;
     std::array<const Event*, kBlock + kAhead> picked{};
     const uint8_t* const wanted = wanted_.data();
+    const ObjectTable& busiest = objects_[Kind::kSlab];
     while (!events.empty()) {
       const std::span block = events.first(std::min(events.size(), kBlock));
       events = events.subspan(block.size());
@@ -153,10 +150,10 @@ class LifetimeEngine::Impl {
         end += wanted[event.shape];
       }
       std::fill_n(end, kAhead, block.data());  // So that looking ahead needs no check.
-      for (size_t i = 0; i < kAhead; ++i) objects_.Prefetch(picked[i]->address);
+      for (size_t i = 0; i < kAhead; ++i) busiest.Prefetch(picked[i]->address);
       for (const Event** at = picked.data(); at != end; ++at) {
         PrefetchBeyond(**at, kBlock);
-        objects_.Prefetch(at[kAhead]->address);
+        busiest.Prefetch(at[kAhead]->address);
         Apply(**at);
       }
     }
@@ -177,30 +174,64 @@ class LifetimeEngine::Impl {
       for (LifetimeObserver* observer : observers_) observer->OnEvent(*batch_, event);
     }
     const uint64_t address = plan.fixed_address.value_or(event.address);
-    if (plan.action == ShapePlan::Action::kSlabAlloc) {
+    if (plan.action == ShapePlan::Action::kAllocateObject) {
       AllocateObject(event, plan, address, chosen);
-    } else if (plan.action == ShapePlan::Action::kSlabFree) {
+    } else if (plan.action == ShapePlan::Action::kFreeObject) {
       FreeObject(event, plan, address, chosen);
     } else if (plan.action != ShapePlan::Action::kNothing) {
       ApplyPageEvent(event, plan, address, chosen);
     }
   }
 
-  [[gnu::always_inline]] StackId StackOf(const Event& event, ShapePlan& plan) {
-    uint64_t mappings = 0;
-    if (event.user_stack != 0) {
-      TaskPlan& task = tasks_[event.task];
-      if (event.time_ns >= task.mappings_until_ns) [[unlikely]] {
-        const int32_t pid = batch_->tasks[event.task].pid;
-        task.mappings = inputs_.history.MappingVersion(pid, event.time_ns);
-        task.mappings_until_ns = inputs_.history.NextMappingChange(pid, event.time_ns);
+  void AddPairs(const SievedPairs& pairs) {
+    totals_[Kind::kSlab].free_events += pairs.free_events;
+    totals_[Kind::kSlab].null_frees += pairs.null_frees;
+    for (uint32_t index = 0; index < plans_.size(); ++index) {
+      ShapePlan& plan = plans_[index];
+      const Shape& shape = batch_->shapes[index];
+      // Every shape, so that the count of unnamed addresses does not depend on the sieve.
+      if (plan.action == ShapePlan::Action::kUnplanned) {
+        plan = planner_.Plan(*batch_, shape, pairs.time_ns);
       }
-      mappings = task.mappings;
+      const SievedPairs::Ends& ends = pairs.by_shape[index];
+      if (ends.frees + ends.inferred_frees == 0) continue;
+      if (plan.origin == nullptr) AddOrigin(shape, pairs.time_ns, plan);
+      if (!plan.chosen) continue;
+      Ledger::Counts& counts = ledger_.counts(plan.last_entries.front().id);
+      counts.allocations += ends.frees + ends.inferred_frees;
+      counts.frees += ends.frees;
+      counts.inferred_frees += ends.inferred_frees;
+      counts.pingpong += ends.pingpong;
     }
-    // Two CPUs that run the same code take turns, so each has its own memory of the last stack.
-    ShapePlan::LastStack& last = plan.last_stacks[event.cpu % plan.last_stacks.size()];
-    if (last.user_stack != event.user_stack || last.mappings != mappings) {
-      last = {mappings, event.user_stack, LookUpStack(event, mappings)};
+    for (const auto& [shape, name] : pairs.caches) {
+      if (plans_[shape].chosen)
+        catalog_.InferCache(plans_[shape].origin->id, batch_->strings[name]);
+    }
+  }
+
+  void AddOrigin(const Shape& shape, uint64_t time_ns, ShapePlan& plan) {
+    planner_.AddOrigin(*batch_, shape, time_ns, plan);
+    if (plan.chosen && !detailed_) {
+      plan.last_entries.front().id = ledger_.Intern({plan.origin->id}, *plan.origin);
+    }
+  }
+
+  [[gnu::always_inline]] EntryId DetailedEntry(const Event& event, ShapePlan& plan) {
+    TaskPlan& task = tasks_[event.task];
+    const uint32_t user_stack = options_.details.stack ? event.user_stack : 0;
+    if (user_stack != 0 && event.time_ns >= task.mappings_until_ns) [[unlikely]] {
+      const int32_t pid = batch_->tasks[event.task].pid;
+      task.mappings = inputs_.history.MappingVersion(pid, event.time_ns);
+      task.mappings_until_ns = inputs_.history.NextMappingChange(pid, event.time_ns);
+    }
+    const uint64_t mappings = user_stack != 0 ? task.mappings : 0;
+    const uint32_t cpu = options_.details.cpu ? event.cpu : kUnknownCpu;
+    // Two CPUs that run the same code take turns, so each has its own memory of the last entry.
+    ShapePlan::LastEntry& last = plan.last_entries[event.cpu % plan.last_entries.size()];
+    if (last.user_stack != user_stack || last.mappings != mappings || last.key.task != task.id ||
+        last.key.cpu != cpu) {
+      const EntryKey key{plan.origin->id, LookUpStack(event, mappings), task.id, cpu};
+      last = {mappings, user_stack, key, ledger_.Intern(key, *plan.origin)};
     }
     return last.id;
   }
@@ -208,58 +239,46 @@ class LifetimeEngine::Impl {
   StackId LookUpStack(const Event& event, uint64_t mappings) {
     const uint64_t parts =
         uint64_t{batch_->shapes[event.shape].kernel_stack} << 32 | event.user_stack;
-    if (parts == 0) return 0;
+    if (parts == 0 || !options_.details.stack) return StackId::kNone;
     const auto [known, added] = stacks_.try_emplace({parts, mappings});
     if (added) known->second = catalog_.StackOf(*batch_, event);
     return known->second;
   }
 
-  // Its origin is kNotChosen unless the whole filter chooses it. It is written where it will stay:
-  // to read back a copy that was just written in pieces stalls the processor.
-  [[gnu::always_inline]] void Describe(const Event& event, ShapePlan& plan, uint64_t address,
-                                       bool chosen, Allocation& allocation) {
+  // Its entry is kNotChosen unless the whole filter chooses it.
+  [[gnu::always_inline]] Allocation Describe(const Event& event, ShapePlan& plan, uint64_t address,
+                                             bool chosen) {
     if (chosen && plan.origin == nullptr) [[unlikely]] {
-      planner_.AddOrigin(*batch_, batch_->shapes[event.shape], event.time_ns, plan);
-      Remember(plan.origin_id);
+      AddOrigin(batch_->shapes[event.shape], event.time_ns, plan);
     }
-    chosen = chosen && plan.chosen;
-    allocation.address = address;
-    allocation.time_ns = event.time_ns;
-    allocation.origin = chosen ? plan.origin_id : kNotChosen;
-    allocation.task = tasks_[event.task].id;
-    allocation.stack = options_.stacks && chosen ? StackOf(event, plan) : 0;
-    allocation.cpu = event.cpu;
-  }
-
-  void Remember(OriginId id) {
-    if (id >= origins_.size()) {
-      origins_.resize(id + 1);
-      totals_.by_origin.resize(id + 1);
+    EntryId entry = kNotChosen;
+    if (chosen && plan.chosen) {
+      entry = detailed_ ? DetailedEntry(event, plan) : plan.last_entries.front().id;
     }
-    origins_[id] = &catalog_.origin(id);
+    return {address, event.time_ns, entry, event.cpu};
   }
 
   [[gnu::always_inline]] void Begin(const Allocation& allocation) {
-    if (allocation.origin == kNotChosen) return;
-    ++totals_.by_origin[allocation.origin].allocations;
+    if (allocation.entry == kNotChosen) return;
+    ++ledger_.counts(allocation.entry).allocations;
     for (LifetimeObserver* observer : observers_) {
-      observer->OnAllocate(allocation, *origins_[allocation.origin]);
+      observer->OnAllocate(allocation, ledger_.origin(allocation.entry));
     }
   }
 
-  // `by` frees it, or takes its place. `pages` is 0 for a slab object.
+  // `by` frees it, or takes its place. `pages` is 0 for an object.
   [[gnu::always_inline]] void End(const Allocation& allocation, const Step& by, uint32_t pages,
                                   bool last) {
-    if (allocation.origin == kNotChosen) return;
-    OriginTotals& counts = totals_.by_origin[allocation.origin];
+    if (allocation.entry == kNotChosen) return;
+    Ledger::Counts& counts = ledger_.counts(allocation.entry);
     if (pages != 0) counts.pages_freed += pages;
-    if (last && by.allocates) ++counts.inferred_frees;
-    if (last && !by.allocates) {
+    if (last && by.plan.allocates) ++counts.inferred_frees;
+    if (last && !by.plan.allocates) {
       ++counts.frees;
       counts.pingpong += static_cast<uint64_t>(IsPingpong(allocation.cpu, by.event.cpu));
     }
     if (observers_.empty()) return;
-    const Origin& origin = *origins_[allocation.origin];
+    const Origin& origin = ledger_.origin(allocation.entry);
     const Free free = by.AsFree();
     const uint64_t bytes = pages == 0 ? origin.bytes_allocated : pages * PageSize();
     for (LifetimeObserver* observer : observers_) {
@@ -267,28 +286,32 @@ class LifetimeEngine::Impl {
     }
   }
 
-  void Fail(const Event& event, ShapePlan& plan, bool chosen, AllocatorTotals& totals) {
-    Allocation attempt;
-    Describe(event, plan, 0, chosen, attempt);
-    if (attempt.origin == kNotChosen) return;
-    const Origin& origin = *origins_[attempt.origin];
-    ++totals.failures;
-    totals.bytes_failed += origin.bytes_requested;
-    for (LifetimeObserver* observer : observers_) observer->OnFailure(attempt, origin);
+  void ReturnNothing(const Event& event, ShapePlan& plan, bool chosen) {
+    const Allocation attempt = Describe(event, plan, 0, chosen);
+    if (attempt.entry == kNotChosen) return;
+    if (!plan.empty_result) {
+      plan.empty_result =
+          planner_.ExplainEmpty(*batch_, batch_->shapes[event.shape], event.time_ns, plan);
+    }
+    if (plan.empty_result == EmptyResult::kVmallocFallback) {
+      ++totals_.vmalloc_fallbacks;
+    } else if (plan.empty_result == EmptyResult::kFirstReport) {
+      ++totals_.repeated_large_kmallocs;
+    } else {
+      ++totals_[plan.kind].failures;
+      totals_[plan.kind].bytes_failed += plan.origin->bytes_requested;
+      for (LifetimeObserver* observer : observers_) observer->OnFailure(attempt, *plan.origin);
+    }
   }
 
-  [[gnu::always_inline]] void Unmatched(const Step& step, AllocatorTotals& totals) {
-    ++totals.unmatched_frees;
+  [[gnu::always_inline]] void Unmatched(const Step& step) {
+    ++totals_[step.plan.kind].unmatched_frees;
     for (LifetimeObserver* observer : observers_) observer->OnUnmatchedFree(step.AsFree());
   }
 
   bool IsOtherNode(int32_t wanted, uint32_t cpu) const {
-    for (const NumaNode& node : inputs_.facts.target.nodes) {
-      if (std::count(node.cpus.begin(), node.cpus.end(), cpu) != 0) {
-        return node.id != static_cast<uint32_t>(wanted);
-      }
-    }
-    return false;
+    const std::optional<uint32_t> own = NodeOfCpu(inputs_.facts.target, cpu);
+    return own && *own != static_cast<uint32_t>(wanted);
   }
 
   [[gnu::always_inline]] void AllocateObject(const Event& event, ShapePlan& plan, uint64_t address,
@@ -297,49 +320,49 @@ class LifetimeEngine::Impl {
       totals_.repeated_large_kmallocs += static_cast<uint64_t>(chosen);
       return;
     }
-    if (address == 0) return Fail(event, plan, chosen, totals_.slab);
+    if (address == 0) return ReturnNothing(event, plan, chosen);
+    const Allocation allocation = Describe(event, plan, address, chosen);
     if (address == kZeroSizePointer) {
-      Allocation nothing;
-      Describe(event, plan, address, chosen, nothing);
-      totals_.zero_size += static_cast<uint64_t>(nothing.origin != kNotChosen);
+      totals_.zero_size += static_cast<uint64_t>(allocation.entry != kNotChosen);
       return;
     }
-    const ObjectTable::Place place = objects_.Find(address);
-    if (place.entry() != nullptr) End(*place.entry(), {event, plan, address, true}, 0, true);
-    Allocation& slot = place.entry() != nullptr ? *place.entry() : place.Claim();
-    Describe(event, plan, address, chosen, slot);
-    if (plan.names_node && slot.origin != kNotChosen && IsOtherNode(plan.origin->node, event.cpu)) {
+    const ObjectTable::Place place = objects_[plan.kind].Find(address);
+    if (place.found()) End(place.Get(), {event, plan, address}, 0, true);
+    place.Put(allocation);
+    if (plan.names_node && allocation.entry != kNotChosen &&
+        IsOtherNode(plan.origin->node, event.cpu)) {
       ++totals_.cross_node;
     }
-    Begin(slot);
+    Begin(allocation);
   }
 
   [[gnu::always_inline]] void FreeObject(const Event& event, ShapePlan& plan, uint64_t address,
                                          bool chosen) {
     if (address == 0 || address == kZeroSizePointer) {
-      totals_.null_frees += static_cast<uint64_t>(chosen);
+      totals_[plan.kind].null_frees += static_cast<uint64_t>(chosen);
       return;
     }
-    totals_.slab.free_events += static_cast<uint64_t>(chosen);
-    const ObjectTable::Place place = objects_.Find(address);
-    if (place.entry() == nullptr) {
-      if (chosen) Unmatched({event, plan, address, false}, totals_.slab);
+    totals_[plan.kind].free_events += static_cast<uint64_t>(chosen);
+    const ObjectTable::Place place = objects_[plan.kind].Find(address);
+    if (!place.found()) {
+      if (chosen) Unmatched({event, plan, address});
       return;
     }
-    const Allocation& slot = *place.entry();
-    if (!plan.cache.empty() && slot.origin != plan.last_inferred && slot.origin != kNotChosen) {
-      catalog_.InferCache(slot.origin, plan.cache);
-      plan.last_inferred = slot.origin;
+    const Allocation allocation = place.Get();
+    if (!plan.cache.empty() && allocation.entry != kNotChosen) {
+      const Origin* origin = &ledger_.origin(allocation.entry);
+      if (std::exchange(plan.last_inferred, origin) != origin) {
+        catalog_.InferCache(origin->id, plan.cache);
+      }
     }
-    End(slot, {event, plan, address, false}, 0, true);
+    End(allocation, {event, plan, address}, 0, true);
     place.Erase();
   }
 
   void ApplyPageEvent(const Event& event, ShapePlan& plan, uint64_t address, bool chosen) {
-    const bool allocates = plan.action == ShapePlan::Action::kPageAlloc;
     if ((plan.page_is_pointer ? address == 0 : IsFailedPfn(address, plan.address_bytes)) ||
         (plan.page_beside_pfn && event.address == 0)) {
-      if (allocates) Fail(event, plan, chosen, totals_.page);
+      if (plan.allocates) ReturnNothing(event, plan, chosen);
       return;
     }
     if (plan.order > PageTable::kLargestOrder) {
@@ -352,24 +375,23 @@ class LifetimeEngine::Impl {
     if (chosen && layout && !(pfn && layout->PfnToPage(*pfn))) ++totals_.pages_outside_layout;
     if (!pfn && !layout) totals_.pages_by_pointer = true;
 
-    const Step step{event, plan, pfn.value_or(address), allocates};
+    const Step step{event, plan, pfn.value_or(address)};
     const bool matched = pfn ? ReleaseFrames(step) : ReleasePointerBlock(step);
-    if (allocates) {
-      Allocation allocation;
-      Describe(event, plan, step.address, chosen, allocation);
+    if (plan.allocates) {
+      const Allocation allocation = Describe(event, plan, step.address, chosen);
       if (pfn) {
         pages_.Insert(allocation, uint64_t{1} << plan.order);
         Begin(allocation);
       } else {
-        BeginPointerBlock(allocation);
+        BeginPointerBlock(allocation, plan.kind);
       }
     } else if (chosen) {
       const uint64_t bytes = planner_.BytesOfOrder(plan.order);
-      ++totals_.page.free_events;
-      totals_.page.bytes_free_events += bytes;
+      ++totals_[plan.kind].free_events;
+      totals_[plan.kind].bytes_free_events += bytes;
       if (matched) return;
-      totals_.page.bytes_unmatched += bytes;
-      Unmatched(step, totals_.page);
+      totals_[plan.kind].bytes_unmatched += bytes;
+      Unmatched(step);
     }
   }
 
@@ -385,20 +407,22 @@ class LifetimeEngine::Impl {
 
   // Without a pfn the frames after the first have no name, so such a block goes as a whole.
   bool ReleasePointerBlock(const Step& step) {
-    const ObjectTable::Place place = pointer_pages_.Find(step.address);
-    if (place.entry() == nullptr) return false;
-    End(*place.entry(), step, PagesOfPointerBlock(*place.entry()), true);
+    const ObjectTable::Place place = objects_[step.plan.kind].Find(step.address);
+    if (!place.found()) return false;
+    End(place.Get(), step, PagesOfPointerBlock(place.Get()), true);
     place.Erase();
     return true;
   }
 
-  void BeginPointerBlock(Allocation allocation) {
-    if (allocation.origin != kNotChosen && !origins_[allocation.origin]->by_pointer) {
-      Origin origin = *origins_[allocation.origin];
+  void BeginPointerBlock(Allocation allocation, Kind kind) {
+    if (allocation.entry != kNotChosen && !ledger_.origin(allocation.entry).by_pointer) {
+      Origin origin = ledger_.origin(allocation.entry);
       origin.by_pointer = true;
-      Remember(allocation.origin = catalog_.InternOrigin(origin));
+      EntryKey key = ledger_.key(allocation.entry);
+      key.origin = catalog_.InternOrigin(origin);
+      allocation.entry = ledger_.Intern(key, catalog_.origin(key.origin));
     }
-    pointer_pages_.Find(allocation.address).Claim() = allocation;
+    objects_[kind].Find(allocation.address).Put(allocation);
     Begin(allocation);
   }
 
@@ -408,12 +432,12 @@ class LifetimeEngine::Impl {
   std::vector<LifetimeObserver*> observers_;
   ShapePlanner planner_;
   bool name_tasks_;
+  bool detailed_;  // An origin may have several entries.
   LifetimeTotals totals_;
-  std::vector<const Origin*> origins_;  // The catalog's, without the call.
+  Ledger& ledger_ = totals_.ledger;
 
-  ObjectTable objects_;
+  PerKind<ObjectTable> objects_;  // For pages, only the blocks that have no pfn.
   PageTable pages_;
-  ObjectTable pointer_pages_;
   LargeKmallocs large_kmallocs_{planner_};
 
   // Of the batch being applied.
@@ -430,8 +454,10 @@ LifetimeEngine::LifetimeEngine(const EngineInputs& inputs, Catalog& catalog,
 
 LifetimeEngine::~LifetimeEngine() = default;
 
-void LifetimeEngine::Add(const Batch& batch, const Batch* next) { impl_->Add(batch, next); }
+void LifetimeEngine::Add(const Batch& batch, const Batch* next, const SievedPairs* pairs) {
+  impl_->Add(batch, next, pairs);
+}
 void LifetimeEngine::ReportOutstanding() { impl_->ReportOutstanding(); }
-LifetimeTotals LifetimeEngine::totals() const { return impl_->totals(); }
+LifetimeTotals& LifetimeEngine::Totals() { return impl_->Totals(); }
 
 }  // namespace kmem

@@ -10,6 +10,8 @@
 
 namespace kmem {
 
+struct SievedPairs;
+
 // What the engine knows of the recording. All of it must outlive the engine, and may grow between
 // batches.
 struct EngineInputs {
@@ -31,11 +33,14 @@ class LifetimeEngine {
 
   // `next`, if given, must be the batch of the next call. With it, a large kmalloc whose two
   // reports straddle the batches still goes to its caller.
-  void Add(const Batch& batch, const Batch* next = nullptr);
+  // `pairs` are what a PairSieve took out of the batch. They enter the ledger, but no observer
+  // hears of them, and they have no details but the cache.
+  void Add(const Batch& batch, const Batch* next = nullptr, const SievedPairs* pairs = nullptr);
 
   // Tells the observers what is outstanding now.
   void ReportOutstanding();
-  LifetimeTotals totals() const;
+  // As they are now. They hold until the next call of Add.
+  LifetimeTotals& Totals();
 
  private:
   class Impl;

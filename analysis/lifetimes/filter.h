@@ -1,13 +1,37 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "kmem/analysis/lifetimes/catalog.h"
 #include "kmem/reader/capture.h"
 
 namespace kmem {
+
+// What is unknown is not chosen, and a notice says so.
+enum class Match : uint8_t { kNo, kUnknown, kYes };
+
+struct OriginFacts {
+  const Origin& origin;
+  const Catalog& catalog;
+  const Target& target;
+  const ValueNames* gfp_names = nullptr;  // The capture's table of flags, if it has one.
+
+  const Site& site() const { return catalog.site(origin.site); }
+};
+using OriginTest = std::function<Match(const OriginFacts&)>;
+
+// What one dimension's option asks of an origin.
+struct Condition {
+  std::string_view dimension;
+  std::string_view unsure;  // The notice for origins of which it cannot tell.
+  std::vector<OriginTest> any_of;
+
+  Match Test(const OriginFacts& facts) const;
+};
 
 // Chooses allocations; frees always apply. An empty list lets all through, and any one entry of a
 // list is enough. Names are glob patterns.
@@ -16,24 +40,21 @@ struct Filter {
   std::vector<int32_t> pids;  // Of a process or a thread.
   std::vector<std::string> comms;
   std::vector<uint32_t> cpus;
-  std::vector<std::string> sites;  // "function" or "function+0x1a"
-  std::vector<std::string> modules;
-  std::vector<std::string> caches;
-  std::vector<uint32_t> orders;
-  std::vector<std::string> migrate_types;  // By name, in any case, or by number.
-  std::vector<std::string> gfp_flags;      // "__GFP_ZERO" also matches a name that includes it.
+  std::vector<Condition> conditions;  // All must hold.
 
   bool AcceptsTask(const NamedTask& task) const;
   bool AcceptsCpu(uint32_t cpu) const;
   // By its time, task and CPU.
   bool AcceptsEvent(const Batch& batch, const Event& event, Catalog& catalog) const;
-  // `gfp_names` is the capture's table of flags, or null if it has none.
-  bool AcceptsOrigin(const Origin& origin, const Site& site, const Target& target,
-                     const ValueNames* gfp_names) const;
+  bool AcceptsOrigin(const OriginFacts& facts) const;
 
-  // Whether it looks at more than the time, the task and the CPU.
-  bool NarrowsOrigins() const;
+  bool Asks(std::string_view dimension) const;
+  bool NamesTasks() const { return !pids.empty() || !comms.empty(); }
+  bool NarrowsOrigins() const { return !conditions.empty(); }
   bool NarrowsAnything() const;
+
+  // One for each option that asks for something that the catalog does not always know.
+  std::vector<Notice> UnsureNotices(const Catalog& catalog, const Target& target) const;
 };
 
 }  // namespace kmem

@@ -1,7 +1,6 @@
 #include "kmem/analysis/lifetimes/kmem_event.h"
 
-#include <fmt/core.h>
-
+#include <algorithm>
 #include <array>
 
 #include "kmem/format/bytes.h"
@@ -11,7 +10,7 @@ namespace kmem {
 namespace {
 
 EventRole RoleByName(std::string_view name) {
-  static constexpr std::array<std::pair<std::string_view, EventRole>, 12> kRoles = {{
+  static constexpr auto kRoles = std::to_array<std::pair<std::string_view, EventRole>>({
       {"kmem:kmalloc", EventRole::kKmalloc},
       {"kmem:kmalloc_node", EventRole::kKmalloc},
       {"kmem:kmem_cache_alloc", EventRole::kCacheAlloc},
@@ -24,7 +23,7 @@ EventRole RoleByName(std::string_view name) {
       {"kmem:mm_page_free_batched", EventRole::kPageFreeBatched},
       {"kmem:mm_pagevec_free", EventRole::kPageFreeBatched},
       {"kmem:mm_page_alloc_extfrag", EventRole::kPageFallback},
-  }};
+  });
   for (const auto& [known, role] : kRoles) {
     if (known == name) return role;
   }
@@ -32,24 +31,16 @@ EventRole RoleByName(std::string_view name) {
 }
 
 bool HasFieldsOfRole(const KmemFields& fields) {
-  switch (fields.role) {
-    case EventRole::kKmalloc:
-    case EventRole::kCacheAlloc:
-      return fields.ptr && fields.bytes_req && fields.bytes_alloc;
-    case EventRole::kKfree:
-    case EventRole::kCacheFree:
-      return fields.ptr.has_value();
-    case EventRole::kPageAlloc:
-    case EventRole::kPageFree:
-      return (fields.pfn || fields.page) && fields.order;
-    default:
-      return fields.pfn || fields.page;
-  }
+  if (!fields.effect) return fields.pfn || fields.page;
+  if (InfoOf(fields.effect->kind).in_page_frames)
+    return (fields.pfn || fields.page) && fields.order;
+  return fields.ptr && (!fields.effect->allocates || (fields.bytes_req && fields.bytes_alloc));
 }
 
 }  // namespace
 
-KmemFields::KmemFields(const Schema& schema) : role(RoleByName(schema.name)) {
+KmemFields::KmemFields(const Schema& schema)
+    : role(RoleByName(schema.name)), effect(EffectOf(role)) {
   if (role == EventRole::kOther) return;
   const auto find = [&](std::string_view name, bool integer, bool text) -> std::optional<uint32_t> {
     const std::optional<uint32_t> index = schema.FieldIndex(name);
@@ -59,9 +50,12 @@ KmemFields::KmemFields(const Schema& schema) : role(RoleByName(schema.name)) {
     return fits ? index : std::nullopt;
   };
   call_site = find("call_site", true, false);
-  ptr = find("ptr", true, false);
-  bytes_req = find("bytes_req", true, false);
-  bytes_alloc = find("bytes_alloc", true, false);
+  if (effect && !InfoOf(effect->kind).in_page_frames) {
+    const KindInfo::Fields& names = InfoOf(effect->kind).fields;
+    ptr = find(names.address, true, false);
+    bytes_req = find(names.requested, true, false);
+    bytes_alloc = find(names.allocated, true, false);
+  }
   gfp_flags = find("gfp_flags", true, true);
   node = find("node", true, false);
   cache_name = find("name", false, true);
@@ -69,7 +63,9 @@ KmemFields::KmemFields(const Schema& schema) : role(RoleByName(schema.name)) {
   page = find("page", true, false);
   order = find("order", true, false);
   migratetype = find("migratetype", true, false);
-  if (!HasFieldsOfRole(*this)) role = EventRole::kOther;
+  if (HasFieldsOfRole(*this)) return;
+  role = EventRole::kOther;
+  effect.reset();
 }
 
 std::optional<std::string> GfpText(const Batch& batch, const Shape& shape, const Schema& schema,
@@ -90,6 +86,13 @@ std::string MigrateTypeName(const Target& target, int64_t migratetype) {
   return target.migrate_types[static_cast<size_t>(migratetype)];
 }
 
+std::optional<uint32_t> NodeOfCpu(const Target& target, uint32_t cpu) {
+  for (const NumaNode& node : target.nodes) {
+    if (std::find(node.cpus.begin(), node.cpus.end(), cpu) != node.cpus.end()) return node.id;
+  }
+  return std::nullopt;
+}
+
 PageIdentity IdentifyPage(const Batch& batch, const Event& event, const Schema& schema,
                           const KmemFields& fields, const std::optional<PageLayout>& layout) {
   PageIdentity identity;
@@ -107,11 +110,6 @@ PageIdentity IdentifyPage(const Batch& batch, const Event& event, const Schema& 
     identity.pfn = layout->PageToPfn(*identity.page);
   }
   return identity;
-}
-
-std::string KmallocCacheName(uint64_t bytes) {
-  if (bytes >= 1024 && bytes % 1024 == 0) return fmt::format("kmalloc-{}k", bytes / 1024);
-  return fmt::format("kmalloc-{}", bytes);
 }
 
 }  // namespace kmem

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "kmem/analysis/lifetimes/kind.h"
 #include "kmem/format/batch.h"
 #include "kmem/format/bytes.h"
 #include "kmem/format/facts.h"
@@ -11,25 +12,13 @@
 
 namespace kmem {
 
-// What an event means, whichever name its kernel gave it.
-enum class EventRole : uint8_t {
-  kOther,
-  kKmalloc,
-  kCacheAlloc,
-  kKfree,
-  kCacheFree,
-  kPageAlloc,
-  kPageFree,
-  kPageFreeBatched,  // Repeats a kPageFree.
-  kPageFallback,     // mm_page_alloc_extfrag
-};
-
 // The role of a schema and the indexes of the fields that it has. An event that lacks a field
 // which its role needs is kOther.
 struct KmemFields {
   explicit KmemFields(const Schema& schema);
 
   EventRole role = EventRole::kOther;
+  std::optional<Effect> effect;
   std::optional<uint32_t> call_site, ptr, bytes_req, bytes_alloc, gfp_flags, node, cache_name;
   std::optional<uint32_t> pfn, page, order, migratetype;
 };
@@ -41,8 +30,12 @@ std::optional<std::string> GfpText(const Batch& batch, const Shape& shape, const
 // "MOVABLE", or the number where the capture has no name for it.
 std::string MigrateTypeName(const Target& target, int64_t migratetype);
 
-// As slabinfo names the general caches. The cgroup, DMA and reclaimable copies count with them.
-std::string KmallocCacheName(uint64_t bytes);
+std::optional<uint32_t> NodeOfCpu(const Target& target, uint32_t cpu);
+
+// Requests above this size bypass the slabs.
+inline uint64_t LargestKmallocClass(const Target& target) {
+  return 2 * target.page_size.value_or(4096);
+}
 
 // All ones in the field's own width.
 inline bool IsFailedPfn(uint64_t pfn, size_t field_bytes) {

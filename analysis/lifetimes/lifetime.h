@@ -3,19 +3,16 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
-#include <vector>
 
-#include "kmem/analysis/lifetimes/catalog.h"
+#include "kmem/analysis/lifetimes/ledger.h"
 
 namespace kmem {
 
 struct Allocation {
-  // A slab object's pointer, or a block's first pfn. But see Origin::by_pointer.
+  // An object's pointer, or a block's first pfn. But see Origin::by_pointer.
   uint64_t address = 0;
   uint64_t time_ns = 0;
-  OriginId origin = 0;
-  TaskId task = 0;
-  StackId stack = 0;  // 0 unless LifetimeOptions::stacks.
+  EntryId entry{};
   uint32_t cpu = 0;
 };
 
@@ -25,26 +22,22 @@ struct Free {
   uint64_t time_ns = 0;
   uint32_t cpu = 0;
   EventRole role = EventRole::kKfree;
-  SiteId site = 0;         // Of a slab free.
-  std::string_view cache;  // As a kCacheFree names it. Valid only during the call.
+  bool inferred = false;
+  SiteId site = SiteId::kUnknown;  // Of an object's free.
+  std::string_view cache;          // As a kCacheFree names it. Valid only during the call.
   uint32_t order = 0;
-
-  bool inferred() const {
-    return role != EventRole::kKfree && role != EventRole::kCacheFree &&
-           role != EventRole::kPageFree;
-  }
 };
 
 // How much of an allocation a call is about. Only a block of pages can be split. It is small
 // enough to be passed in registers.
 struct Portion {
   uint64_t bytes = 0;
-  uint32_t pages = 0;  // 0 for a slab object.
+  uint32_t pages = 0;  // 0 for an object.
   bool last = true;    // Nothing of the allocation is left after this.
 };
 
-// What a view implements. It hears only of allocations that the filter chose, in time order, and
-// each of them once more: in OnFree with `last` set, or in OnOutstanding.
+// For a view that needs more than the ledger's sums. It hears only of allocations that the filter
+// chose, in time order, and of each once more: in OnFree with `last` set, or in OnOutstanding.
 class LifetimeObserver {
  public:
   virtual ~LifetimeObserver() = default;
@@ -65,69 +58,61 @@ class LifetimeObserver {
   virtual void OnEvent(const Batch& /*batch*/, const Event& /*event*/) {}
 };
 
-// allocations = frees + inferred_frees + outstanding, and bytes_allocated = bytes_freed +
-// bytes_outstanding.
-struct AllocatorTotals {
-  uint64_t allocations = 0;
-  uint64_t bytes_requested = 0;
-  uint64_t bytes_allocated = 0;
+// The ledger's sum for one kind, and the events that began no lifetime.
+struct KindTotals : Amounts {
   uint64_t failures = 0;
   uint64_t bytes_failed = 0;
-  uint64_t frees = 0;  // Allocations whose last part a free event ended.
-  uint64_t inferred_frees = 0;
-  uint64_t bytes_freed = 0;
-  uint64_t outstanding = 0;
-  uint64_t bytes_outstanding = 0;
 
   // These count events of tasks in scope that the time, task and CPU filters choose.
   uint64_t free_events = 0;        // Without frees of NULL and of zero-size results.
-  uint64_t bytes_free_events = 0;  // Pages only: a slab free has no size.
+  uint64_t bytes_free_events = 0;  // Pages only: an object's free has no size.
   uint64_t unmatched_frees = 0;
   uint64_t bytes_unmatched = 0;  // Pages only.
-};
-
-// What became of one origin's allocations. Their sizes are the origin's.
-struct OriginTotals {
-  uint64_t allocations = 0;
-  uint64_t frees = 0;
-  uint64_t inferred_frees = 0;
-  uint64_t pingpong = 0;  // Frees on another CPU than the allocation.
-  uint64_t pages_freed = 0;
-
-  uint64_t outstanding() const { return allocations - frees - inferred_frees; }
-  uint64_t BytesFreed(const Origin& origin) const {
-    if (origin.allocator() == Allocator::kPage) {
-      return pages_freed * (origin.bytes_allocated >> origin.order);
-    }
-    return (frees + inferred_frees) * origin.bytes_allocated;
-  }
+  uint64_t null_frees = 0;
 };
 
 inline bool IsPingpong(uint32_t allocation_cpu, uint32_t free_cpu) {
   return free_cpu != allocation_cpu && free_cpu != kUnknownCpu && allocation_cpu != kUnknownCpu;
 }
 
-struct LifetimeTotals {
-  std::vector<OriginTotals> by_origin;  // It may end before the catalog's last.
-  AllocatorTotals slab;
-  AllocatorTotals page;
+inline constexpr uint64_t kZeroSizePointer = 0x10;
+
+// Events that the counting rules set aside.
+struct EventOddities {
   uint64_t zero_size = 0;
-  uint64_t null_frees = 0;
   uint64_t repeated_large_kmallocs = 0;  // Second reports of one allocation.
+  uint64_t vmalloc_fallbacks = 0;        // Empty-handed attempts after which kvmalloc goes on.
   uint64_t cross_node = 0;  // Slab requests for another node than the CPU's; needs Target::nodes.
-  uint64_t pages_outside_layout = 0;  // Events; they are followed all the same.
-  uint64_t unplaced_pages = 0;        // Events of an impossible order, which are not.
+  uint64_t pages_outside_layout = 0;  // They are followed all the same.
+  uint64_t unplaced_pages = 0;        // Of an impossible order, which are not.
   bool pages_by_pointer = false;      // The capture has neither pfns nor a page layout.
+};
+
+struct LifetimeTotals : EventOddities, PerKind<KindTotals> {
+  Ledger ledger;
+
+  // One member of KindTotals, over all kinds.
+  uint64_t Sum(uint64_t KindTotals::*member) const {
+    uint64_t sum = 0;
+    for (const KindTotals& totals : values) sum += totals.*member;
+    return sum;
+  }
 };
 
 // What a view needs. Leaving out the rest makes the replay faster.
 struct LifetimeOptions {
-  bool slab = true;
-  bool page = true;
-  bool tasks = false;  // Fills Allocation::task.
-  bool stacks = false;
+  KindSet kinds;
+  Details details;
   bool every_event = false;
   bool unchosen_events = false;  // OnEvent also hears of the tasks and CPUs that are not chosen.
+
+  // Makes this the least that satisfies both.
+  void Add(const LifetimeOptions& more) {
+    kinds.Add(more.kinds);
+    details.Add(more.details);
+    every_event = every_event || more.every_event;
+    unchosen_events = unchosen_events || more.unchosen_events;
+  }
 };
 
 }  // namespace kmem

@@ -5,49 +5,41 @@
 namespace kmem {
 namespace {
 
-// The table soon reaches 4 MiB, in which most recordings' objects lie sparsely, for speed. Beyond
-// that it stays over half full, which keeps an outstanding object under 64 bytes.
-constexpr size_t kAmpleBuckets = 4096;
-
-// A count that gets here stays, which only makes lookups go further than they must.
-constexpr uint8_t kUncounted = UINT8_MAX;
+// The table soon reaches 2 MiB, in which most recordings' objects lie sparsely, for speed. Beyond
+// that a shard is from 70% to 88% full, which keeps an outstanding object under 32 bytes.
+constexpr size_t kAmpleBuckets = 1024;
 
 }  // namespace
 
 ObjectTable::Shard::Shard(size_t count)
-    : buckets(count), passed(count), room(count < kAmpleBuckets ? count / 2 : count / 2 * 3) {}
+    : buckets(count),
+      passed(count),
+      room(count < kAmpleBuckets ? count : count * kPerBucket / 8 * 7) {}
 
-Allocation* ObjectTable::Shard::FindBeyond(size_t home, uint64_t address) {
+size_t ObjectTable::Shard::FindBeyond(size_t home, uint64_t address) const {
   for (size_t at = home; passed[at] != 0 && (at = After(at)) != home;) {
-    if (Allocation* entry = Match(at, address); entry->address == address) return entry;
+    if (Holds(at, address)) return at;
   }
-  return nullptr;
+  return home;
 }
 
-Allocation* ObjectTable::Shard::ClaimBeyond(size_t home) {
-  size_t at = home;
-  for (; Match(at, 0)->address != 0; at = After(at)) {
-    if (passed[at] != kUncounted) ++passed[at];
-  }
-  return Match(at, 0);
-}
-
-void ObjectTable::Shard::ForgetPassing(size_t home, const Allocation* entry) {
-  for (size_t at = home;
-       entry != &buckets[at].entries.front() && entry != &buckets[at].entries.back();
-       at = After(at)) {
-    if (passed[at] != kUncounted) --passed[at];
+void ObjectTable::Shard::ForgetPassing(size_t home, size_t at) {
+  for (size_t passing = home; passing != at; passing = After(passing)) {
+    if (passed[passing] != UINT8_MAX) --passed[passing];
   }
 }
 
-void ObjectTable::Shard::Grow() {
-  const size_t count = buckets.size();
-  const Shard old = std::exchange(*this, Shard(count < kAmpleBuckets ? 8 * count : count / 5 * 7));
+void ObjectTable::Shard::Grow(size_t number) {
+  size_t count = buckets.size() + buckets.size() / 4;
+  // Shards of different sizes grow at different times, so they are never all at their emptiest.
+  if (buckets.size() < kAmpleBuckets) {
+    count = 8 * buckets.size();
+    if (count >= kAmpleBuckets) count += count / 4 * number / kShards;
+  }
+  const Shard old = std::exchange(*this, Shard(count));
   for (const Bucket& bucket : old.buckets) {
-    for (const Allocation& entry : bucket.entries) {
-      if (entry.address == 0) continue;
-      *ClaimBeyond(Home(Hash(entry.address))) = entry;
-      --room;
+    for (size_t slot = 0; slot < kPerBucket; ++slot) {
+      if (bucket.address(slot) != 0) Insert(Home(Hash(bucket.address(slot))), bucket.Get(slot));
     }
   }
 }

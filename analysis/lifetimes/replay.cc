@@ -5,18 +5,19 @@
 #include <algorithm>
 
 #include "kmem/analysis/lifetimes/engine.h"
-#include "kmem/analysis/lifetimes/filter_notices.h"
+#include "kmem/analysis/lifetimes/pair_sieve.h"
 #include "kmem/format/text.h"
 
 namespace kmem {
 
 Replay::Replay(Capture& capture, const SymbolSources& sources, Filter filter,
-               AllocatorFrames allocator_frames)
+               AllocatorFrames allocator_frames, CacheReader cache_reader)
     : capture_(capture),
       names_(capture, sources),
       catalog_(names_, capture.history()),
       filter_(std::move(filter)),
-      allocator_frames_(std::move(allocator_frames)) {}
+      allocator_frames_(std::move(allocator_frames)),
+      cache_reader_(cache_reader) {}
 
 std::optional<TimeRange> Replay::time_span() const {
   std::optional<TimeRange> span = capture_.time_span();
@@ -32,23 +33,31 @@ bool Replay::Recorded(EventRole role) const {
                      [&](const Schema& schema) { return KmemFields(schema).role == role; });
 }
 
-bool Replay::Recorded(Allocator allocator) const {
-  if (allocator == Allocator::kPage) return Recorded(EventRole::kPageAlloc);
-  return Recorded(EventRole::kKmalloc) || Recorded(EventRole::kCacheAlloc);
+bool Replay::Recorded(Kind kind) const {
+  const auto& calls = InfoOf(kind).calls;
+  return std::any_of(calls.begin(), calls.end(), [this](const KindInfo::Calls& call) {
+    return call.allocates != EventRole::kOther && Recorded(call.allocates);
+  });
 }
 
 LifetimeTotals Replay::Run(const std::vector<LifetimeObserver*>& observers,
                            LifetimeOptions options) {
+  const bool chooses_caches = filter_.Asks("cache");
+  if ((options.details.cache || chooses_caches) && cache_reader_ != nullptr) {
+    catalog_.set_caches(CacheNames(std::exchange(cache_reader_, nullptr)(capture_)));
+  }
   // Most allocations learn their cache from a later free, so choosing by it takes two passes.
-  if (!filter_.caches.empty() && !std::exchange(caches_inferred_, true)) {
-    RunFiltered(Filter(), {}, {.page = false});
+  if (chooses_caches && !std::exchange(caches_inferred_, true)) {
+    RunFiltered(Filter(), {}, {.kinds = Kind::kSlab});
   }
   LifetimeTotals totals = RunFiltered(filter_, observers, options);
-  if (options.page) page_run_ = totals;
+  oddities_ = totals;
+  has_pages_ = totals[Kind::kPage].allocations != 0;
+  const std::vector<Kind> kinds = options.kinds.List();
   const bool any_followed =
-      (options.slab && Recorded(Allocator::kSlab)) || (options.page && Recorded(Allocator::kPage));
-  const uint64_t chosen = totals.slab.allocations + totals.slab.failures + totals.zero_size +
-                          totals.page.allocations + totals.page.failures;
+      std::any_of(kinds.begin(), kinds.end(), [this](Kind kind) { return Recorded(kind); });
+  const uint64_t chosen = totals.Sum(&KindTotals::allocations) + totals.Sum(&KindTotals::failures) +
+                          totals.zero_size + totals.vmalloc_fallbacks;
   chose_nothing_ = any_followed && chosen == 0 && filter_.NarrowsAnything();
   return totals;
 }
@@ -56,41 +65,72 @@ LifetimeTotals Replay::Run(const std::vector<LifetimeObserver*>& observers,
 LifetimeTotals Replay::RunFiltered(const Filter& filter,
                                    const std::vector<LifetimeObserver*>& observers,
                                    LifetimeOptions options) {
-  LifetimeEngine engine({capture_.facts(), capture_.schemas(), capture_.page_layout(),
-                         capture_.history(), filter, allocator_frames_},
+  const History& history = capture_.history();
+  LifetimeEngine engine({capture_.facts(), capture_.schemas(), capture_.page_layout(), history,
+                         filter, allocator_frames_},
                         catalog_, options, observers);
-  capture_.ForEachBatch([&](const Batch& batch, const Batch* next) { engine.Add(batch, next); },
-                        filter.time);
+  const Details& details = options.details;
+  const bool sums_suffice = observers.empty() && !details.stack && !details.task && !details.cpu &&
+                            !filter.NamesTasks() && filter.cpus.empty();
+  if (sums_suffice) {
+    PairSieve::Rules rules{options.kinds, LargestKmallocClass(target()), filter.time};
+    for (uint64_t at_ns = 0; (at_ns = history.NextModuleChange(at_ns)) != UINT64_MAX;) {
+      rules.module_changes_ns.push_back(at_ns);
+    }
+    capture_.ForEachSievedBatch(
+        [&] { return std::make_unique<PairSieve>(capture_.schemas(), rules); },
+        [&](const Batch& batch, const Batch* next, const EventSieve* sieve) {
+          engine.Add(batch, next, static_cast<const PairSieve*>(sieve)->pairs());
+        },
+        filter.time);
+  } else {
+    capture_.ForEachBatch([&](const Batch& batch, const Batch* next) { engine.Add(batch, next); },
+                          filter.time);
+  }
   engine.ReportOutstanding();
-  return engine.totals();
+  LifetimeTotals totals = std::move(engine.Totals());
+  if (filter.time.last_ns == UINT64_MAX)
+    catalog_.caches().InferFromSlabinfo(totals.ledger, catalog_);
+  return totals;
 }
 
-std::vector<Notice> Replay::PageNotices() const {
+std::vector<Notice> Replay::RunNotices() const {
   std::vector<Notice> notices;
-  if (!page_run_) return notices;
-  if (page_run_->pages_by_pointer) {
+  if (oddities_.pages_by_pointer) {
     notices.push_back(
         {"no_page_layout",
          "this kernel's page events hold struct page pointers and the capture has no page layout, "
          "so pages are shown as pointers and a block that is freed in pieces ends with its first "
          "page; give --page-layout or --page-layout-from"});
   }
-  if (page_run_->pages_outside_layout != 0) {
+  if (oddities_.pages_outside_layout != 0) {
     notices.push_back({"outside_page_layout",
                        fmt::format("{} page events lie outside the page layout; they are counted, "
                                    "but their pfn or struct page address is unknown",
-                                   page_run_->pages_outside_layout)});
+                                   oddities_.pages_outside_layout)});
   }
-  if (page_run_->unplaced_pages != 0) {
+  if (oddities_.unplaced_pages != 0) {
     notices.push_back({"impossible_order",
                        fmt::format("{} page events have an order that no kernel hands out, and are "
                                    "left out",
-                                   page_run_->unplaced_pages)});
+                                   oddities_.unplaced_pages)});
   }
-  if (page_run_->page.allocations != 0 && !capture_.facts().target.page_size) {
+  if (has_pages_ && !capture_.facts().target.page_size) {
     notices.push_back(
         {"no_page_size",
          "the page size is unknown, and so are the bytes of pages; give --page-size"});
+  }
+  if (oddities_.vmalloc_fallbacks != 0) {
+    notices.push_back(
+        {"vmalloc_fallback",
+         fmt::format("{} attempts of kvmalloc found no contiguous memory and went on to vmalloc; "
+                     "they are not failures, and what vmalloc gave is not among the slab objects",
+                     oddities_.vmalloc_fallbacks)});
+  }
+  if (catalog_.has_cut_user_stacks()) {
+    notices.push_back({"user_stacks_cut",
+                       "some user stacks are cut where they left the process's code; build the "
+                       "program and its libraries with -fno-omit-frame-pointer for whole ones"});
   }
   return notices;
 }
@@ -101,7 +141,7 @@ std::vector<Notice> Replay::FilterNotices() const {
              fmt::format("--time lies outside the capture, whose clock runs from {} to {} s",
                          FormatSeconds(span->first_ns), FormatSeconds(span->last_ns))}};
   }
-  std::vector<Notice> notices = UnsureFilterNotices(filter_, catalog_);
+  std::vector<Notice> notices = filter_.UnsureNotices(catalog_, target());
   if (chose_nothing_) notices.push_back({"no_match", "no allocation passes the filters"});
   return notices;
 }
@@ -110,7 +150,7 @@ std::vector<Notice> Replay::notices() const {
   // Names first: asking them may read a member and find it damaged.
   const std::vector<Notice> of_names = names_.notices();
   std::vector<Notice> all = capture_.notices();
-  for (const std::vector<Notice>& more : {PageNotices(), FilterNotices(), of_names}) {
+  for (const std::vector<Notice>& more : {RunNotices(), FilterNotices(), of_names}) {
     all.insert(all.end(), more.begin(), more.end());
   }
   return all;

@@ -16,23 +16,29 @@ namespace kmem {
 // A capture with its names and the user's filter: what a view is computed from.
 class Replay {
  public:
+  // Reads the capture's snapshots. It is called once, if a run asks for Details::cache.
+  using CacheReader = std::vector<KnownCache> (*)(Capture&);
+
   // `capture` must outlive the replay.
   explicit Replay(Capture& capture, const SymbolSources& sources = {}, Filter filter = {},
-                  AllocatorFrames allocator_frames = AllocatorFrames());
+                  AllocatorFrames allocator_frames = AllocatorFrames(),
+                  CacheReader cache_reader = nullptr);
 
   Capture& capture() { return capture_; }
   Names& names() { return names_; }
   Catalog& catalog() { return catalog_; }
   const Filter& filter() const { return filter_; }
+  const Target& target() const { return capture_.facts().target; }
   const AllocatorFrames& allocator_frames() const { return allocator_frames_; }
 
   // The capture's time span within the filter's; empty if there is none. Ages count to its end.
   std::optional<TimeRange> time_span() const;
   // Whether the capture has a schema in that role, that is, whether such events were recorded.
   bool Recorded(EventRole role) const;
-  bool Recorded(Allocator allocator) const;  // Its allocations.
+  bool Recorded(Kind kind) const;  // Its allocations.
 
-  // Runs the events through the lifetime engine. Ids stay the same from one run to the next.
+  // Runs the events through the lifetime engine. The catalog's ids stay the same from one run to
+  // the next. With no observer and no details, much of the work is done on the decoding threads.
   LifetimeTotals Run(const std::vector<LifetimeObserver*>& observers, LifetimeOptions options = {});
 
   // The capture's, those of the runs so far, and last the unnamed addresses.
@@ -41,7 +47,7 @@ class Replay {
  private:
   LifetimeTotals RunFiltered(const Filter& filter, const std::vector<LifetimeObserver*>& observers,
                              LifetimeOptions options);
-  std::vector<Notice> PageNotices() const;
+  std::vector<Notice> RunNotices() const;
   std::vector<Notice> FilterNotices() const;
 
   Capture& capture_;
@@ -49,9 +55,12 @@ class Replay {
   Catalog catalog_;
   Filter filter_;
   AllocatorFrames allocator_frames_;
+  CacheReader cache_reader_;
   bool caches_inferred_ = false;
-  bool chose_nothing_ = false;              // In the last run.
-  std::optional<LifetimeTotals> page_run_;  // Of the last run that followed pages.
+  // Of the last run.
+  bool chose_nothing_ = false;
+  bool has_pages_ = false;
+  EventOddities oddities_;
 };
 
 }  // namespace kmem

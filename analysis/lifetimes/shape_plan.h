@@ -7,22 +7,18 @@
 #include <optional>
 #include <string_view>
 
+#include "kmem/analysis/lifetimes/empty_results.h"
 #include "kmem/analysis/lifetimes/engine.h"
 
 namespace kmem {
 
 // What the engine does with every event of one shape, worked out once for each batch.
 struct ShapePlan {
-  enum class Action : uint8_t {
-    kUnplanned,
-    kNothing,
-    kSlabAlloc,
-    kSlabFree,
-    kPageAlloc,
-    kPageFree
-  };
+  enum class Action : uint8_t { kUnplanned, kNothing, kAllocateObject, kFreeObject, kPages };
 
   Action action = Action::kUnplanned;
+  Kind kind = Kind::kSlab;
+  bool allocates = false;
   EventRole role = EventRole::kOther;
   bool page_is_pointer = false;  // The address is that of a `struct page`, and no pfn.
   bool page_beside_pfn = false;  // Event::address is `page`, and the pfn is in the shape.
@@ -34,20 +30,22 @@ struct ShapePlan {
 
   // Of allocations, and filled in only for tasks in scope: naming the rest would be wasted work.
   const Origin* origin = nullptr;
-  OriginId origin_id = 0;
   bool chosen = false;
   bool names_node = false;
-  struct LastStack {
+  std::optional<EmptyResult> empty_result;
+  // The entry of an earlier event, and what decided it.
+  struct LastEntry {
     uint64_t mappings = 0;
     uint32_t user_stack = UINT32_MAX;
-    StackId id = 0;
+    EntryKey key;
+    EntryId id{};
   };
-  std::array<LastStack, 2> last_stacks;
+  std::array<LastEntry, 2> last_entries;
 
-  // Of slab frees.
-  SiteId site = 0;
+  // Of the frees of objects.
+  SiteId site = SiteId::kUnknown;
   std::string_view cache;
-  OriginId last_inferred = UINT32_MAX;  // The origin that was last told of this cache.
+  const Origin* last_inferred = nullptr;  // The origin that was last told of this cache.
 };
 
 // Reads the kmem fields of shapes, and finds their origins.
@@ -61,9 +59,11 @@ class ShapePlanner {
   bool Matters(const Shape& shape);  // Its plan would be to do something.
   ShapePlan Plan(const Batch& batch, const Shape& shape, uint64_t time_ns);
   void AddOrigin(const Batch& batch, const Shape& shape, uint64_t time_ns, ShapePlan& plan);
+  // For a plan that has its origin.
+  EmptyResult ExplainEmpty(const Batch& batch, const Shape& shape, uint64_t time_ns,
+                           const ShapePlan& plan);
 
-  // Requests above this size bypass the slabs.
-  uint64_t LargestKmallocClass() const { return 2 * inputs_.facts.target.page_size.value_or(4096); }
+  uint64_t LargestKmallocClass() const { return kmem::LargestKmallocClass(inputs_.facts.target); }
   uint64_t BytesOfOrder(uint32_t order) const;
 
  private:
@@ -73,10 +73,11 @@ class ShapePlanner {
     size_t operator()(const OriginKey& key) const;
   };
   struct KnownOrigin {
-    OriginId id = 0;
+    OriginId id{};
     bool chosen = false;
   };
 
+  OriginFacts FactsOf(const Origin& origin, const Shape& shape);
   uint64_t NumberOfString(const std::string& text);
   Origin MakeOrigin(const Batch& batch, const Shape& shape, AllocatorFrames::Caller caller,
                     const ShapePlan& plan);

@@ -1,5 +1,6 @@
 #include "kmem/analysis/query/columns.h"
 
+#include <algorithm>
 #include <tuple>
 
 #include "kmem/format/kernel_symbols.h"
@@ -49,12 +50,9 @@ Value::Object FrameObject(const Site& frame) {
           {"object", text(frame.location.object)}};
 }
 
-Value StackCell(const Catalog& catalog, StackId stack) {
-  Value::List frames;
-  for (const SiteId frame : catalog.stack(stack)) {
-    frames.emplace_back(FrameObject(catalog.site(frame)));
-  }
-  return frames;
+Value AliasesCell(const Catalog& catalog, const std::optional<std::string>& cache) {
+  const std::span<const std::string> aliases = catalog.caches().AliasesOf(cache.value_or(""));
+  return Value::List(aliases.begin(), aliases.end());
 }
 
 Value MigrateTypeCell(const Target& target, std::optional<int32_t> migratetype) {
@@ -65,18 +63,27 @@ Value PageBytesCell(const Target& target, uint64_t bytes) {
   return target.page_size ? Value(bytes) : Value();
 }
 
+Value BytesCell(const Target& target, Kind kind, uint64_t bytes) {
+  return InfoOf(kind).in_page_frames ? PageBytesCell(target, bytes) : Value(bytes);
+}
+
 Table RecordForPrograms(std::string path, const Value::Object& members) {
   Table table{.path = std::move(path)};
   for (const auto& [key, value] : members) table.AddField({key, ""}, value);
   return table;
 }
 
-void LimitRows(Table& table, std::optional<uint64_t> limit, std::optional<size_t> text_rows) {
-  if (!limit) {
-    table.text_rows = text_rows;
-  } else if (*limit < table.rows.size()) {
-    table.rows.resize(static_cast<size_t>(*limit));
-  }
+int64_t SignedChange(uint64_t before, uint64_t after) {
+  const auto held = [](uint64_t n) {
+    return static_cast<int64_t>(std::min<uint64_t>(n, INT64_MAX));
+  };
+  return after >= before ? held(after - before) : -held(before - after);
+}
+
+std::string SizeChangeText(int64_t bytes) {
+  if (bytes == 0) return "0";
+  const auto magnitude = static_cast<uint64_t>(bytes);
+  return bytes > 0 ? "+" + FormatSize(magnitude) : "-" + FormatSize(0 - magnitude);
 }
 
 }  // namespace kmem

@@ -33,21 +33,25 @@ Value SiteAddressCell(const Site& site);
 // The last word of a sort: an order of sites that does not depend on their ids.
 bool SiteBefore(const Site& a, const Site& b);
 
-// {address, symbol, offset, object}, and a list of them, innermost first.
+// {address, symbol, offset, object}
 Value::Object FrameObject(const Site& frame);
-Value StackCell(const Catalog& catalog, StackId stack);
+
+// The other names of a cache, as a list.
+Value AliasesCell(const Catalog& catalog, const std::optional<std::string>& cache);
 
 // "MOVABLE"; null if the event had no such field.
 Value MigrateTypeCell(const Target& target, std::optional<int32_t> migratetype);
 
 // A number of bytes that was computed from pages: null where the page size is unknown.
 Value PageBytesCell(const Target& target, uint64_t bytes);
+Value BytesCell(const Target& target, Kind kind, uint64_t bytes);
 
 // A record that only JSON and CSV show.
 Table RecordForPrograms(std::string path, const Value::Object& members);
 
-// Keeps the first `limit` rows in every format. Without one, text shows `text_rows` and programs
-// get them all.
-void LimitRows(Table& table, std::optional<uint64_t> limit, std::optional<size_t> text_rows);
+// `after` less `before`, held within the type's range.
+int64_t SignedChange(uint64_t before, uint64_t after);
+// "+1.5 MiB", "-12 B" or "0".
+std::string SizeChangeText(int64_t bytes);
 
 }  // namespace kmem

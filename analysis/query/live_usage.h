@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kmem/analysis/lifetimes/engine.h"
+#include "kmem/analysis/query/dimension.h"
 #include "kmem/analysis/query/report.h"
 #include "kmem/format/sink.h"
 
@@ -15,16 +16,15 @@ namespace kmem {
 struct LiveUsageOptions {
   enum class Sort { kOutstanding, kRate, kBytes, kWaste };
 
-  bool slab = true;
-  bool page = false;
-  bool by_cache = false;  // Pages then go by order.
+  KindSet kinds = Kind::kSlab;
+  Dimensions by = ParseDimensions("site");  // Of origins only.
   Sort sort = Sort::kOutstanding;
   Filter filter;  // Of origins only.
 };
 
 // The tables of `kmem-archive top`: runs the lifetime engine on events as they come. Its memory
 // depends on the number of origins and on what is outstanding, not on how long it runs.
-class LiveUsage : public Sink, private LifetimeObserver {
+class LiveUsage : public Sink {
  public:
   explicit LiveUsage(LiveUsageOptions options);
 
@@ -39,18 +39,7 @@ class LiveUsage : public Sink, private LifetimeObserver {
   Report NextFrame(uint64_t elapsed_ns, uint64_t lost_events, bool lost_is_exact);
 
  private:
-  struct Tally {
-    uint64_t allocations = 0;
-    uint64_t allocations_shown = 0;  // By the previous frame.
-    uint64_t outstanding = 0;
-    uint64_t bytes_outstanding = 0;
-    uint64_t bytes_outstanding_shown = 0;
-  };
-
-  void OnAllocate(const Allocation& allocation, const Origin& origin) override;
-  void OnFree(const Allocation& allocation, const Origin& origin, const Free& free,
-              Portion portion) override;
-  void AddTables(Allocator allocator, uint64_t interval_ns, Report& report) const;
+  void AddTables(const Ledger& ledger, Kind kind, uint64_t interval_ns, Report& report) const;
 
   LiveUsageOptions options_;
   Facts facts_;
@@ -62,7 +51,7 @@ class LiveUsage : public Sink, private LifetimeObserver {
   Names names_{listings_, history_};
   Catalog catalog_{names_, history_};
   std::optional<LifetimeEngine> engine_;  // Made at the first events, when the facts are known.
-  std::vector<Tally> by_origin_;
+  ById<EntryId, Amounts> shown_;          // By the previous frame.
   uint64_t previous_frame_ns_ = 0;
 };
 

@@ -1,5 +1,7 @@
 #include "kmem/analysis/query/report.h"
 
+#include <algorithm>
+
 namespace kmem {
 
 Value::Value() = default;
@@ -29,6 +31,42 @@ void Table::AddField(Column column, Value value) {
   columns.push_back(std::move(column));
   rows.resize(1);
   rows.front().push_back(std::move(value));
+}
+
+void Table::ForEachRow(const RowVisitor& visit, size_t most) const {
+  size_t left = std::min(most, size());
+  const auto counted = [&](const TableRow& row) { return visit(row) && --left != 0; };
+  if (left == 0) return;
+  if (stream) return stream->visit(counted);
+  for (const TableRow& row : rows) {
+    if (!counted(row)) return;
+  }
+}
+
+void Table::Limit(uint64_t most) {
+  if (form == Form::kRecord || is_whole) return;
+  const auto kept = static_cast<size_t>(std::min<uint64_t>(most, size()));
+  rows_cut += size() - kept;
+  text_rows.reset();
+  if (stream) {
+    stream->count = kept;
+  } else {
+    rows.resize(kept);
+  }
+}
+
+void Table::HoldRows() {
+  if (!stream) return;
+  ForEachRow([this](const TableRow& row) {
+    rows.push_back(row);
+    return true;
+  });
+  stream.reset();
+}
+
+void Report::Limit(std::optional<uint64_t> most_rows) {
+  if (!most_rows) return;
+  for (Table& table : tables) table.Limit(*most_rows);
 }
 
 }  // namespace kmem

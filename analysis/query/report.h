@@ -2,6 +2,8 @@
 
 #include <concepts>
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -68,6 +70,9 @@ struct Column {
   Unit unit = Unit::kPlain;
 };
 
+using TableRow = std::vector<Value>;
+using RowVisitor = std::function<bool(const TableRow&)>;  // False stops the visit.
+
 struct Table {
   enum class Form {
     kRows,    // JSON: an array of objects.
@@ -80,20 +85,53 @@ struct Table {
   std::string title;  // Empty for a table that only programs see.
   Form form = Form::kRows;
   std::vector<Column> columns;
-  std::vector<std::vector<Value>> rows;
+  std::vector<TableRow> rows;
+  // In place of `rows`, for a table that may be long: its cells are made while they are printed,
+  // and only for the rows that are. It may refer to the replay that the table came from.
+  struct Stream {
+    size_t count = 0;
+    std::function<void(const RowVisitor&)> visit;
+  };
+  std::optional<Stream> stream;
+  size_t rows_cut = 0;  // By Limit.
   // Text shows this many rows and says how many it left out. JSON and CSV hold them all.
   std::optional<size_t> text_rows;
   std::string note;         // A remark for people, below the table.
   bool is_picture = false;  // Drawn with letters. A renderer that can draw it leaves this out.
+  bool is_whole = false;    // Its rows are parts of one thing, such as a sum, so Limit spares it.
 
   // Makes this a record, and adds one line to it.
   void AddField(Column column, Value value);
+
+  // Streams a row for each item. `fill(item, row)` appends its cells.
+  template <typename Items, typename Fill>
+  void StreamRows(Items items, Fill fill) {
+    const auto held = std::make_shared<const Items>(std::move(items));
+    stream = {held->size(), [held, fill = std::move(fill)](const RowVisitor& visit) {
+                TableRow row;
+                for (const auto& item : *held) {
+                  row.clear();
+                  fill(item, row);
+                  if (!visit(row)) return;
+                }
+              }};
+  }
+
+  // These serve for `rows` and for a stream.
+  size_t size() const { return stream ? stream->count : rows.size(); }
+  void ForEachRow(const RowVisitor& visit, size_t most = SIZE_MAX) const;
+  // Keeps the first rows, and has every format show them all.
+  void Limit(uint64_t most);
+  // Turns a stream into `rows`.
+  void HoldRows();
 };
 
 // What a view yields, and every renderer prints.
 struct Report {
   std::vector<Table> tables;
   std::vector<Notice> notices;
+
+  void Limit(std::optional<uint64_t> most_rows);  // Of each table.
 };
 
 }  // namespace kmem

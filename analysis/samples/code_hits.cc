@@ -1,5 +1,6 @@
 #include "kmem/analysis/samples/code_hits.h"
 
+#include <algorithm>
 #include <map>
 
 #include "kmem/analysis/samples/mem_samples.h"
@@ -11,13 +12,6 @@ class CodePathObserver : public LifetimeObserver {
  public:
   explicit CodePathObserver(Replay& replay) : replay_(replay) {}
 
-  void OnAllocate(const Allocation& allocation, const Origin& origin) override {
-    CodeHits& hits = allocations_[{origin.site, allocation.stack}];
-    const bool is_slab = origin.allocator() == Allocator::kSlab;
-    ++(is_slab ? hits.slab_hits : hits.page_hits);
-    (is_slab ? hits.slab_bytes : hits.page_bytes) += origin.bytes_allocated;
-  }
-
   void OnEvent(const Batch& batch, const Event& event) override {
     const Schema* schema = replay_.capture().schemas().Find(batch.shapes[event.shape].schema);
     if (schema == nullptr || schema->is_tracepoint) return;
@@ -25,11 +19,14 @@ class CodePathObserver : public LifetimeObserver {
     if (sample.ip) ++samples_[SampleStack(sample, batch, event, replay_.catalog())];
   }
 
-  std::vector<CodePath> Paths() const {
+  std::vector<CodePath> Paths(const Ledger& ledger) const {
     std::vector<CodePath> paths;
-    for (const auto& [where, hits] : allocations_) {
-      paths.push_back({StepsOf(where.second), hits});
-      paths.back().steps.push_back({where.first});
+    for (const EntryId id : ledger.ids()) {
+      const Amounts amounts = ledger.amounts(id);
+      if (amounts.allocations == 0) continue;
+      CodePath& path = paths.emplace_back(CodePath{StepsOf(ledger.key(id).stack)});
+      path.steps.push_back({ledger.origin(id).site});
+      path.hits.allocations[ledger.origin(id).kind] = amounts;
     }
     for (const auto& [stack, count] : samples_) {
       paths.push_back({StepsOf(stack), {.samples = count}});
@@ -51,17 +48,18 @@ class CodePathObserver : public LifetimeObserver {
   }
 
   Replay& replay_;
-  std::map<std::pair<SiteId, StackId>, CodeHits> allocations_;
   std::map<StackId, uint64_t> samples_;
 };
 
 }  // namespace
 
+bool CodeHits::empty() const {
+  const auto none = [](const Amounts& amounts) { return amounts.allocations == 0; };
+  return samples == 0 && std::all_of(allocations.values.begin(), allocations.values.end(), none);
+}
+
 void CodeHits::Add(const CodeHits& more) {
-  slab_hits += more.slab_hits;
-  slab_bytes += more.slab_bytes;
-  page_hits += more.page_hits;
-  page_bytes += more.page_bytes;
+  for (const KindInfo& info : kKinds) allocations[info.kind].Add(more.allocations[info.kind]);
   samples += more.samples;
 }
 
@@ -71,8 +69,8 @@ std::vector<CodePath> CollectCodePaths(Replay& replay) {
     has_samples = has_samples || !schema.is_tracepoint;
   }
   CodePathObserver observer(replay);
-  replay.Run({&observer}, {.stacks = true, .every_event = has_samples});
-  return observer.Paths();
+  return observer.Paths(
+      replay.Run({&observer}, {.details = {.stack = true}, .every_event = has_samples}).ledger);
 }
 
 }  // namespace kmem

@@ -9,12 +9,10 @@ namespace kmem {
 
 // Slab pages are page allocations too, so the two are kept apart.
 struct CodeHits {
-  uint64_t slab_hits = 0;
-  uint64_t slab_bytes = 0;
-  uint64_t page_hits = 0;
-  uint64_t page_bytes = 0;
+  PerKind<Amounts> allocations;
   uint64_t samples = 0;
 
+  bool empty() const;
   void Add(const CodeHits& more);
 };
 
@@ -26,7 +24,7 @@ struct PathStep {
     kSampled,
   };
 
-  SiteId site = 0;
+  SiteId site = SiteId::kUnknown;
   Kind kind = Kind::kAfterCall;
 };
 

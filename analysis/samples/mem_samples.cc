@@ -26,7 +26,7 @@ MemSample ReadSample(const Batch& batch, const Event& event, const Schema& schem
 }
 
 SiteId SampleSite(const MemSample& sample, Catalog& catalog) {
-  if (!sample.ip) return 0;
+  if (!sample.ip) return SiteId::kUnknown;
   return sample.in_kernel
              ? catalog.KernelSite(*sample.ip, sample.time_ns, Names::Use::kSample)
              : catalog.UserSite(sample.mapped_by, *sample.ip, sample.time_ns, Names::Use::kSample);
@@ -35,7 +35,8 @@ SiteId SampleSite(const MemSample& sample, Catalog& catalog) {
 StackId SampleStack(const MemSample& sample, const Batch& batch, const Event& event,
                     Catalog& catalog) {
   std::span<const uint64_t> kernel = batch.Stack(batch.shapes[event.shape].kernel_stack);
-  std::span<const uint64_t> user = batch.Stack(event.user_stack);
+  std::span<const uint64_t> user =
+      catalog.SoundUserFrames(sample.task.pid, batch.Stack(event.user_stack), sample.time_ns);
   std::vector<SiteId> sites;
   if (sample.ip || (kernel.empty() && user.empty())) sites.push_back(SampleSite(sample, catalog));
 
@@ -71,7 +72,7 @@ Location SampleData(const MemSample& sample, Names& names) {
 }
 
 void SlabObjectIndex::OnAllocate(const Allocation& allocation, const Origin& origin) {
-  if (origin.allocator() != Allocator::kSlab) return;
+  if (origin.kind != Kind::kSlab) return;
   // What this object overlaps was freed unseen, and its slab has since gone to another cache.
   auto next = objects_.lower_bound(allocation.address);
   if (next != objects_.begin()) {
@@ -86,7 +87,7 @@ void SlabObjectIndex::OnAllocate(const Allocation& allocation, const Origin& ori
 
 void SlabObjectIndex::OnFree(const Allocation& allocation, const Origin& origin,
                              const Free& /*free*/, Portion /*portion*/) {
-  if (origin.allocator() == Allocator::kSlab) objects_.erase(allocation.address);
+  if (origin.kind == Kind::kSlab) objects_.erase(allocation.address);
 }
 
 std::optional<SlabObjectIndex::Place> SlabObjectIndex::Find(uint64_t address) const {

@@ -40,7 +40,7 @@ Location SampleData(const MemSample& sample, Names& names);
 class SlabObjectIndex : public LifetimeObserver {
  public:
   struct Place {
-    SiteId site = 0;
+    SiteId site = SiteId::kUnknown;
     uint64_t offset = 0;
   };
 
@@ -53,7 +53,7 @@ class SlabObjectIndex : public LifetimeObserver {
  private:
   struct Object {
     uint64_t bytes = 0;
-    SiteId site = 0;
+    SiteId site = SiteId::kUnknown;
   };
 
   std::map<uint64_t, Object> objects_;  // By address. None overlap.

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <boost/unordered/unordered_flat_map.hpp>
 
+#include "kmem/analysis/query/rollup.h"
 #include "kmem/analysis/views/trust.h"
 
 namespace kmem {
@@ -14,9 +14,7 @@ namespace {
 class StackTrimmer {
  public:
   explicit StackTrimmer(Replay& replay)
-      : catalog_(replay.catalog()),
-        allocator_frames_(replay.allocator_frames()),
-        is_allocator_(catalog_.site_count()) {}
+      : catalog_(replay.catalog()), allocator_frames_(replay.allocator_frames()) {}
 
   std::vector<SiteId> Sites(StackId stack_id, SiteId site, bool full_stacks) {
     const std::span<const SiteId> stack = catalog_.stack(stack_id);
@@ -57,7 +55,7 @@ class StackTrimmer {
 
   const Catalog& catalog_;
   const AllocatorFrames& allocator_frames_;
-  std::vector<std::optional<bool>> is_allocator_;  // By site.
+  ById<SiteId, std::optional<bool>> is_allocator_;
 };
 
 void MergeEqualStacks(std::vector<AllocationProfile::Stack>& stacks) {
@@ -74,8 +72,8 @@ void MergeEqualStacks(std::vector<AllocationProfile::Stack>& stacks) {
   stacks.resize(kept);
 }
 
-void RequireGraphWeight(Replay& replay, Allocator allocator, GraphWeight weight) {
-  if (HasGraphWeight(replay, allocator, weight)) return;
+void RequireGraphWeight(Replay& replay, Kind kind, GraphWeight weight) {
+  if (HasGraphWeight(replay, kind, weight)) return;
   if (weight == GraphWeight::kWaste) {
     throw UsageError("only slab allocations have waste; use --slab, or another --weight");
   }
@@ -91,120 +89,81 @@ std::string_view GraphWeightName(GraphWeight weight) {
   return kNames[static_cast<size_t>(weight)];
 }
 
-uint64_t StackAmounts::Get(GraphWeight weight) const {
-  const uint64_t by_weight[] = {bytes, bytes_wasted, bytes_outstanding, hits};
+uint64_t WeightOf(const Amounts& amounts, GraphWeight weight) {
+  const uint64_t by_weight[] = {amounts.bytes_allocated, amounts.bytes_wasted,
+                                amounts.bytes_outstanding, amounts.allocations};
   return by_weight[static_cast<size_t>(weight)];
 }
 
-void StackAmounts::Add(const StackAmounts& other) {
-  hits += other.hits;
-  bytes = AddWeights(bytes, other.bytes);
-  bytes_wasted = AddWeights(bytes_wasted, other.bytes_wasted);
-  outstanding += other.outstanding;
-  bytes_outstanding = AddWeights(bytes_outstanding, other.bytes_outstanding);
+void AllocationProfile::KeepHeaviest(uint64_t count, GraphWeight weight) {
+  if (count >= stacks.size()) return;
+  SortLargestFirst(stacks,
+                   [weight](const Stack& stack) { return WeightOf(stack.amounts, weight); });
+  stacks.resize(static_cast<size_t>(count));
+  MergeEqualStacks(stacks);
 }
 
 std::vector<CallPath> AllocationProfile::Paths(GraphWeight weight) const {
   std::vector<CallPath> paths;
   paths.reserve(stacks.size());
-  for (const Stack& stack : stacks) paths.push_back({stack.frames, stack.amounts.Get(weight)});
+  for (const Stack& stack : stacks)
+    paths.push_back({stack.frames, WeightOf(stack.amounts, weight)});
   return paths;
 }
 
 std::vector<Notice> AllocationProfile::Notices(Replay& replay, GraphWeight weight) const {
-  const bool slab = allocator == Allocator::kSlab;
+  const KindInfo& info = InfoOf(kind);
   std::vector<Notice> notices;
-  NoteUnrecorded(replay, {.slab = slab, .page = !slab}, notices);
-  if (weight == GraphWeight::kOutstanding) NoteUnseenFrees(replay, allocator, notices);
-  if (without_stack.hits == 0) return notices;
+  NoteUnrecorded(replay, kind, notices);
+  if (weight == GraphWeight::kOutstanding) NoteUnseenFrees(replay, kind, notices);
+  if (without_stack.allocations == 0) return notices;
   notices.push_back(
       {"no_stacks",
        fmt::format("{} of {} {} allocations have no stack, and count under {}{}",
-                   without_stack.hits, total.hits, slab ? "slab" : "page",
-                   slab ? "their call site alone" : "[unknown]",
-                   without_stack.hits == total.hits ? "; record with -g to get stacks" : "")});
+                   without_stack.allocations, total.allocations, info.key,
+                   info.in_page_frames ? "[unknown]" : "their call site alone",
+                   without_stack.allocations == total.allocations ? "; record with -g to get stacks"
+                                                                  : "")});
   return notices;
 }
 
-struct StackObserver::State {
-  struct Sum {
-    StackId stack = 0;
-    SiteId site = 0;
-    StackAmounts amounts;
-  };
-  struct Sums {
-    boost::unordered_flat_map<uint64_t, size_t> index;
-    std::vector<Sum> all;  // As first seen, so that nothing depends on the hash.
-  };
-
-  StackAmounts& At(const Allocation& allocation, const Origin& origin) {
-    Sums& sums = origin.allocator() == Allocator::kSlab ? slab : page;
-    const auto [entry, added] =
-        sums.index.try_emplace(uint64_t{allocation.stack} << 32 | origin.site, sums.all.size());
-    if (added) sums.all.push_back({allocation.stack, origin.site});
-    return sums.all[entry->second].amounts;
-  }
-
-  Replay& replay;
-  Sums slab;
-  Sums page;
-};
-
-StackObserver::StackObserver(Replay& replay) : state_(std::make_unique<State>(State{replay})) {}
-StackObserver::~StackObserver() = default;
-
-void StackObserver::OnAllocate(const Allocation& allocation, const Origin& origin) {
-  const uint64_t bytes = origin.bytes_allocated;
-  state_->At(allocation, origin)
-      .Add({.hits = 1,
-            .bytes = bytes,
-            .bytes_wasted = bytes - std::min(bytes, origin.bytes_requested)});
-}
-
-void StackObserver::OnOutstanding(const Allocation& allocation, const Origin& origin,
-                                  Portion portion) {
-  state_->At(allocation, origin).Add({.outstanding = 1, .bytes_outstanding = portion.bytes});
-}
-
-AllocationProfile StackObserver::Profile(Allocator allocator, bool full_stacks,
-                                         FrameTable& frames) const {
-  AllocationProfile profile{.allocator = allocator};
-  StackTrimmer trimmer(state_->replay);
-  for (const State::Sum& sum : (allocator == Allocator::kSlab ? state_->slab : state_->page).all) {
+AllocationProfile ProfileOf(Replay& replay, const Ledger& ledger, Kind kind, bool full_stacks,
+                            FrameTable& frames) {
+  AllocationProfile profile{.kind = kind};
+  StackTrimmer trimmer(replay);
+  for (const EntryId id : ledger.ids()) {
+    const Amounts amounts = ledger.amounts(id);
+    if (ledger.origin(id).kind != kind || amounts.allocations == 0) continue;
+    const StackId stack = ledger.key(id).stack;
     profile.stacks.push_back(
-        {frames.FramesOf(trimmer.Sites(sum.stack, sum.site, full_stacks)), sum.amounts});
-    profile.total.Add(sum.amounts);
-    if (sum.stack == 0) profile.without_stack.Add(sum.amounts);
+        {frames.FramesOf(trimmer.Sites(stack, ledger.origin(id).site, full_stacks)), amounts});
+    profile.total.Add(amounts);
+    if (stack == StackId::kNone) profile.without_stack.Add(amounts);
   }
   MergeEqualStacks(profile.stacks);
   return profile;
 }
 
-Allocator DefaultAllocator(const Replay& replay) {
-  const bool pages_alone = !replay.Recorded(Allocator::kSlab) && replay.Recorded(Allocator::kPage);
-  return pages_alone ? Allocator::kPage : Allocator::kSlab;
+Kind DefaultKind(const Replay& replay) {
+  for (const KindInfo& info : kKinds) {
+    if (replay.Recorded(info.kind)) return info.kind;
+  }
+  return kKinds.front().kind;
 }
 
-bool HasGraphWeight(Replay& replay, Allocator allocator, GraphWeight weight) {
-  if (allocator == Allocator::kSlab || weight == GraphWeight::kHits) return true;
-  return weight != GraphWeight::kWaste && replay.capture().facts().target.page_size.has_value();
+bool HasGraphWeight(Replay& replay, Kind kind, GraphWeight weight) {
+  if (!InfoOf(kind).in_page_frames || weight == GraphWeight::kHits) return true;
+  return weight != GraphWeight::kWaste && replay.target().page_size.has_value();
 }
 
-std::vector<AllocationProfile> MakeAllocationProfiles(Replay& replay,
-                                                      const std::vector<Allocator>& allocators,
+std::vector<AllocationProfile> MakeAllocationProfiles(Replay& replay, KindSet kinds,
                                                       GraphWeight weight, bool full_stacks,
                                                       FrameTable& frames) {
-  LifetimeOptions needs{.slab = false, .page = false, .stacks = true};
-  for (const Allocator allocator : allocators) {
-    RequireGraphWeight(replay, allocator, weight);
-    (allocator == Allocator::kSlab ? needs.slab : needs.page) = true;
-  }
-  StackObserver observer(replay);
-  replay.Run({&observer}, needs);
+  for (const Kind kind : kinds.List()) RequireGraphWeight(replay, kind, weight);
+  const LifetimeTotals totals = replay.Run({}, {kinds, {.stack = true}});
   std::vector<AllocationProfile> profiles;
-  profiles.reserve(allocators.size());
-  for (const Allocator allocator : allocators) {
-    profiles.push_back(observer.Profile(allocator, full_stacks, frames));
+  for (const Kind kind : kinds.List()) {
+    profiles.push_back(ProfileOf(replay, totals.ledger, kind, full_stacks, frames));
   }
   return profiles;
 }

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <vector>
-
-#include "kmem/analysis/lifetimes/lifetime.h"
 #include "kmem/analysis/lifetimes/replay.h"
 #include "kmem/analysis/query/report.h"
 
@@ -15,12 +12,9 @@ class Analysis : public LifetimeObserver {
   virtual LifetimeOptions needs() const = 0;
   // Call it once, after the replay, with what the replay returned.
   virtual Report MakeReport(const LifetimeTotals& totals) = 0;
+
+  // Replays for this analysis alone.
+  Report Run(Replay& replay) { return MakeReport(replay.Run({this}, needs())); }
 };
-
-// The least that satisfies both.
-LifetimeOptions CombineNeeds(const LifetimeOptions& a, const LifetimeOptions& b);
-
-// Replays for this analysis alone.
-Report RunAnalysis(Replay& replay, Analysis& analysis);
 
 }  // namespace kmem

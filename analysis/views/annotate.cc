@@ -67,7 +67,8 @@ class Annotator {
   };
 
   void AddSitesNamed(std::string_view name) {
-    for (SiteId id = 1; id < replay_.catalog().site_count(); ++id) {
+    for (const SiteId id : replay_.catalog().sites()) {
+      if (id == SiteId::kUnknown) continue;
       const Location& location = replay_.catalog().site(id).location;
       if (!NamesFunction(name, location.symbol) && location.linker_symbol != name) continue;
       if (const std::optional<SitePlace> place = AddFunction(location)) sites_[id] = *place;
@@ -145,7 +146,13 @@ class AnnotationTables {
     instructions_.columns = {{"function_index"}, {"address"},  {"offset"},
                              {"encoding"},       {"mnemonic"}, {"operands"},
                              {"target_address"}, {"target"},   {"source"}};
-    for (const char* key : {"slab_hits", "slab_bytes", "page_hits", "page_bytes", "samples"}) {
+    std::vector<std::string> keys;
+    for (const KindInfo& info : kKinds) {
+      keys.insert(keys.end(),
+                  {fmt::format("{}_hits", info.key), fmt::format("{}_bytes", info.key)});
+    }
+    keys.emplace_back("samples");
+    for (const std::string& key : keys) {
       functions_.columns.push_back({key});
       instructions_.columns.push_back({key});
     }
@@ -184,43 +191,51 @@ class AnnotationTables {
   }
 
   void AppendHits(std::vector<Value>& row, const CodeHits& hits) const {
-    row.insert(row.end(), {hits.slab_hits, hits.slab_bytes, hits.page_hits,
-                           PageBytesCell(target_, hits.page_bytes), hits.samples});
+    for (const KindInfo& info : kKinds) {
+      const Amounts& sum = hits.allocations[info.kind];
+      row.insert(row.end(), {sum.allocations, BytesCell(target_, info.kind, sum.bytes_allocated)});
+    }
+    row.emplace_back(hits.samples);
   }
 
   // For people: no column of zeros, no zero, and each source line only where it starts.
   Table Listing(const AnnotatedFunction& function) {
-    const auto heading = [](const char* title, uint64_t hits) { return hits != 0 ? title : ""; };
+    const auto heading = [](const std::string& title, uint64_t hits) {
+      return hits != 0 ? title : "";
+    };
     const CodeHits& total = function.total;
     Table table{
         .title = fmt::format("{} in {}", function.location.symbol, function.location.object),
-        .columns = {{"", heading("Slab hits", total.slab_hits)},
-                    {"", heading("Slab bytes", total.slab_hits), Unit::kBytes},
-                    {"", heading("Page hits", total.page_hits)},
-                    {"", heading("Page bytes", total.page_hits), Unit::kBytes},
-                    {"", heading("Samples", total.samples)},
+        .columns = {{"", heading("Samples", total.samples)},
                     {"", "Address"},
                     {"", "Instruction"},
                     {"", ""}}};
+    for (auto info = kKinds.rbegin(); info != kKinds.rend(); ++info) {
+      const uint64_t hits = total.allocations[info->kind].allocations;
+      const std::string name = info->adjective;
+      table.columns.insert(table.columns.begin(),
+                           {{"", heading(name + " hits", hits)},
+                            {"", heading(name + " bytes", hits), Unit::kBytes}});
+    }
     std::string last_source;
     for (size_t index = 0; index < function.code.size(); ++index) {
       const auto& [instruction, target_name] = function.code[index];
       const CodeHits& hits = function.hits[index];
       std::vector<Value>& row = table.rows.emplace_back();
       AppendHits(row, hits);
-      if (hits.slab_hits == 0) row[0] = row[1] = "";
-      if (hits.page_hits == 0) row[2] = row[3] = "";
-      if (hits.samples == 0) row[4] = "";
+      for (size_t i = 0; i < kKinds.size(); ++i) {
+        if (hits.allocations.values[i].allocations == 0) row[2 * i] = row[2 * i + 1] = "";
+      }
+      if (hits.samples == 0) row.back() = "";
       row.emplace_back(Hex(instruction.address));
       row.emplace_back(fmt::format("{:<7} {}{}", instruction.mnemonic, instruction.operands,
                                    target_name.empty() ? "" : " <" + target_name + ">"));
       const std::string source = lines_.Text(LocationOf(function, instruction)).value_or("");
-      const bool is_hit = hits.slab_hits + hits.page_hits + hits.samples != 0;
-      row.emplace_back(source != last_source || is_hit ? source : "");
+      row.emplace_back(source != last_source || !hits.empty() ? source : "");
       if (!source.empty()) table.columns.back().title = "Source";
       last_source = source;
     }
-    if (total.slab_hits + total.page_hits + total.samples == 0) {
+    if (total.empty()) {
       table.note = "No allocation or sample came through this function.";
     }
     return table;

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <map>
 #include <set>
 
-#include "kmem/analysis/census/proc_files.h"
-#include "kmem/analysis/views/grouping.h"
+#include "kmem/analysis/query/columns.h"
+#include "kmem/analysis/query/rollup.h"
 #include "kmem/analysis/views/trust.h"
 #include "kmem/format/text.h"
 
@@ -19,45 +18,28 @@ constexpr std::array<uint64_t, 9> kLifetimeBandsNs = {
     0, 1'000, 10'000, 100'000, 1'000'000, 10'000'000, 100'000'000, 1'000'000'000, 10'000'000'000};
 constexpr size_t kHistogramBarWidth = 30;
 
-// allocations = the sum of lifetimes + inferred_frees + outstanding.
-struct CacheUse {
-  uint64_t allocations = 0;
-  uint64_t bytes_requested = 0;
-  uint64_t bytes_allocated = 0;
-  uint64_t bytes_wasted = 0;
-  uint64_t outstanding = 0;
-  uint64_t bytes_outstanding = 0;
-  uint64_t inferred_frees = 0;
+// How long the objects lived that a free event ended.
+struct Lifetimes {
+  std::array<uint64_t, kLifetimeBandsNs.size()> by_band{};
   uint64_t short_lived = 0;
   uint64_t bytes_short_lived = 0;
-  std::array<uint64_t, kLifetimeBandsNs.size()> lifetimes{};
-  bool cache_inferred = false;
-
-  void Add(const CacheUse& more) {
-    allocations += more.allocations;
-    bytes_requested += more.bytes_requested;
-    bytes_allocated += more.bytes_allocated;
-    bytes_wasted += more.bytes_wasted;
-    outstanding += more.outstanding;
-    bytes_outstanding += more.bytes_outstanding;
-    inferred_frees += more.inferred_frees;
-    short_lived += more.short_lived;
-    bytes_short_lived += more.bytes_short_lived;
-    for (size_t i = 0; i < lifetimes.size(); ++i) lifetimes[i] += more.lifetimes[i];
-    cache_inferred = cache_inferred || more.cache_inferred;
-  }
 };
 
-// The entries of `sums`, the largest `weight` first and otherwise in the map's order.
-template <typename Key, typename Weight>
-auto HeaviestUses(const std::map<Key, CacheUse>& sums, Weight weight) {
-  std::vector<const std::pair<const Key, CacheUse>*> entries;
-  entries.reserve(sums.size());
-  for (const auto& entry : sums) entries.push_back(&entry);
-  std::stable_sort(entries.begin(), entries.end(),
-                   [&](const auto* a, const auto* b) { return weight(*a) > weight(*b); });
-  return entries;
-}
+struct CacheUse : RollupRow, Lifetimes {
+  bool cache_inferred = false;
+
+  uint64_t number() const { return static_cast<uint64_t>(key.parts.back().number.value_or(0)); }
+};
+
+constexpr Dimension kRequestedSize = {.key = [](const Subject& s) {
+  return KeyPart{.number =
+                     static_cast<int64_t>(std::min<uint64_t>(s.origin.bytes_requested, INT64_MAX))};
+}};
+// The exponent of the power of two that the request fits in.
+constexpr Dimension kRequestedMagnitude = {.key = [](const Subject& s) {
+  const uint64_t asked = std::min(s.origin.bytes_requested, uint64_t{1} << 63);
+  return KeyPart{.number = std::countr_zero(std::bit_ceil(asked))};
+}};
 
 std::string HistogramBar(uint64_t count, uint64_t largest) {
   if (count == 0) return "";
@@ -78,17 +60,18 @@ std::vector<Column> CacheUseColumns() {
           {"lifetimes", ""}};
 }
 
-std::vector<Value> CacheUseCells(const CacheUse& use) {
-  return {use.allocations,
-          use.bytes_requested,
-          use.bytes_allocated,
-          use.bytes_wasted,
-          Percent(use.bytes_wasted, use.bytes_allocated),
-          use.outstanding,
-          use.bytes_outstanding,
+TableRow CacheUseCells(const CacheUse& use) {
+  const Amounts& sum = use.amounts;
+  return {sum.allocations,
+          sum.bytes_requested,
+          sum.bytes_allocated,
+          sum.bytes_wasted,
+          Percent(sum.bytes_wasted, sum.bytes_allocated),
+          sum.outstanding,
+          sum.bytes_outstanding,
           use.short_lived,
-          use.inferred_frees,
-          Value::List(use.lifetimes.begin(), use.lifetimes.end())};
+          sum.inferred_frees,
+          Value::List(use.by_band.begin(), use.by_band.end())};
 }
 
 // With slab debugging the size in an event includes red zones, and is no class's.
@@ -101,63 +84,57 @@ class CachesAnalysis : public Analysis {
   CachesAnalysis(Replay& replay, const CachesOptions& options)
       : replay_(replay), catalog_(replay.catalog()), options_(options) {}
 
-  LifetimeOptions needs() const override { return {.page = false}; }
-
-  void OnAllocate(const Allocation& allocation, const Origin& origin) override {
-    if (origin.allocator() != Allocator::kSlab) return;
-    if (by_origin_.size() <= allocation.origin) by_origin_.resize(allocation.origin + 1);
-    ++by_origin_[allocation.origin].allocations;
-  }
+  LifetimeOptions needs() const override { return {Kind::kSlab, {.cache = true}}; }
 
   void OnFree(const Allocation& allocation, const Origin& origin, const Free& free,
-              Portion /*portion*/) override {
-    if (origin.allocator() != Allocator::kSlab) return;
-    CacheUse& use = by_origin_[allocation.origin];
-    if (free.inferred()) {
-      ++use.inferred_frees;
-      return;
-    }
+              Portion portion) override {
+    if (origin.kind != Kind::kSlab || free.inferred) return;
     const uint64_t lifetime_ns = free.time_ns - std::min(allocation.time_ns, free.time_ns);
     size_t band = 0;
     for (size_t i = 1; i < kLifetimeBandsNs.size(); ++i) {
       band += static_cast<size_t>(lifetime_ns >= kLifetimeBandsNs[i]);
     }
-    ++use.lifetimes[band];
-    use.short_lived += static_cast<uint64_t>(lifetime_ns < options_.short_lived_ns);
+    Lifetimes& lifetimes = lifetimes_[allocation.entry];
+    const auto is_short = static_cast<uint64_t>(lifetime_ns < options_.short_lived_ns);
+    ++lifetimes.by_band[band];
+    lifetimes.short_lived += is_short;
+    lifetimes.bytes_short_lived += is_short * portion.bytes;
   }
 
-  void OnOutstanding(const Allocation& allocation, const Origin& origin,
-                     Portion /*portion*/) override {
-    if (origin.allocator() == Allocator::kSlab) ++by_origin_[allocation.origin].outstanding;
-  }
-
-  Report MakeReport(const LifetimeTotals& /*totals*/) override {
-    CacheUse all;
-    for (OriginId id = 0; id < by_origin_.size(); ++id) {
-      if (by_origin_[id].allocations == 0) continue;
-      used_.push_back(id);
-      FillBytes(by_origin_[id], catalog_.origin(id));
-      all.Add(by_origin_[id]);
-    }
-    Report report{.tables = {Summary(all), Caches(), SizeClasses(), Sizes(all), Lifetimes(all),
-                             Churn(), NearMisses()}};
-    NoteUnrecorded(replay_, needs(), report.notices);
-    NoteUnseenFrees(replay_, Allocator::kSlab, report.notices);
+  Report MakeReport(const LifetimeTotals& totals) override {
+    ledger_ = &totals.ledger;
+    const std::vector<CacheUse> whole = Uses({});
+    const CacheUse all = whole.empty() ? CacheUse() : whole.front();
+    Report report{.tables = {Summary(all), Caches(), SizeClasses(), Sizes(all.amounts),
+                             LifetimesTable(all), Churn(), NearMisses()}};
+    NoteUnrecorded(replay_, Kind::kSlab, report.notices);
+    NoteUnseenFrees(replay_, Kind::kSlab, report.notices);
     return report;
   }
 
  private:
-  static void FillBytes(CacheUse& use, const Origin& origin) {
-    const uint64_t size = origin.bytes_allocated;
-    use.bytes_requested = use.allocations * origin.bytes_requested;
-    use.bytes_allocated = use.allocations * size;
-    use.bytes_wasted = use.allocations * (size - std::min(origin.bytes_requested, size));
-    use.bytes_outstanding = use.outstanding * size;
-    use.bytes_short_lived = use.short_lived * size;
-    use.cache_inferred = origin.cache && origin.cache_inferred;
+  Grouping By(Dimensions by) const {
+    return {std::move(by), Kind::kSlab, catalog_, replay_.target()};
   }
 
-  Group SiteOf(OriginId id) const { return GroupOf(catalog_, GroupBy::kSite, id, 0, 0); }
+  std::vector<CacheUse> Uses(Dimensions by, bool kmalloc_only = false) const {
+    const auto amounts = [&](EntryId id) {
+      const bool counts = !kmalloc_only || ledger_->origin(id).role == EventRole::kKmalloc;
+      return counts ? ledger_->amounts(id) : Amounts();
+    };
+    std::vector<CacheUse> uses;
+    for (RollupRow& row : Rollup(*ledger_, By(std::move(by)), amounts)) {
+      CacheUse& use = uses.emplace_back(CacheUse{std::move(row)});
+      for (const EntryId id : use.entries) {
+        const Lifetimes more = lifetimes_[id];
+        for (size_t i = 0; i < more.by_band.size(); ++i) use.by_band[i] += more.by_band[i];
+        use.short_lived += more.short_lived;
+        use.bytes_short_lived += more.bytes_short_lived;
+        use.cache_inferred = use.cache_inferred || ledger_->origin(id).cache_inferred;
+      }
+    }
+    return uses;
+  }
 
   Table Summary(const CacheUse& all) const {
     Table table{.path = "summary",
@@ -172,11 +149,8 @@ class CachesAnalysis : public Analysis {
 
   Table Caches() const {
     // The size keeps apart the caches that have no name.
-    std::map<std::pair<std::optional<std::string>, uint64_t>, CacheUse> sums;
-    for (const OriginId id : used_) {
-      const Origin& origin = catalog_.origin(id);
-      sums[{origin.cache, origin.bytes_allocated}].Add(by_origin_[id]);
-    }
+    std::vector<CacheUse> uses = Uses(ParseDimensions("cache,size"));
+    SortLargestFirst(uses, [](const CacheUse& use) { return use.amounts.bytes_allocated; });
     Table table{.path = "caches",
                 .title = "By cache",
                 .columns = CacheUseColumns(),
@@ -184,43 +158,36 @@ class CachesAnalysis : public Analysis {
     table.columns.insert(
         table.columns.end(),
         {{"object_bytes", "Size"}, {"cache", ""}, {"cache_inferred", ""}, {"", "Cache"}});
-    for (const auto* entry :
-         HeaviestUses(sums, [](const auto& sum) { return sum.second.bytes_allocated; })) {
-      const auto& [cache, size] = entry->first;
-      const bool inferred = entry->second.cache_inferred;
-      std::vector<Value>& row = table.rows.emplace_back(CacheUseCells(entry->second));
-      row.insert(row.end(),
-                 {size, cache, inferred, cache.value_or("unknown") + (inferred ? " *" : "")});
-      if (inferred) table.note = "* Inferred from the size of a kmalloc, or from the site's frees.";
+    const bool has_aliases = catalog_.caches().has_aliases();
+    if (has_aliases) table.columns.push_back({"aliases", "Also named"});
+    for (const CacheUse& use : uses) {
+      const std::optional<std::string>& cache = use.key.parts.front().name;
+      TableRow& row = table.rows.emplace_back(CacheUseCells(use));
+      row.insert(row.end(), {use.number(), cache, use.cache_inferred,
+                             cache.value_or("unknown") + (use.cache_inferred ? " *" : "")});
+      if (has_aliases) row.push_back(AliasesCell(catalog_, cache));
+      if (use.cache_inferred) {
+        table.note = "* Inferred from the size of a kmalloc, the site's frees, or slabinfo.";
+      }
     }
     return table;
   }
 
   Table SizeClasses() const {
-    std::map<uint64_t, CacheUse> sums;
-    for (const OriginId id : used_) {
-      const Origin& origin = catalog_.origin(id);
-      if (origin.role == EventRole::kKmalloc) sums[origin.bytes_allocated].Add(by_origin_[id]);
-    }
     Table table{
         .path = "size_classes", .title = "kmalloc by size class", .columns = CacheUseColumns()};
     table.columns.insert(table.columns.begin(), {"object_bytes", "Class", Unit::kBytes});
-    for (const auto& [size, use] : sums) {
-      std::vector<Value>& row = table.rows.emplace_back(CacheUseCells(use));
-      row.insert(row.begin(), size);
+    for (const CacheUse& use : Uses(ParseDimensions("size"), /*kmalloc_only=*/true)) {
+      TableRow& row = table.rows.emplace_back(CacheUseCells(use));
+      row.insert(row.begin(), use.number());
     }
     return table;
   }
 
-  Table Sizes(const CacheUse& all) const {
-    std::map<uint64_t, CacheUse> sums;
+  Table Sizes(const Amounts& all) const {
+    const std::vector<CacheUse> uses = Uses({&kRequestedMagnitude});
     uint64_t largest = 0;
-    for (const OriginId id : used_) {
-      const uint64_t asked = std::min(catalog_.origin(id).bytes_requested, uint64_t{1} << 63);
-      CacheUse& sum = sums[std::bit_ceil(asked)];
-      sum.Add(by_origin_[id]);
-      largest = std::max(largest, sum.allocations);
-    }
+    for (const CacheUse& use : uses) largest = std::max(largest, use.amounts.allocations);
     Table table{.path = "sizes",
                 .title = "Requested sizes",
                 .columns = {{"up_to_bytes", "Up to", Unit::kBytes},
@@ -228,15 +195,16 @@ class CachesAnalysis : public Analysis {
                             {"bytes_requested", "Requested", Unit::kBytes},
                             {"percent", "Share", Unit::kPercent},
                             {"", "Histogram"}}};
-    for (const auto& [size, use] : sums) {
-      table.rows.push_back({size, use.allocations, use.bytes_requested,
-                            Percent(use.allocations, all.allocations),
-                            HistogramBar(use.allocations, largest)});
+    for (const CacheUse& use : uses) {
+      const uint64_t count = use.amounts.allocations;
+      table.rows.push_back({uint64_t{1} << use.number(), count, use.amounts.bytes_requested,
+                            Percent(count, all.allocations), HistogramBar(count, largest)});
     }
     return table;
   }
 
-  static Table Lifetimes(const CacheUse& all) {
+  static Table LifetimesTable(const CacheUse& use) {
+    const Amounts& all = use.amounts;
     Table table{.path = "lifetimes",
                 .title = "Lifetimes",
                 .columns = {{"end", ""},
@@ -245,9 +213,8 @@ class CachesAnalysis : public Analysis {
                             {"allocations", "Allocations"},
                             {"percent", "Share", Unit::kPercent},
                             {"", "Histogram"}}};
-    const uint64_t largest =
-        std::max({*std::max_element(all.lifetimes.begin(), all.lifetimes.end()), all.inferred_frees,
-                  all.outstanding});
+    const uint64_t largest = std::max({*std::max_element(use.by_band.begin(), use.by_band.end()),
+                                       all.inferred_frees, all.outstanding});
     const auto add = [&](const char* end, Value from_ns, std::string label, uint64_t count) {
       table.rows.push_back({end, std::move(from_ns), std::move(label), count,
                             Percent(count, all.allocations), HistogramBar(count, largest)});
@@ -256,7 +223,7 @@ class CachesAnalysis : public Analysis {
       add("freed", kLifetimeBandsNs[band],
           band + 1 < kLifetimeBandsNs.size() ? "under " + FormatDuration(kLifetimeBandsNs[band + 1])
                                              : "longer",
-          all.lifetimes[band]);
+          use.by_band[band]);
     }
     add("inferred", Value(), "freed with no event", all.inferred_frees);
     add("outstanding", Value(), "outstanding", all.outstanding);
@@ -264,8 +231,9 @@ class CachesAnalysis : public Analysis {
   }
 
   Table Churn() const {
-    std::map<Group, CacheUse> sums;
-    for (const OriginId id : used_) sums[SiteOf(id)].Add(by_origin_[id]);
+    const Grouping by_site = By(ParseDimensions("site"));
+    std::vector<CacheUse> uses = Uses(ParseDimensions("site"));
+    SortLargestFirst(uses, [](const CacheUse& use) { return use.short_lived; });
     Table table{.path = "churn",
                 .title = "Churn: objects freed within " + FormatDuration(options_.short_lived_ns),
                 .columns = {{"short_lived", "Short-lived"},
@@ -273,14 +241,13 @@ class CachesAnalysis : public Analysis {
                             {"percent", "Share", Unit::kPercent},
                             {"bytes_short_lived", "Bytes", Unit::kBytes}},
                 .text_rows = options_.text_rows};
-    AddGroupColumns(table.columns, GroupBy::kSite, Allocator::kSlab);
-    for (const auto* entry :
-         HeaviestUses(sums, [](const auto& sum) { return sum.second.short_lived; })) {
-      const CacheUse& use = entry->second;
+    by_site.AddColumns(table.columns);
+    for (const CacheUse& use : uses) {
       if (use.short_lived == 0) break;
-      table.rows.push_back({use.short_lived, use.allocations,
-                            Percent(use.short_lived, use.allocations), use.bytes_short_lived});
-      AddGroupCells(table.rows.back(), catalog_, GroupBy::kSite, Allocator::kSlab, entry->first);
+      table.rows.push_back({use.short_lived, use.amounts.allocations,
+                            Percent(use.short_lived, use.amounts.allocations),
+                            use.bytes_short_lived});
+      by_site.AddCells(table.rows.back(), use.key);
     }
     return table;
   }
@@ -289,16 +256,14 @@ class CachesAnalysis : public Analysis {
   // depend on the architecture; every power of two above the smallest exists.
   std::set<uint64_t> KnownSizeClasses() const {
     std::set<uint64_t> classes;
-    for (OriginId id = 0; id < catalog_.origin_count(); ++id) {
+    for (const OriginId id : catalog_.origins()) {
       const Origin& origin = catalog_.origin(id);
       if (origin.role == EventRole::kKmalloc && IsPlainSizeClass(origin.bytes_allocated)) {
         classes.insert(origin.bytes_allocated);
       }
     }
-    if (const std::string* slabinfo = FindProcFile(replay_.capture(), "slabinfo").start) {
-      for (const auto& cache : ParseSlabinfo(*slabinfo)) {
-        if (const std::optional<uint64_t> size = KmallocClassOf(cache.first)) classes.insert(*size);
-      }
+    for (const KnownCache& cache : catalog_.caches().all()) {
+      if (const std::optional<uint64_t> size = KmallocClassOf(cache.name)) classes.insert(*size);
     }
     for (int shift = 0; shift < 64 && !classes.empty(); ++shift) {
       if (const uint64_t size = uint64_t{1} << shift; size > *classes.begin()) classes.insert(size);
@@ -308,24 +273,24 @@ class CachesAnalysis : public Analysis {
 
   Table NearMisses() const {
     struct Miss {
-      uint64_t requested, allocated, smaller;
-      auto Tie() const { return std::tie(requested, allocated, smaller); }
-      bool operator<(const Miss& other) const { return Tie() < other.Tie(); }
+      RowKey key;
+      uint64_t allocations, requested, allocated, smaller;
+      uint64_t saved() const { return allocations * (allocated - smaller); }
     };
     const std::set<uint64_t> classes = KnownSizeClasses();
-    std::map<std::pair<Group, Miss>, CacheUse> sums;
-    for (const OriginId id : used_) {
-      const Origin& origin = catalog_.origin(id);
-      const auto above = classes.lower_bound(origin.bytes_requested);
-      if (origin.role != EventRole::kKmalloc || above == classes.begin() ||
-          above == classes.end() || *above != origin.bytes_allocated) {
-        continue;
-      }
-      const Miss miss{origin.bytes_requested, origin.bytes_allocated, *std::prev(above)};
-      if (miss.requested - miss.smaller <= options_.within_bytes.value_or(miss.smaller / 8)) {
-        sums[{SiteOf(id), miss}].Add(by_origin_[id]);
+    const Grouping by_site = By(ParseDimensions("site"));
+    std::vector<Miss> misses;
+    for (const CacheUse& use : Uses({FindDimension("site"), &kRequestedSize, FindDimension("size")},
+                                    /*kmalloc_only=*/true)) {
+      const uint64_t requested = ledger_->origin(use.entries.front()).bytes_requested;
+      const auto above = classes.lower_bound(requested);
+      if (above == classes.begin() || above == classes.end() || *above != use.number()) continue;
+      const uint64_t smaller = *std::prev(above);
+      if (requested - smaller <= options_.within_bytes.value_or(smaller / 8)) {
+        misses.push_back({use.key, use.amounts.allocations, requested, *above, smaller});
       }
     }
+    SortLargestFirst(misses, [](const Miss& miss) { return miss.saved(); });
 
     Table table{.path = "near_misses",
                 .title = "Sites that would drop a size class by asking for a little less",
@@ -336,15 +301,11 @@ class CachesAnalysis : public Analysis {
                             {"trim_bytes", "Trim by"},
                             {"smaller_class_bytes", "To get"}},
                 .text_rows = options_.text_rows};
-    AddGroupColumns(table.columns, GroupBy::kSite, Allocator::kSlab);
-    const auto saved = [](const auto& sum) {
-      return sum.second.allocations * (sum.first.second.allocated - sum.first.second.smaller);
-    };
-    for (const auto* entry : HeaviestUses(sums, saved)) {
-      const auto& [site, miss] = entry->first;
-      table.rows.push_back({saved(*entry), entry->second.allocations, miss.requested,
-                            miss.allocated, miss.requested - miss.smaller, miss.smaller});
-      AddGroupCells(table.rows.back(), catalog_, GroupBy::kSite, Allocator::kSlab, site);
+    by_site.AddColumns(table.columns);
+    for (const Miss& miss : misses) {
+      table.rows.push_back({miss.saved(), miss.allocations, miss.requested, miss.allocated,
+                            miss.requested - miss.smaller, miss.smaller});
+      by_site.AddCells(table.rows.back(), miss.key);
     }
     return table;
   }
@@ -352,8 +313,8 @@ class CachesAnalysis : public Analysis {
   Replay& replay_;
   const Catalog& catalog_;
   CachesOptions options_;
-  std::vector<CacheUse> by_origin_;
-  std::vector<OriginId> used_;
+  ById<EntryId, Lifetimes> lifetimes_;
+  const Ledger* ledger_ = nullptr;
 };
 
 }  // namespace
@@ -363,8 +324,7 @@ std::unique_ptr<Analysis> MakeCachesAnalysis(Replay& replay, const CachesOptions
 }
 
 Report MakeCachesReport(Replay& replay, const CachesOptions& options) {
-  CachesAnalysis analysis(replay, options);
-  return RunAnalysis(replay, analysis);
+  return CachesAnalysis(replay, options).Run(replay);
 }
 
 }  // namespace kmem

@@ -27,12 +27,11 @@ class CallTreeBuilder {
     }
     weight_before_.push_back(0);
     for (const CallPath& path : paths_) {
-      weight_before_.push_back(AddWeights(weight_before_.back(), path.weight));
+      weight_before_.push_back(SaturatingSum(weight_before_.back(), path.weight));
     }
   }
 
-  std::vector<TreeNode> Build() {
-    std::vector<TreeNode> tree;
+  void Walk(const std::function<bool(const TreeNode&)>& visit) {
     PushChildren(0, paths_.size(), 0);
     while (!pending_.empty()) {
       Branch branch = pending_.back();
@@ -45,9 +44,8 @@ class CallTreeBuilder {
         branch.node.self = Weight(branch.first, deeper);
         PushChildren(deeper, branch.end, depth);
       }
-      tree.push_back(branch.node);
+      if (!visit(branch.node)) return;
     }
-    return tree;
   }
 
  private:
@@ -123,11 +121,11 @@ std::vector<FunctionShare> FunctionShares(std::span<const CallPath> paths,
   std::vector<const CallPath*> counted_for(frames.size());
   for (const CallPath& path : paths) {
     uint64_t& self = shares[path.frames.front()].self;
-    self = AddWeights(self, path.weight);
+    self = SaturatingSum(self, path.weight);
     for (const FrameId frame : path.frames) {
       if (std::exchange(counted_for[frame], &path) == &path) continue;
       shares[frame].frame = frame;
-      shares[frame].inclusive = AddWeights(shares[frame].inclusive, path.weight);
+      shares[frame].inclusive = SaturatingSum(shares[frame].inclusive, path.weight);
     }
   }
   std::erase_if(shares, [](const FunctionShare& share) { return share.inclusive == 0; });
@@ -139,9 +137,19 @@ std::vector<FunctionShare> FunctionShares(std::span<const CallPath> paths,
   return shares;
 }
 
+void WalkCallTree(std::vector<CallPath> paths, TreeDirection direction, const TreeLimits& limits,
+                  const FrameTable& frames, const std::function<bool(const TreeNode&)>& visit) {
+  CallTreeBuilder(std::move(paths), direction, limits, frames).Walk(visit);
+}
+
 std::vector<TreeNode> BuildCallTree(std::vector<CallPath> paths, TreeDirection direction,
                                     const TreeLimits& limits, const FrameTable& frames) {
-  return CallTreeBuilder(std::move(paths), direction, limits, frames).Build();
+  std::vector<TreeNode> tree;
+  WalkCallTree(std::move(paths), direction, limits, frames, [&tree](const TreeNode& node) {
+    tree.push_back(node);
+    return true;
+  });
+  return tree;
 }
 
 bool OutermostOrder(std::span<const FrameId> a, std::span<const FrameId> b) {
@@ -153,25 +161,20 @@ uint64_t WeightAtPercent(uint64_t total, double percent) {
   return least >= static_cast<double>(total) ? total : static_cast<uint64_t>(least);
 }
 
-std::vector<std::string> DrawCallTree(std::span<const TreeNode> tree, const FrameTable& frames) {
+std::string CallTreeDrawing::Line(const TreeNode& node, const FrameTable& frames) {
   constexpr size_t kWidestMargin = 96;
-  std::vector<std::string> lines;
-  std::string margin;
-  std::vector<size_t> margin_by_depth = {0};
-  for (const TreeNode& node : tree) {
-    margin.resize(margin_by_depth[node.depth]);
-    const bool forks = node.depth > 0 && !node.only_child;
-    const char* fork = node.last_child ? "`- " : "|- ";
-    lines.push_back(margin + (forks ? fork : "") + TreeNodeLabel(node, frames));
-    if (node.depth == 0) {
-      margin += "  ";
-    } else if (forks && margin.size() < kWidestMargin) {
-      margin += node.last_child ? "   " : "|  ";
-    }
-    margin_by_depth.resize(node.depth + 1);
-    margin_by_depth.push_back(margin.size());
+  margin_.resize(margin_by_depth_[node.depth]);
+  const bool forks = node.depth > 0 && !node.only_child;
+  const char* fork = node.last_child ? "`- " : "|- ";
+  std::string line = margin_ + (forks ? fork : "") + TreeNodeLabel(node, frames);
+  if (node.depth == 0) {
+    margin_ += "  ";
+  } else if (forks && margin_.size() < kWidestMargin) {
+    margin_ += node.last_child ? "   " : "|  ";
   }
-  return lines;
+  margin_by_depth_.resize(node.depth + 1);
+  margin_by_depth_.push_back(margin_.size());
+  return line;
 }
 
 std::vector<Column> FrameColumns(const FrameTable& frames) {

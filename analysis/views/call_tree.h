@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,9 +10,6 @@
 #include "kmem/analysis/views/frames.h"
 
 namespace kmem {
-
-// The sum, or the largest number where that would wrap, so that no part outgrows its whole.
-constexpr uint64_t AddWeights(uint64_t a, uint64_t b) { return a + b < a ? UINT64_MAX : a + b; }
 
 // The events that had one stack.
 struct CallPath {
@@ -52,6 +50,9 @@ struct TreeNode {
 
 // The tree in pre-order, with heavier children first. Paths of no weight are left out. It is
 // quickest for paths that are in OutermostOrder and become a tree of callees.
+// `visit` returns false to stop. No more of the tree is held than one branch.
+void WalkCallTree(std::vector<CallPath> paths, TreeDirection direction, const TreeLimits& limits,
+                  const FrameTable& frames, const std::function<bool(const TreeNode&)>& visit);
 std::vector<TreeNode> BuildCallTree(std::vector<CallPath> paths, TreeDirection direction,
                                     const TreeLimits& limits, const FrameTable& frames);
 bool OutermostOrder(std::span<const FrameId> a, std::span<const FrameId> b);
@@ -60,7 +61,15 @@ bool OutermostOrder(std::span<const FrameId> a, std::span<const FrameId> b);
 uint64_t WeightAtPercent(uint64_t total, double percent);
 
 // A line for each node, for people. Only a fork indents, so that deep stacks stay narrow.
-std::vector<std::string> DrawCallTree(std::span<const TreeNode> tree, const FrameTable& frames);
+class CallTreeDrawing {
+ public:
+  // Give it the nodes in their order.
+  std::string Line(const TreeNode& node, const FrameTable& frames);
+
+ private:
+  std::string margin_;
+  std::vector<size_t> margin_by_depth_ = {0};
+};
 
 // A frame for programs: function, object, user and, under FrameDetail::kLine, source_line.
 std::vector<Column> FrameColumns(const FrameTable& frames);

@@ -12,20 +12,20 @@ namespace {
 
 constexpr size_t kFunctionsInText = 20;
 
-// The tables of one allocator.
-class CallgraphTables {
+// The tables of one kind. Their streams keep it alive.
+class CallgraphTables : public std::enable_shared_from_this<CallgraphTables> {
  public:
-  CallgraphTables(const AllocationProfile& profile, const FrameTable& frames,
+  CallgraphTables(AllocationProfile profile, std::shared_ptr<const FrameTable> frames,
                   const Catalog& catalog, const CallgraphOptions& options)
-      : profile_(profile),
-        frames_(frames),
+      : profile_(std::move(profile)),
+        held_frames_(std::move(frames)),
         options_(options),
-        name_(profile.allocator == Allocator::kSlab ? "slab" : "page"),
+        name_(InfoOf(profile_.kind).key),
         unit_(options.weight == GraphWeight::kHits ? Unit::kPlain : Unit::kBytes),
-        total_(profile.total.Get(options.weight)),
-        paths_(profile.Paths(options.weight)) {
+        total_(WeightOf(profile_.total, options.weight)),
+        paths_(profile_.Paths(options.weight)) {
     if (!options.functions.empty()) ChoosePaths(catalog);
-    for (const CallPath& path : paths_) chosen_weight_ = AddWeights(chosen_weight_, path.weight);
+    for (const CallPath& path : paths_) chosen_weight_ = SaturatingSum(chosen_weight_, path.weight);
   }
 
   Table Summary() const {
@@ -34,7 +34,7 @@ class CallgraphTables {
     table.AddField({"weight", "Weighted by"}, GraphWeightName(options_.weight));
     table.AddField({"total", "Total", unit_}, total_);
     table.AddField({"without_stack", "Without a stack", unit_},
-                   profile_.without_stack.Get(options_.weight));
+                   WeightOf(profile_.without_stack, options_.weight));
     table.AddField({"chosen", options_.functions.empty() ? "" : "Through --function", unit_},
                    chosen_weight_);
     table.AddField({"threshold_percent", ""}, options_.threshold_percent);
@@ -55,7 +55,8 @@ class CallgraphTables {
       row.insert(row.end(), {share.self, Percent(share.self, total_), share.inclusive,
                              Percent(share.inclusive, total_), frames_[share.frame].label});
     }
-    LimitRows(table, options_.limit, kFunctionsInText);
+    table.text_rows = kFunctionsInText;
+    if (options_.limit) table.Limit(*options_.limit);
     return table;
   }
 
@@ -63,14 +64,18 @@ class CallgraphTables {
     const bool callees = direction == TreeDirection::kCallees;
     const TreeLimits limits{WeightAtPercent(chosen_weight_, options_.threshold_percent),
                             options_.depth.value_or(UINT64_MAX)};
-    const std::vector<TreeNode> tree =
-        BuildCallTree(TreePaths(direction), direction, limits, frames_);
-    const std::vector<std::string> lines = DrawCallTree(tree, frames_);
+    size_t nodes = 0;
+    bool folded = false;
+    WalkCallTree(TreePaths(direction), direction, limits, frames_, [&](const TreeNode& node) {
+      ++nodes;
+      folded = folded || node.folded != 0;
+      return true;
+    });
 
     Table table{.path = name_ + (callees ? ".callees" : ".callers"),
                 .title = callees ? "Callees: each function calls those below it"
                                  : "Callers: each function is called by those below it",
-                .note = FoldingNote(tree)};
+                .note = folded ? FoldingNote() : ""};
     table.columns = FrameColumns(frames_);
     table.columns.insert(table.columns.end(), {{"depth", ""},
                                                {"folded_branches", ""},
@@ -78,13 +83,22 @@ class CallgraphTables {
                                                {"inclusive", "Inclusive", unit_},
                                                {"inclusive_percent", "Share", Unit::kPercent},
                                                {"", "Function"}});
-    for (size_t i = 0; i < tree.size(); ++i) {
-      const TreeNode& node = tree[i];
-      std::vector<Value>& row = table.rows.emplace_back();
-      AppendFrameCells(node.folded == 0 ? &frames_[node.frame] : nullptr, frames_, row);
-      row.insert(row.end(), {node.depth, node.folded, node.self, node.inclusive,
-                             Percent(node.inclusive, total_), lines[i]});
-    }
+    const auto visit_rows = [self = shared_from_this(), direction,
+                             limits](const RowVisitor& visit) {
+      const FrameTable& frames = self->frames_;
+      CallTreeDrawing drawing;
+      TableRow row;
+      WalkCallTree(
+          self->TreePaths(direction), direction, limits, frames, [&](const TreeNode& node) {
+            row.clear();
+            AppendFrameCells(node.folded == 0 ? &frames[node.frame] : nullptr, frames, row);
+            row.insert(row.end(),
+                       {node.depth, node.folded, node.self, node.inclusive,
+                        Percent(node.inclusive, self->total_), drawing.Line(node, frames)});
+            return visit(row);
+          });
+    };
+    table.stream = {nodes, visit_rows};
     return table;
   }
 
@@ -123,11 +137,7 @@ class CallgraphTables {
     return paths;
   }
 
-  std::string FoldingNote(const std::vector<TreeNode>& tree) const {
-    if (std::all_of(tree.begin(), tree.end(),
-                    [](const TreeNode& node) { return node.folded == 0; })) {
-      return "";
-    }
+  std::string FoldingNote() const {
     std::string note;
     if (options_.threshold_percent > 0) {
       note = fmt::format("Branches under {}% of this tree are folded; --threshold 0 shows all.",
@@ -140,9 +150,10 @@ class CallgraphTables {
     return note;
   }
 
-  const AllocationProfile& profile_;
-  const FrameTable& frames_;
-  const CallgraphOptions& options_;
+  AllocationProfile profile_;
+  std::shared_ptr<const FrameTable> held_frames_;
+  const FrameTable& frames_ = *held_frames_;
+  CallgraphOptions options_;
   std::string name_;
   Unit unit_;
   uint64_t total_;
@@ -155,19 +166,20 @@ class CallgraphTables {
 
 Report MakeCallgraphReport(Replay& replay, const CallgraphOptions& options) {
   Report report;
-  FrameTable frames(replay, options.detail);
+  const auto frames = std::make_shared<FrameTable>(replay, options.detail);
   bool found_function = false;
-  for (const AllocationProfile& profile : MakeAllocationProfiles(
-           replay, options.allocators, options.weight, options.full_stacks, frames)) {
-    const CallgraphTables tables(profile, frames, replay.catalog(), options);
-    report.tables.push_back(tables.Summary());
-    report.tables.push_back(tables.Functions());
-    if (options.callees) report.tables.push_back(tables.Tree(TreeDirection::kCallees));
-    if (options.callers) report.tables.push_back(tables.Tree(TreeDirection::kCallers));
+  for (AllocationProfile& profile : MakeAllocationProfiles(replay, options.kinds, options.weight,
+                                                           options.full_stacks, *frames)) {
     for (const Notice& notice : profile.Notices(replay, options.weight)) {
       report.notices.push_back(notice);
     }
-    found_function |= tables.found_function();
+    const auto tables = std::make_shared<const CallgraphTables>(std::move(profile), frames,
+                                                                replay.catalog(), options);
+    report.tables.push_back(tables->Summary());
+    report.tables.push_back(tables->Functions());
+    if (options.callees) report.tables.push_back(tables->Tree(TreeDirection::kCallees));
+    if (options.callers) report.tables.push_back(tables->Tree(TreeDirection::kCallers));
+    found_function |= tables->found_function();
   }
   if (!found_function) {
     report.notices.push_back({"no_match", "no stack holds a function that matches --function"});

@@ -11,7 +11,7 @@
 namespace kmem {
 
 struct CallgraphOptions {
-  std::vector<Allocator> allocators = {Allocator::kSlab};  // Each gets tables of its own.
+  KindSet kinds = Kind::kSlab;  // Each gets tables of its own.
   GraphWeight weight = GraphWeight::kBytes;
   FrameDetail detail = FrameDetail::kFunction;
   bool full_stacks = false;

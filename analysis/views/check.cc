@@ -8,7 +8,7 @@
 #include <map>
 
 #include "kmem/analysis/query/columns.h"
-#include "kmem/analysis/views/grouping.h"
+#include "kmem/analysis/query/grouping.h"
 #include "kmem/analysis/views/trust.h"
 #include "kmem/format/text.h"
 
@@ -44,7 +44,7 @@ constexpr size_t kRememberedFrees = size_t{1} << 17;
 class RecentFrees {
  public:
   struct Entry {
-    OriginId origin = 0;
+    OriginId origin{};
     bool inferred = false;
     bool follows_inferred = false;  // The free before this one, at this address, was inferred.
   };
@@ -89,42 +89,41 @@ class Checker : public LifetimeObserver {
       : replay_(replay),
         catalog_(replay.catalog()),
         options_(options),
+        by_site_(ParseDimensions("site"), Kind::kSlab, catalog_, replay.target()),
         kfree_takes_all_(KfreeTakesCacheObjects(replay.capture().facts().target)) {}
 
   void OnAllocate(const Allocation& allocation, const Origin& origin) override {
     late_.OnAllocate(allocation.time_ns);
     if (origin.bytes_allocated < origin.bytes_requested) {
-      Note({Finding::kShortAllocation, allocation.origin}, allocation.time_ns, allocation.address);
+      Note({Finding::kShortAllocation, origin.id}, allocation.time_ns, allocation.address);
     }
   }
 
-  void OnFailure(const Allocation& attempt, const Origin& /*origin*/) override {
-    Note({Finding::kFailedAllocation, attempt.origin}, attempt.time_ns, attempt.address);
+  void OnFailure(const Allocation& attempt, const Origin& origin) override {
+    Note({Finding::kFailedAllocation, origin.id}, attempt.time_ns, attempt.address);
   }
 
   void OnFree(const Allocation& allocation, const Origin& origin, const Free& free,
               Portion /*portion*/) override {
     late_.OnFree(free.time_ns);
-    if (origin.allocator() == Allocator::kPage) {
-      if (!free.inferred() && free.address == allocation.address && free.order > origin.order) {
-        NoteFree(Finding::kWrongOrder, allocation.origin, free);
+    if (InfoOf(origin.kind).in_page_frames) {
+      if (!free.inferred && free.address == allocation.address && free.order > origin.order) {
+        NoteFree(Finding::kWrongOrder, origin.id, free);
       }
       return;
     }
     const RecentFrees::Entry* earlier = frees_.Find(free.address);
-    frees_.Set(free.address,
-               {allocation.origin, free.inferred(), earlier != nullptr && earlier->inferred});
-    if (free.inferred()) return;
+    frees_.Set(free.address, {origin.id, free.inferred, earlier != nullptr && earlier->inferred});
+    if (free.inferred) return;
 
     const bool from_cache = origin.role == EventRole::kCacheAlloc;
     const bool to_cache = free.role == EventRole::kCacheFree;
     if (from_cache != to_cache) {
       if (to_cache || kfree_takes_all_ != true) {
-        NoteFree(Finding::kWrongFreeFunction, allocation.origin, free);
+        NoteFree(Finding::kWrongFreeFunction, origin.id, free);
       }
-    } else if (from_cache && origin.cache && !origin.cache_inferred && !free.cache.empty() &&
-               free.cache != *origin.cache) {
-      NoteFree(Finding::kWrongCache, allocation.origin, free);
+    } else if (from_cache && !free.cache.empty() && IsOtherCache(origin, free.cache)) {
+      NoteFree(Finding::kWrongCache, origin.id, free);
     }
   }
 
@@ -140,15 +139,15 @@ class Checker : public LifetimeObserver {
 
   CheckResult Finish(const LifetimeTotals& totals) const {
     // Cases that read alike share a row, though their origins differ in size or flags.
-    using RowKey = std::tuple<Severity, Finding, Group, std::optional<std::string>,
-                              std::optional<std::string>, std::string>;
-    std::map<RowKey, Sightings> rows;
+    using FindingKey = std::tuple<Severity, Finding, RowKey, std::optional<std::string>,
+                                  std::optional<std::string>, std::string>;
+    std::map<FindingKey, Sightings> rows;
     std::array<uint64_t, kSeverityNames.size()> counts{};
     for (const auto& [found, sightings] : cases_) {
       Verdict verdict = Judge(found, sightings.count);
       counts[static_cast<size_t>(verdict.severity)] += sightings.count;
       const Origin& origin = catalog_.origin(found.origin);
-      rows[{verdict.severity, found.finding, GroupOf(catalog_, GroupBy::kSite, found.origin, 0, 0),
+      rows[{verdict.severity, found.finding, by_site_.KeyOf(origin),
             catalog_.site(found.free_site).Text(), origin.cache, std::move(verdict.detail)}]
           .Add(sightings);
     }
@@ -161,7 +160,7 @@ class Checker : public LifetimeObserver {
           kSeverityNames[static_cast<size_t>(severity)],
           kFindingNames[static_cast<size_t>(finding)], sightings.count, sightings.first_ns,
           finding == Finding::kFailedAllocation ? Value() : HexCell(sightings.address)};
-      AddGroupCells(row, catalog_, GroupBy::kSite, Allocator::kSlab, site);
+      by_site_.AddCells(row, site);
       row.insert(row.end(), {free_site, free_site.value_or(""), cache, detail});
       table.rows.push_back(std::move(row));
     }
@@ -171,8 +170,8 @@ class Checker : public LifetimeObserver {
  private:
   struct Case {
     Finding finding = Finding::kShortAllocation;
-    OriginId origin = 0;
-    SiteId free_site = 0;
+    OriginId origin{};
+    SiteId free_site{};
     std::string free_cache;
     bool after_inferred_free = false;
 
@@ -197,6 +196,15 @@ class Checker : public LifetimeObserver {
     }
   };
 
+  // Most kernels name the cache only in the free. Its size in slabinfo can still give it away.
+  bool IsOtherCache(const Origin& origin, std::string_view freed_to) const {
+    const CacheNames& caches = catalog_.caches();
+    if (origin.cache && !origin.cache_inferred) return caches.Canonical(freed_to) != *origin.cache;
+    const KnownCache* known = caches.Find(freed_to);
+    return known != nullptr && known->object_bytes != 0 &&
+           known->object_bytes != origin.bytes_allocated;
+  }
+
   void Note(Case found, uint64_t time_ns, uint64_t address) {
     cases_[std::move(found)].Add({1, time_ns, address});
   }
@@ -219,17 +227,19 @@ class Checker : public LifetimeObserver {
 
   // Why this free may belong to an allocation that the replay did not see, if it may.
   std::optional<std::string> Excuse(const Case& found) const {
+    if (replay_.capture().facts().recording.hashed_pointers) {
+      return "pointers are hashed, and two addresses can share a hash";
+    }
     if (AllocatedInBulk(found)) return "this cache allocates in bulk, with no event";
     // Before 5.16 kmem_cache_free fired its event after the free, so that another CPU's
     // allocation of the object could be reported first.
     if (found.after_inferred_free) return "its events may be out of order";
-    const Doubts doubts = RecordingDoubts(replay_, Allocator::kSlab);
+    const Doubts doubts = RecordingDoubts(replay_, Kind::kSlab);
     if (doubts.grave()) return fmt::format("events may be missing ({})", doubts.Text());
     if (found.finding != Finding::kRepeatedFree) return std::nullopt;
     if (!replay_.Recorded(EventRole::kKmalloc) || !replay_.Recorded(EventRole::kCacheAlloc)) {
       return "a kind of allocation was not recorded";
     }
-
     return std::nullopt;
   }
 
@@ -242,7 +252,7 @@ class Checker : public LifetimeObserver {
                                               origin.bytes_requested, origin.bytes_allocated)};
       case Finding::kFailedAllocation:
         return {Severity::kInfo,
-                origin.allocator() == Allocator::kPage
+                InfoOf(origin.kind).in_page_frames
                     ? fmt::format("no pages of order {}", origin.order)
                     : fmt::format("no object of {} bytes", origin.bytes_requested)};
       case Finding::kWrongOrder:
@@ -250,6 +260,11 @@ class Checker : public LifetimeObserver {
         return {Severity::kWarning, fmt::format("order {} freed as a larger one", origin.order)};
       case Finding::kWrongCache:
         verdict.detail = "freed to " + found.free_cache;
+        if (origin.cache && !origin.cache_inferred) break;
+        // A cache may have been made anew under the same name.
+        verdict.severity = Severity::kWarning;
+        verdict.detail +=
+            fmt::format(", whose objects are not of {} bytes", origin.bytes_allocated);
         break;
       case Finding::kRepeatedFree:
         verdict.detail = "freed again";
@@ -283,7 +298,7 @@ class Checker : public LifetimeObserver {
                             {"first_ns", "First at", Unit::kTime},
                             {"first_address", ""}},
                 .text_rows = options_.text_rows};
-    AddGroupColumns(table.columns, GroupBy::kSite, Allocator::kSlab);
+    by_site_.AddColumns(table.columns);
     table.columns.back().title = "Allocated at";
     table.columns.insert(
         table.columns.end(),
@@ -302,18 +317,18 @@ class Checker : public LifetimeObserver {
     table.AddField({"errors", "Errors"}, counts[0]);
     table.AddField({"warnings", "Warnings"}, counts[1]);
     table.AddField({"infos", "For information"}, counts[2]);
-    table.AddField({"allocations", "Allocations checked"},
-                   totals.slab.allocations + totals.page.allocations);
+    table.AddField({"allocations", "Allocations checked"}, totals.Sum(&KindTotals::allocations));
     table.AddField({"unmatched_frees", "Frees with no allocation"},
-                   totals.slab.unmatched_frees + totals.page.unmatched_frees);
+                   totals.Sum(&KindTotals::unmatched_frees));
     table.AddField({"inferred_frees", "Reuses with no free"},
-                   totals.slab.inferred_frees + totals.page.inferred_frees);
+                   totals.Sum(&KindTotals::inferred_frees));
     return table;
   }
 
   Replay& replay_;
   const Catalog& catalog_;
   const CheckOptions& options_;
+  Grouping by_site_;
   std::optional<bool> kfree_takes_all_;
   RecentFrees frees_;
   LateAllocations late_;
@@ -324,7 +339,7 @@ class Checker : public LifetimeObserver {
 
 CheckResult MakeCheckReport(Replay& replay, const CheckOptions& options) {
   Checker checker(replay, options);
-  CheckResult result = checker.Finish(replay.Run({&checker}));
+  CheckResult result = checker.Finish(replay.Run({&checker}, {.details = {.cache = true}}));
   NoteUnrecorded(replay, {}, result.report.notices);
   return result;
 }

@@ -14,7 +14,7 @@ inline constexpr uint64_t kMostFlameDepth = 160;
 
 // A tree of callees with no more than kMostFlameNodes nodes.
 struct FlameGraph {
-  Allocator allocator = Allocator::kSlab;
+  Kind kind = Kind::kSlab;
   GraphWeight weight = GraphWeight::kBytes;
   uint64_t total = 0;
   uint64_t least_weight = 0;  // Lighter branches are folded.
@@ -31,10 +31,14 @@ struct Dashboard {
   Report timeline;
   Report pages;
 
-  std::vector<FlameGraph> flames;  // For each weight of each allocator that has allocations.
+  std::vector<FlameGraph> flames;  // For each weight of each kind that has allocations.
   std::vector<TimelinePoint> series;
   PageblockMap map;
   std::vector<Notice> notices;  // Of all the views and the replay, each once.
+
+  std::vector<Report*> Reports() {
+    return {&overview, &callers, &outstanding, &caches, &timeline, &pages};
+  }
 };
 
 // Computes them all in one replay. The flame graphs refer to `frames`.

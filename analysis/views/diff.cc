@@ -5,218 +5,47 @@
 #include <algorithm>
 #include <array>
 #include <map>
-#include <set>
 
-#include "kmem/analysis/names/stable_name.h"
-#include "kmem/analysis/views/grouping.h"
+#include "kmem/analysis/query/columns.h"
+#include "kmem/analysis/query/rollup.h"
+#include "kmem/analysis/views/stable_naming.h"
 #include "kmem/analysis/views/trust.h"
 #include "kmem/format/text.h"
 
 namespace kmem {
 namespace {
 
+constexpr size_t kDiffStacksShown = 3;
+
 // By DiffOptions::Metric.
-constexpr std::array<const char*, 3> kDiffMetrics = {"outstanding", "allocated", "wasted"};
-
-struct DiffSum {
-  uint64_t allocations = 0;
-  uint64_t outstanding = 0;
-  std::array<uint64_t, kDiffMetrics.size()> bytes{};
-
-  void Add(const DiffSum& more) {
-    allocations += more.allocations;
-    outstanding += more.outstanding;
-    for (size_t i = 0; i < bytes.size(); ++i) bytes[i] += more.bytes[i];
-  }
-};
-
-class DiffObserver : public LifetimeObserver {
- public:
-  void OnAllocate(const Allocation& allocation, const Origin& origin) override {
-    if (by_origin_.size() <= allocation.origin) by_origin_.resize(allocation.origin + 1);
-    const uint64_t size = origin.bytes_allocated;
-    by_origin_[allocation.origin].Add(
-        {.allocations = 1, .bytes = {0, size, size - std::min(origin.bytes_requested, size)}});
-  }
-  void OnOutstanding(const Allocation& allocation, const Origin& /*origin*/,
-                     Portion portion) override {
-    by_origin_[allocation.origin].Add({.outstanding = 1, .bytes = {portion.bytes, 0, 0}});
-  }
-
-  const std::vector<DiffSum>& by_origin() const { return by_origin_; }
-
- private:
-  std::vector<DiffSum> by_origin_;
-};
-
-// Joins the names that share an address in either kernel, as each may have shown another of them.
-class FunctionAliases {
- public:
-  void Learn(Replay& replay) {
-    const Catalog& catalog = replay.catalog();
-    for (OriginId id = 0; id < catalog.origin_count(); ++id) {
-      const Site& site = catalog.site(catalog.origin(id).site);
-      if (site.location.symbol.empty()) continue;
-      shown_.insert(StableFunctionName(site.location.symbol));
-      if (!site.address || !site.location.offset) continue;
-      for (const SymbolListing& listing : replay.capture().Symbols()) {
-        LearnAt(listing.symbols, *site.address - *site.location.offset, site.location.symbol);
-      }
-    }
-  }
-
-  // The first, in byte order, of the function's names that a call site has.
-  std::string Canonical(std::string_view symbol) const {
-    std::string name = StableFunctionName(symbol);
-    const auto family = families_.find(name);
-    if (family == families_.end()) return name;
-    const std::set<std::string>& names = *family->second;
-    const auto shown = std::find_if(names.begin(), names.end(), [this](const std::string& one) {
-      return shown_.contains(one);
-    });
-    return shown != names.end() ? *shown : name;
-  }
-
- private:
-  // More names than this at one address mark a section's start or a folded stub.
-  static constexpr size_t kMostAliases = 8;
-
-  void LearnAt(const KernelSymbols& symbols, uint64_t address, std::string_view symbol) {
-    std::vector<std::string_view> names;
-    for (size_t i = symbols.IndexAtOrBefore(address).value_or(symbols.size());
-         i < symbols.size() && symbols[i].address == address; ++i) {
-      if (names.size() == kMostAliases) return;
-      names.push_back(symbols[i].name);
-    }
-    if (std::find(names.begin(), names.end(), symbol) == names.end()) return;
-    for (const std::string_view alias : names) {
-      if (NamesOneFunction(alias)) Join(StableFunctionName(symbol), StableFunctionName(alias));
-    }
-  }
-
-  // Every module has these two, and a section's marker lies on whichever function comes first.
-  static bool NamesOneFunction(std::string_view name) {
-    return name != "init_module" && name != "cleanup_module" && !name.starts_with('$') &&
-           !name.starts_with(".L") && !name.ends_with("text") && !name.ends_with("text_start") &&
-           !name.ends_with("text_end");
-  }
-
-  void Join(const std::string& a, const std::string& b) {
-    if (a == b) return;
-    auto joined = std::make_shared<std::set<std::string>>(std::set<std::string>{a, b});
-    for (const std::string& name : {a, b}) {
-      if (const auto family = families_.find(name); family != families_.end()) {
-        joined->insert(family->second->begin(), family->second->end());
-      }
-    }
-    for (const std::string& name : *joined) families_[name] = joined;
-  }
-
-  std::set<std::string> shown_;
-  std::map<std::string, std::shared_ptr<std::set<std::string>>> families_;
-};
+constexpr auto kDiffMetrics = std::to_array<std::pair<const char*, uint64_t Amounts::*>>({
+    {"outstanding", &Amounts::bytes_outstanding},
+    {"allocated", &Amounts::bytes_allocated},
+    {"wasted", &Amounts::bytes_wasted},
+});
 
 struct DiffRow {
-  std::array<DiffSum, 2> sums;  // Of A and of B.
-  std::optional<std::string> module;
+  RowKey key;
+  std::array<Amounts, 2> sums;  // Of A and of B.
+  std::optional<bool> over_limit;
 };
 
-class Differ {
- public:
-  Differ(Replay& a, Replay& b, const DiffOptions& options) : replays_{&a, &b}, options_(options) {
-    for (size_t side = 0; side < 2; ++side) {
-      replays_[side]->Run({&observers_[side]}, {.slab = options.slab, .page = options.page});
-      aliases_.Learn(*replays_[side]);
-    }
-  }
+struct DiffMetric {
+  uint64_t Amounts::*bytes;
 
-  DiffResult Finish() {
-    Table heading{.path = ".", .title = "Compared", .form = Table::Form::kRecord};
-    heading.AddField({"a", "A"}, replays_[0]->capture().name());
-    heading.AddField({"b", "B"}, replays_[1]->capture().name());
-    heading.AddField({"metric", "Bytes that are"}, kDiffMetrics[metric()]);
-    if (options_.slab) Compare(Allocator::kSlab, heading);
-    if (options_.page) Compare(Allocator::kPage, heading);
-    if (options_.fail_over && !compared_) {
-      throw Error(
-          fmt::format("{} and {}: they have no kind of allocation in common, so "
-                      "--fail-over can judge nothing; record both with the same events",
-                      replays_[0]->capture().name(), replays_[1]->capture().name()));
-    }
-    heading.AddField({"over_limit", options_.fail_over ? "Over the limit" : ""},
-                     options_.fail_over ? Value(result_.over_limit) : Value());
-    result_.report.tables.insert(result_.report.tables.begin(), std::move(heading));
-    for (const Replay* replay : replays_) {
-      for (const Notice& notice : replay->notices()) Tell(*replay, notice.kind, notice.message);
-    }
-    return std::move(result_);
-  }
-
- private:
-  size_t metric() const { return static_cast<size_t>(options_.metric); }
   int64_t Change(const DiffRow& row) const {
-    return SignedChange(row.sums[0].bytes[metric()], row.sums[1].bytes[metric()]);
-  }
-
-  void Tell(const Replay& about, std::string kind, const std::string& message) {
-    result_.report.notices.push_back(
-        {std::move(kind), (&about == replays_[0] ? "A: " : "B: ") + message});
-  }
-
-  bool Comparable(Allocator allocator) {
-    const std::array<bool, 2> has = {replays_[0]->Recorded(allocator),
-                                     replays_[1]->Recorded(allocator)};
-    if (!has[0] && !has[1]) return false;
-    for (size_t side = 0; side < 2; ++side) {
-      Replay& replay = *replays_[side];
-      if (!has[side]) {
-        Tell(replay, "not_compared",
-             fmt::format("it has no {} events, so they are not compared", AllocatorKey(allocator)));
-        return false;
-      }
-      if (allocator == Allocator::kPage && !replay.capture().facts().target.page_size) {
-        Tell(replay, "not_compared",
-             "its page size is unknown, so pages are not compared; give --page-size");
-        return false;
-      }
-    }
-    return true;
-  }
-
-  // A function's module is no part of the key, as another build may have it built in. Addresses
-  // mean nothing in another boot, so all that is unnamed in one module shares a row.
-  std::map<Group, DiffRow> Gather(Allocator allocator) const {
-    std::map<Group, DiffRow> rows;
-    for (size_t side = 0; side < 2; ++side) {
-      const std::vector<DiffSum>& sums = observers_[side].by_origin();
-      const Catalog& catalog = replays_[side]->catalog();
-      for (OriginId id = 0; id < sums.size(); ++id) {
-        const Origin& origin = catalog.origin(id);
-        if (sums[id].allocations == 0 || origin.allocator() != allocator) continue;
-        const Site& site = catalog.site(origin.site);
-        Group group{.for_slab = origin.for_slab};
-        if (site.location.symbol.empty()) {
-          group.module = site.Module();
-        } else {
-          group.name = aliases_.Canonical(site.location.symbol);
-        }
-        DiffRow& row = rows[group];
-        row.sums[side].Add(sums[id]);
-        if (site.Module()) row.module = site.Module();
-      }
-    }
-    return rows;
+    return SignedChange(row.sums[0].*bytes, row.sums[1].*bytes);
   }
 
   const char* Status(const DiffRow& row) const {
     const int64_t change = Change(row);
     if (change == 0) return "same";
-    if (change > 0) return row.sums[0].bytes[metric()] == 0 ? "new" : "grew";
-    return row.sums[1].bytes[metric()] == 0 ? "gone" : "shrank";
+    if (change > 0) return row.sums[0].*bytes == 0 ? "new" : "grew";
+    return row.sums[1].*bytes == 0 ? "gone" : "shrank";
   }
 
   std::vector<Column> Columns() const {
-    const bool outstanding = options_.metric == DiffOptions::Metric::kOutstanding;
+    const bool outstanding = bytes == &Amounts::bytes_outstanding;
     return {{"bytes_change", "Change", Unit::kBytes},
             {"bytes_a", "A", Unit::kBytes},
             {"bytes_b", "B", Unit::kBytes},
@@ -228,77 +57,178 @@ class Differ {
             {"over_limit", ""}};
   }
 
-  std::vector<Value> Cells(const DiffRow& row, const DiffRow& total) {
+  TableRow Cells(const DiffRow& row) const {
     const auto& [a, b] = row.sums;
-    std::optional<bool> over;
-    if (options_.fail_over) {
-      over = options_.fail_over->PassedBy(Change(row), total.sums[0].bytes[metric()]);
-      result_.over_limit = result_.over_limit || *over;
+    return {Change(row),   a.*bytes,      b.*bytes,    a.outstanding, b.outstanding,
+            a.allocations, b.allocations, Status(row), row.over_limit};
+  }
+};
+
+class Differ {
+ public:
+  Differ(Replay& a, Replay& b, const DiffOptions& options)
+      : replays_{&a, &b},
+        options_(options),
+        metric_{kDiffMetrics[static_cast<size_t>(options.metric)].second},
+        totals_{a.Run({}, {options.kinds, DetailsOf(options.by)}),
+                b.Run({}, {options.kinds, DetailsOf(options.by)})},
+        naming_(std::make_shared<StableNaming>(replays_)) {}
+
+  DiffResult Finish() {
+    Table heading{.path = ".", .title = "Compared", .form = Table::Form::kRecord};
+    heading.AddField({"a", "A"}, replays_[0]->capture().name());
+    heading.AddField({"b", "B"}, replays_[1]->capture().name());
+    heading.AddField({"metric", "Bytes that are"},
+                     kDiffMetrics[static_cast<size_t>(options_.metric)].first);
+    for (const Grouping& grouping : Grouping::OfTables(
+             options_.by, options_.kinds, replays_[0]->catalog(), replays_[0]->target())) {
+      Compare(grouping.For(replays_[0]->catalog(), replays_[0]->target(), naming_), heading);
     }
-    return {Change(row),   a.bytes[metric()], b.bytes[metric()], a.outstanding, b.outstanding,
-            a.allocations, b.allocations,     Status(row),       over};
+    if (options_.fail_over) RequireSomethingToJudge();
+    heading.AddField({"over_limit", options_.fail_over ? "Over the limit" : ""},
+                     options_.fail_over ? Value(result_.over_limit) : Value());
+    result_.report.tables.insert(result_.report.tables.begin(), std::move(heading));
+    for (const Replay* replay : replays_) {
+      for (const Notice& notice : replay->notices()) Tell(*replay, notice);
+    }
+    return std::move(result_);
   }
 
-  void Compare(Allocator allocator, Table& heading) {
-    const bool slab = allocator == Allocator::kSlab;
-    Table table{.path = AllocatorKey(allocator), .columns = Columns()};
-    AddGroupColumns(table.columns, GroupBy::kFunction, allocator);
-    if (!Comparable(allocator)) {
-      result_.report.tables.push_back(std::move(table));
-      return;
-    }
-    compared_ = true;
-
-    const std::map<Group, DiffRow> gathered = Gather(allocator);
-    std::vector<std::pair<Group, DiffRow>> rows(gathered.begin(), gathered.end());
-    // Rows with no change come last, so that text can leave them out.
-    const auto rank = [this](const DiffRow& row) {
-      return std::pair(Change(row) != 0, Change(row));
-    };
-    std::stable_sort(rows.begin(), rows.end(),
-                     [&](const auto& a, const auto& b) { return rank(a.second) > rank(b.second); });
-    DiffRow total;
-    size_t changed = 0;
-    for (const auto& [group, row] : rows) {
-      total.sums[0].Add(row.sums[0]);
-      total.sums[1].Add(row.sums[1]);
-      changed += Change(row) != 0 ? 1 : 0;
-    }
-    for (auto& [group, row] : rows) {
-      group.module = row.module;
-      AddGroupCells(table.rows.emplace_back(Cells(row, total)), replays_[0]->catalog(),
-                    GroupBy::kFunction, allocator, group);
-    }
-    if (changed != 0) table.title = slab ? "Slab by function" : "Pages by function";
-    table.text_rows = std::min(changed, options_.text_rows);
-    result_.report.tables.push_back(std::move(table));
-    result_.report.tables.push_back({.path = fmt::format("summary.{}", AllocatorKey(allocator)),
-                                     .form = Table::Form::kRecord,
-                                     .columns = Columns(),
-                                     .rows = {Cells(total, total)}});
-    heading.AddField(
-        {"", slab ? "Slab" : "Pages"},
-        fmt::format("{} to {} ({})", FormatSize(total.sums[0].bytes[metric()]),
-                    FormatSize(total.sums[1].bytes[metric()]), SizeChangeText(Change(total))));
-    WarnOfMissingFrees(allocator);
+ private:
+  void Tell(const Replay& about, const Notice& notice) {
+    result_.report.notices.push_back(
+        {notice.kind, (&about == replays_[0] ? "A: " : "B: ") + notice.message});
   }
 
-  void WarnOfMissingFrees(Allocator allocator) {
-    if (options_.metric != DiffOptions::Metric::kOutstanding) return;
-    for (Replay* replay : replays_) {
-      if (const Doubts doubts = RecordingDoubts(*replay, allocator); doubts.grave()) {
-        const Notice notice = UnreliableNotice(allocator, doubts);
-        Tell(*replay, notice.kind, notice.message);
+  // A gate that checked nothing must not pass.
+  void RequireSomethingToJudge() const {
+    if (has_rows_) return;
+    const char* cause = "neither has an allocation";
+    const char* remedy = "record while the code under test runs";
+    if (compared_.empty()) {
+      cause = "they have no kind of allocation in common";
+      remedy = "record both with the same events";
+    } else if (replays_[0]->filter().NarrowsAnything()) {
+      cause = "no allocation of either passes the filters";
+      remedy = "check the filters against `kmem-report stat`";
+    }
+    throw Error(fmt::format("{} and {}: {}, so --fail-over can judge nothing; {}",
+                            replays_[0]->capture().name(), replays_[1]->capture().name(), cause,
+                            remedy));
+  }
+
+  bool Comparable(Kind kind) {
+    if (!replays_[0]->Recorded(kind) && !replays_[1]->Recorded(kind)) return false;
+    for (const Replay* replay : replays_) {
+      if (!replay->Recorded(kind)) {
+        Tell(*replay, {"not_compared", fmt::format("it has no {} events, so they are not compared",
+                                                   InfoOf(kind).key)});
+        return false;
+      }
+      if (BytesCell(replay->target(), kind, 0).is_null()) {
+        Tell(*replay, {"not_compared",
+                       "its page size is unknown, so pages are not compared; give --page-size"});
+        return false;
       }
     }
+    return true;
   }
 
-  std::array<Replay*, 2> replays_;
+  std::vector<DiffRow> Gather(const Grouping& grouping) const {
+    std::map<RowKey, std::array<Amounts, 2>> sums;
+    for (size_t side = 0; side < 2; ++side) {
+      const Grouping own =
+          grouping.For(replays_[side]->catalog(), replays_[side]->target(), naming_);
+      for (RollupRow& row : Rollup(totals_[side].ledger, own)) {
+        if (compared_.Has(row.key.kind)) sums[std::move(row.key)][side] = row.amounts;
+      }
+    }
+    std::vector<DiffRow> rows;
+    rows.reserve(sums.size());
+    for (; !sums.empty(); sums.erase(sums.begin())) {
+      rows.push_back({sums.begin()->first, sums.begin()->second});
+    }
+    // Rows with no change come last, so that text can leave them out.
+    SortLargestFirst(rows, [this](const DiffRow& row) {
+      return std::pair(metric_.Change(row) != 0, metric_.Change(row));
+    });
+    return rows;
+  }
+
+  void Judge(DiffRow& row) {
+    if (!options_.fail_over) return;
+    row.over_limit =
+        options_.fail_over->PassedBy(metric_.Change(row), totals_[0][row.key.kind].*metric_.bytes);
+    result_.over_limit = result_.over_limit || *row.over_limit;
+  }
+
+  void Compare(const Grouping& grouping, Table& heading) {
+    std::vector<Table> summaries;
+    for (const Kind kind : grouping.kinds().List()) {
+      if (!Comparable(kind)) continue;
+      compared_.Add(kind);
+      summaries.push_back(Summary(kind, heading));
+    }
+    std::vector<DiffRow> rows = Gather(grouping);
+    has_rows_ = has_rows_ || !rows.empty();
+    size_t changed = 0;
+    for (DiffRow& row : rows) {
+      Judge(row);
+      changed += metric_.Change(row) != 0 ? 1 : 0;
+    }
+
+    const std::optional<Kind>& kind = grouping.only_kind();
+    Table table{.path = kind ? InfoOf(*kind).key : "rows",
+                .columns = metric_.Columns(),
+                .text_rows = std::min(changed, options_.text_rows)};
+    if (changed != 0) {
+      table.title =
+          fmt::format("{} by {}", kind ? InfoOf(*kind).title : "Change", grouping.Names());
+    }
+    if (!kind)
+      table.columns.insert(table.columns.end(), {{"bytes_allocated"}, {"bytes_outstanding"}});
+    grouping.AddColumns(table.columns);
+    Table stacks = grouping.StacksTable(FirstKeys(rows, std::min(changed, kDiffStacksShown)));
+    table.StreamRows(
+        std::move(rows), [grouping, metric = metric_](const DiffRow& row, TableRow& cells) {
+          cells = metric.Cells(row);
+          if (!grouping.only_kind()) {
+            cells.insert(cells.end(), {row.sums[1].bytes_allocated, row.sums[1].bytes_outstanding});
+          }
+          grouping.AddCells(cells, row.key);
+        });
+    std::vector<Table>& tables = result_.report.tables;
+    tables.insert(tables.end(), {table, stacks});
+    tables.insert(tables.end(), summaries.begin(), summaries.end());
+  }
+
+  Table Summary(Kind kind, Table& heading) {
+    DiffRow total{{kind}, {Amounts(totals_[0][kind]), Amounts(totals_[1][kind])}};
+    Judge(total);
+    heading.AddField({"", InfoOf(kind).title},
+                     fmt::format("{} to {} ({})", FormatSize(total.sums[0].*metric_.bytes),
+                                 FormatSize(total.sums[1].*metric_.bytes),
+                                 SizeChangeText(metric_.Change(total))));
+    for (Replay* replay : replays_) {
+      const Doubts doubts = RecordingDoubts(*replay, kind);
+      if (options_.metric == DiffOptions::Metric::kOutstanding && doubts.grave()) {
+        Tell(*replay, UnreliableNotice(kind, doubts));
+      }
+    }
+    return {.path = fmt::format("summary.{}", InfoOf(kind).key),
+            .form = Table::Form::kRecord,
+            .columns = metric_.Columns(),
+            .rows = {metric_.Cells(total)}};
+  }
+
+  std::vector<Replay*> replays_;
   const DiffOptions& options_;
-  std::array<DiffObserver, 2> observers_;
-  FunctionAliases aliases_;
+  DiffMetric metric_;
+  std::array<LifetimeTotals, 2> totals_;
+  std::shared_ptr<Naming> naming_;
   DiffResult result_;
-  bool compared_ = false;
+  KindSet compared_ = KindSet::None();
+  bool has_rows_ = false;
 };
 
 }  // namespace

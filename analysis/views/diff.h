@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "kmem/analysis/lifetimes/replay.h"
+#include "kmem/analysis/query/dimension.h"
 #include "kmem/analysis/query/report.h"
 
 namespace kmem {
@@ -22,8 +23,8 @@ struct GrowthLimit {
 struct DiffOptions {
   enum class Metric { kOutstanding, kAllocated, kWasted };
 
-  bool slab = true;
-  bool page = true;
+  KindSet kinds;
+  Dimensions by = ParseDimensions("function");
   Metric metric = Metric::kOutstanding;
   std::optional<GrowthLimit> fail_over;
   size_t text_rows = 20;
@@ -31,10 +32,11 @@ struct DiffOptions {
 
 struct DiffResult {
   Report report;            // With the notices of both captures.
-  bool over_limit = false;  // A function, or an allocator's total, grew by more than fail_over.
+  bool over_limit = false;  // A row, or a kind's total, grew by more than fail_over.
 };
 
-// What changed from `a` to `b`, by function, the largest growth first.
+// What changed from `a` to `b`, the largest growth first. Throws Error if there is a
+// limit and nothing to hold against it.
 DiffResult MakeDiffReport(Replay& a, Replay& b, const DiffOptions& options);
 
 }  // namespace kmem

@@ -13,7 +13,6 @@ std::vector<FrameId> FrameTable::FramesOf(std::span<const SiteId> sites) {
   std::vector<FrameId> frames;
   frames.reserve(sites.size());
   for (const SiteId site : sites) {
-    if (site >= by_site_.size()) by_site_.resize(catalog_.site_count());
     if (by_site_[site].empty()) by_site_[site] = Expand(site);
     for (const FrameId frame : by_site_[site]) frames.push_back(frame);
   }

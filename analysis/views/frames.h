@@ -30,7 +30,7 @@ struct Frame {
   std::optional<std::string> object;
   std::optional<std::string> source;  // "file:line", under kLine.
   bool user = false;
-  SiteId site = 0;  // The first that gave this frame.
+  SiteId site{};  // The first that gave this frame.
 
   // For people: "function", "function [module]", "function file:line" or "[unknown]".
   std::string label;
@@ -62,7 +62,7 @@ class FrameTable {
   std::unique_ptr<SourceLines> lines_;
   std::vector<Frame> frames_;
   std::map<Key, FrameId> ids_;
-  std::vector<std::vector<FrameId>> by_site_;
+  ById<SiteId, std::vector<FrameId>> by_site_;
 };
 
 }  // namespace kmem

@@ -4,16 +4,15 @@
 #include <memory>
 #include <optional>
 
+#include "kmem/analysis/query/dimension.h"
 #include "kmem/analysis/views/analysis.h"
-#include "kmem/analysis/views/group_by.h"
 #include "kmem/analysis/views/suppressions.h"
 
 namespace kmem {
 
 struct LeaksOptions {
-  bool slab = true;
-  bool page = true;
-  GroupBy by = GroupBy::kSite;
+  KindSet kinds;
+  Dimensions by = ParseDimensions("site");
   uint64_t older_ns = 0;  // Younger allocations are counted, and not listed.
   Suppressions suppressions;
   bool lines = false;

@@ -17,7 +17,7 @@ struct MemCost {
 
   void Add(const MemSample& sample) {
     ++samples;
-    weight = AddWeights(weight, sample.weight);
+    weight = SaturatingSum(weight, sample.weight);
   }
 };
 
@@ -33,7 +33,7 @@ std::vector<const MemKey*> ChooseMemKeys(const Replay& replay, std::vector<std::
   if (names.empty()) {
     names = {"local_weight", "mem",   "sym", "dso",   "symbol_daddr",
              "dso_daddr",    "snoop", "tlb", "locked"};
-    if (replay.Recorded(Allocator::kSlab)) {
+    if (replay.Recorded(Kind::kSlab)) {
       names.emplace_back("alloc_site");
     }
   }
@@ -71,7 +71,8 @@ class MemAnalysis : public LifetimeObserver {
     const bool objects = replay_.filter().NarrowsOrigins() ||
                          std::any_of(keys_.begin(), keys_.end(),
                                      [](const MemKey* key) { return key->needs_objects; });
-    replay_.Run({this, &objects_}, {.slab = objects, .page = false, .every_event = true});
+    replay_.Run({this, &objects_},
+                {.kinds = objects ? Kind::kSlab : KindSet::None(), .every_event = true});
 
     Report report{.tables = {Summary()}, .notices = Notices()};
     const std::vector<const MemRow*> rows = SortedRows();
@@ -179,7 +180,7 @@ class MemAnalysis : public LifetimeObserver {
     std::vector<CallPath> paths;
     for (const auto& [stack, cost] : group.by_stack) {
       const std::span<const SiteId> sites = replay_.catalog().stack(stack);
-      constexpr SiteId kUnknown[] = {0};
+      constexpr SiteId kUnknown[] = {SiteId::kUnknown};
       stacks.push_back(frames_.FramesOf(sites.empty() ? std::span<const SiteId>(kUnknown) : sites));
       paths.push_back({stacks.back(), chains.by_weight ? cost.weight : cost.samples});
     }
@@ -218,7 +219,8 @@ class MemAnalysis : public LifetimeObserver {
   // Gives each row of `table` its callers, and returns the same for people.
   Table AddChains(const std::vector<const MemRow*>& rows, Table& table) {
     Table text{.title = "Call chains: each function is called by those below it",
-               .columns = {{"", "Of row", Unit::kPercent}, {"", "By"}, {"", "Function"}}};
+               .columns = {{"", "Of row", Unit::kPercent}, {"", "By"}, {"", "Function"}},
+               .is_whole = true};
     table.columns.insert(table.columns.end(), {{"callers_by", ""}, {"callers", ""}});
     for (size_t i = 0; i < rows.size(); ++i) {
       const MemChains chains = Chains(rows[i]->second);
@@ -226,10 +228,11 @@ class MemAnalysis : public LifetimeObserver {
       table.rows[i].insert(table.rows[i].end(), {by, ChainsValue(chains)});
       if (i >= TextRows()) continue;
       text.rows.push_back({Percent(1, 1), by, RowHeading(*rows[i], i + 1)});
-      const std::vector<std::string> lines = DrawCallTree(chains.tree, frames_);
-      for (size_t n = 0; n < lines.size(); ++n) {
-        text.rows.push_back({Percent(chains.tree[n].inclusive, chains.total), "", "  " + lines[n]});
-        if (chains.tree[n].folded == 0) continue;
+      CallTreeDrawing drawing;
+      for (const TreeNode& node : chains.tree) {
+        text.rows.push_back(
+            {Percent(node.inclusive, chains.total), "", "  " + drawing.Line(node, frames_)});
+        if (node.folded == 0) continue;
         text.note =
             fmt::format("Branches under {}% of their row are folded; --threshold 0 shows all.",
                         options_.threshold_percent);

@@ -4,11 +4,10 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 
 #include "kmem/analysis/query/columns.h"
-#include "kmem/analysis/views/allocator_summary.h"
 #include "kmem/analysis/views/capture_facts.h"
+#include "kmem/analysis/views/kind_summary.h"
 #include "kmem/analysis/views/page_orders.h"
 #include "kmem/analysis/views/trust.h"
 #include "kmem/analysis/views/usage.h"
@@ -35,14 +34,12 @@ std::optional<std::string> TargetInOneLine(const Target& target) {
   return text;
 }
 
-std::string AllocatorInOneLine(const AllocatorTotals& totals, bool sizes_known) {
+std::string KindInOneLine(const KindTotals& totals, bool sizes_known) {
   std::string text = fmt::format("{} allocations", totals.allocations);
   if (sizes_known) text += " of " + FormatSize(totals.bytes_allocated);
   text += fmt::format(", {} outstanding", sizes_known ? FormatSize(totals.bytes_outstanding)
                                                       : std::to_string(totals.outstanding));
-  if (totals.bytes_allocated > totals.bytes_requested) {
-    text += fmt::format(", {} wasted", FormatSize(totals.bytes_allocated - totals.bytes_requested));
-  }
+  if (totals.bytes_wasted != 0) text += fmt::format(", {} wasted", FormatSize(totals.bytes_wasted));
   if (totals.failures != 0) text += fmt::format(", {} FAILED", totals.failures);
   return text;
 }
@@ -62,19 +59,17 @@ Table OverviewHeading(Replay& replay, const LifetimeTotals& totals) {
                  fmt::format("{}{}, {} lost", capture.Totals().total(),
                              replay.filter().NarrowsAnything() ? " before filters" : "",
                              capture.has_loss() ? LossDescription(capture) : "none"));
-  if (replay.Recorded(Allocator::kSlab)) {
-    table.AddField({"", "Slab"}, AllocatorInOneLine(totals.slab, true));
-  }
-  if (replay.Recorded(Allocator::kPage)) {
-    table.AddField({"", "Pages"},
-                   AllocatorInOneLine(totals.page, facts.target.page_size.has_value()));
+  for (const KindInfo& info : kKinds) {
+    if (!replay.Recorded(info.kind)) continue;
+    const bool sizes_known = !BytesCell(facts.target, info.kind, 0).is_null();
+    table.AddField({"", info.title}, KindInOneLine(totals[info.kind], sizes_known));
   }
   table.AddField({"complete", ""}, capture.complete());
   return table;
 }
 
-Table MostWasteful(std::vector<UsageRow> rows, const Catalog& catalog) {
-  std::erase_if(rows, [](const UsageRow& row) { return row.usage.bytes_wasted() <= 0; });
+Table MostWasteful(UsageRows rows, const Catalog& catalog) {
+  std::erase_if(rows, [](const UsageRow& row) { return row.bytes_wasted == 0; });
   SortUsage(rows, std::array{UsageKey::kWaste}, catalog);
   Table table{
       .path = "slab.most_wasted",
@@ -85,42 +80,27 @@ Table MostWasteful(std::vector<UsageRow> rows, const Catalog& catalog) {
       .text_rows = kOverviewRows};
   AddSiteColumns(table.columns);
   for (const UsageRow& row : rows) {
-    table.rows.push_back({row.usage.bytes_wasted(), row.usage.waste_percent(), row.usage.hits});
+    table.rows.push_back(
+        {row.bytes_wasted, Percent(row.bytes_wasted, row.bytes_allocated), row.hits});
     AddSiteCells(table.rows.back(), catalog.site(catalog.origin(row.origin).site));
   }
   return table;
 }
 
-std::vector<UsageRow> MergeUsageBySite(const std::vector<UsageRow>& rows, const Catalog& catalog) {
-  std::map<SiteId, size_t> positions;
-  std::vector<UsageRow> merged;
-  for (const UsageRow& row : rows) {
-    const auto [at, added] = positions.try_emplace(catalog.origin(row.origin).site, merged.size());
-    if (added) merged.push_back({.origin = row.origin});
-    merged[at->second].usage.Add(row.usage);
-  }
-  return merged;
-}
-
-Table MostOutstanding(const LifetimeTotals& totals, Allocator allocator, Replay& replay) {
+Table MostOutstanding(const LifetimeTotals& totals, const KindInfo& info, Replay& replay) {
   const Catalog& catalog = replay.catalog();
-  const bool slab = allocator == Allocator::kSlab;
-  std::vector<UsageRow> rows =
-      MergeUsageBySite(CallerUsage(totals, catalog, allocator, UsageScope::kOutstanding), catalog);
+  UsageRows rows =
+      CallerUsage(replay, totals.ledger, info.kind, UsageScope::kOutstanding, /*as_perf=*/false);
   SortUsage(rows, std::array{UsageKey::kBytes, UsageKey::kHits}, catalog);
 
-  Table table{
-      .path = slab ? "slab.most_outstanding" : "page.most_outstanding",
-      .columns = {{"bytes", "Outstanding", Unit::kBytes}, {"objects", slab ? "Objects" : "Blocks"}},
-      .text_rows = kOverviewRows};
-  if (!rows.empty()) {
-    table.title = fmt::format("{} sites that hold most at the end", slab ? "Slab" : "Page");
-  }
+  Table table{.path = fmt::format("{}.most_outstanding", info.key),
+              .columns = {{"bytes", "Outstanding", Unit::kBytes}, {"objects", info.count_title}},
+              .text_rows = kOverviewRows};
+  if (!rows.empty())
+    table.title = fmt::format("{} sites that hold most at the end", info.adjective);
   AddSiteColumns(table.columns);
-  const Target& target = replay.capture().facts().target;
   for (const UsageRow& row : rows) {
-    const uint64_t bytes = row.usage.bytes_allocated;
-    table.rows.push_back({slab ? Value(bytes) : PageBytesCell(target, bytes), row.usage.hits});
+    table.rows.push_back({BytesCell(replay.target(), info.kind, row.bytes_allocated), row.hits});
     AddSiteCells(table.rows.back(), catalog.site(catalog.origin(row.origin).site));
   }
   return table;
@@ -145,13 +125,14 @@ Table ViewsToRunNext(Replay& replay, const LifetimeTotals& totals) {
   const auto suggest = [&table](bool useful, const char* view, const char* why) {
     if (useful) table.AddField({"", view}, why);
   };
-  const bool any = totals.slab.allocations + totals.page.allocations != 0;
+  const bool any = totals.Sum(&KindTotals::allocations) != 0;
   suggest(!replay.capture().complete(), "verify", "what is damaged");
-  suggest(totals.slab.failures + totals.page.failures != 0, "check", "the failed allocations");
-  suggest(totals.slab.outstanding + totals.page.outstanding != 0, "leaks",
+  suggest(totals.Sum(&KindTotals::failures) != 0, "check", "the failed allocations");
+  suggest(totals.Sum(&KindTotals::outstanding) != 0, "leaks",
           "what is outstanding, and how far to trust it");
-  suggest(totals.slab.allocations != 0, "stat --slab --caller -s waste", "every slab call site");
-  suggest(totals.page.allocations != 0, "stat --page --caller", "every page call site");
+  suggest(totals[Kind::kSlab].allocations != 0, "stat --slab --caller -s waste",
+          "every slab call site");
+  suggest(totals[Kind::kPage].allocations != 0, "stat --page --caller", "every page call site");
   suggest(HoldsDataAddresses(replay.capture()), "mem", "the data that the samples touched");
   suggest(!any, "script", "every event");
   suggest(!any, "info", "how it was recorded");
@@ -164,29 +145,25 @@ Report MakeOverviewReport(Replay& replay) { return MakeOverviewReport(replay, re
 
 Report MakeOverviewReport(Replay& replay, const LifetimeTotals& totals) {
   const Catalog& catalog = replay.catalog();
-  const Target& target = replay.capture().facts().target;
-  const std::vector<UsageRow> slab =
-      CallerUsage(totals, catalog, Allocator::kSlab, UsageScope::kAll);
-  const std::vector<UsageRow> pages =
-      CallerUsage(totals, catalog, Allocator::kPage, UsageScope::kAll);
+  const Target& target = replay.target();
+  const UsageRows pages = CallerUsage(replay, totals.ledger, Kind::kPage, UsageScope::kAll);
 
   Report report;
-  report.tables = {OverviewHeading(replay, totals),
-                   TargetRecord(target),
-                   EventsRecord(replay.capture()),
-                   SlabSummaryRecord(replay, totals, slab),
-                   PageSummaryRecord(replay, totals),
-                   MostWasteful(slab, catalog),
-                   MostOutstanding(totals, Allocator::kSlab, replay),
-                   MostOutstanding(totals, Allocator::kPage, replay),
-                   PageOrderRows(pages, catalog, target)};
-  if (!pages.empty()) report.tables.push_back(PageOrderMatrix(pages, catalog, target));
-  if (!replay.Recorded(Allocator::kSlab) && !replay.Recorded(Allocator::kPage)) {
-    report.tables.push_back(OverviewEventCounts(replay.capture()));
+  std::vector<Table>& tables = report.tables;
+  tables = {OverviewHeading(replay, totals), TargetRecord(target), EventsRecord(replay.capture())};
+  for (const KindInfo& info : kKinds) tables.push_back(SummaryRecord(replay, totals, info.kind));
+  tables.push_back(
+      MostWasteful(CallerUsage(replay, totals.ledger, Kind::kSlab, UsageScope::kAll), catalog));
+  bool any_recorded = false;
+  for (const KindInfo& info : kKinds) {
+    tables.push_back(MostOutstanding(totals, info, replay));
+    NoteUnseenFrees(replay, info.kind, report.notices);
+    any_recorded = any_recorded || replay.Recorded(info.kind);
   }
-  report.tables.push_back(ViewsToRunNext(replay, totals));
-  NoteUnseenFrees(replay, Allocator::kSlab, report.notices);
-  NoteUnseenFrees(replay, Allocator::kPage, report.notices);
+  tables.push_back(PageOrderRows(pages, catalog, target));
+  if (!pages.empty()) tables.push_back(PageOrderMatrix(pages, catalog, target));
+  if (!any_recorded) tables.push_back(OverviewEventCounts(replay.capture()));
+  tables.push_back(ViewsToRunNext(replay, totals));
   return report;
 }
 

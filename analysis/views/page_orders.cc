@@ -8,35 +8,34 @@
 namespace kmem {
 namespace {
 
-using UsageByMigrateType = std::map<std::optional<int32_t>, Usage>;
+using UsageByMigrateType = std::map<std::optional<int32_t>, Amounts>;
 
-std::map<uint32_t, UsageByMigrateType> UsageByOrder(const std::vector<UsageRow>& callers,
+std::map<uint32_t, UsageByMigrateType> UsageByOrder(const UsageRows& callers,
                                                     const Catalog& catalog) {
   std::map<uint32_t, UsageByMigrateType> orders;
   for (const UsageRow& row : callers) {
     const Origin& origin = catalog.origin(row.origin);
-    orders[origin.order][origin.migratetype].Add(row.usage);
+    orders[origin.order][origin.migratetype].Add(
+        {.allocations = row.hits, .bytes_allocated = row.bytes_allocated});
   }
   return orders;
 }
 
 }  // namespace
 
-Table PageOrderRows(const std::vector<UsageRow>& callers, const Catalog& catalog,
-                    const Target& target) {
+Table PageOrderRows(const UsageRows& callers, const Catalog& catalog, const Target& target) {
   Table table{.path = "page.orders",
               .columns = {{"order", ""}, {"migratetype", ""}, {"hits", ""}, {"bytes", ""}}};
   for (const auto& [order, types] : UsageByOrder(callers, catalog)) {
     for (const auto& [type, usage] : types) {
-      table.rows.push_back({order, MigrateTypeCell(target, type), usage.hits,
+      table.rows.push_back({order, MigrateTypeCell(target, type), usage.allocations,
                             PageBytesCell(target, usage.bytes_allocated)});
     }
   }
   return table;
 }
 
-Table PageOrderMatrix(const std::vector<UsageRow>& callers, const Catalog& catalog,
-                      const Target& target) {
+Table PageOrderMatrix(const UsageRows& callers, const Catalog& catalog, const Target& target) {
   // A kernel has at most six. More can only be nonsense, and would square the table's size.
   constexpr size_t kMostColumns = 16;
   std::set<std::optional<int32_t>> types;
@@ -52,10 +51,10 @@ Table PageOrderMatrix(const std::vector<UsageRow>& callers, const Catalog& catal
 
   for (auto& [order, by_type] : UsageByOrder(callers, catalog)) {
     std::vector<Value> row = {order};
-    for (const std::optional<int32_t> type : types) row.emplace_back(by_type[type].hits);
-    Usage all;
+    for (const std::optional<int32_t> type : types) row.emplace_back(by_type[type].allocations);
+    Amounts all;
     for (const auto& [type, usage] : by_type) all.Add(usage);
-    row.emplace_back(all.hits);
+    row.emplace_back(all.allocations);
     row.push_back(PageBytesCell(target, all.bytes_allocated));
     table.rows.push_back(std::move(row));
   }

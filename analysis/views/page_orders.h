@@ -9,11 +9,9 @@
 namespace kmem {
 
 // For programs, at "page.orders": a row for each pair that occurs.
-Table PageOrderRows(const std::vector<UsageRow>& callers, const Catalog& catalog,
-                    const Target& target);
+Table PageOrderRows(const UsageRows& callers, const Catalog& catalog, const Target& target);
 
 // For people: a row for each order that occurs, and a column for each migrate type.
-Table PageOrderMatrix(const std::vector<UsageRow>& callers, const Catalog& catalog,
-                      const Target& target);
+Table PageOrderMatrix(const UsageRows& callers, const Catalog& catalog, const Target& target);
 
 }  // namespace kmem

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kmem/analysis/query/columns.h"
+#include "kmem/analysis/query/rollup.h"
 
 namespace kmem {
 namespace {
@@ -16,15 +17,16 @@ constexpr uint64_t kFallbackToAllocationNs = 10'000'000;
 template <typename Key, typename Sum>
 std::vector<std::pair<Key, Sum>> MostFrequentFirst(const std::map<Key, Sum>& sums) {
   std::vector<std::pair<Key, Sum>> rows(sums.begin(), sums.end());
-  std::stable_sort(rows.begin(), rows.end(),
-                   [](const auto& a, const auto& b) { return a.second.count > b.second.count; });
+  SortLargestFirst(rows, [](const auto& row) { return row.second.count; });
   return rows;
 }
 
 }  // namespace
 
 PagePressure::PagePressure(Replay& replay, uint32_t pageblock_order)
-    : replay_(replay), pageblock_order_(pageblock_order) {
+    : replay_(replay),
+      by_site_(ParseDimensions("site"), Kind::kPage, replay.catalog(), replay.target()),
+      pageblock_order_(pageblock_order) {
   for (const Schema& schema : replay.capture().schemas().all()) {
     const EventRole role = KmemFields(schema).role;
     if (fields_.size() <= schema.id) fields_.resize(schema.id + 1);
@@ -57,7 +59,8 @@ void PagePressure::OnFallback(const Batch& batch, const Event& event, const Fiel
   };
   const std::optional<int32_t> from_order = read(fields.from_order);
   Fallback fallback{
-      .request = {.role = EventRole::kPageAlloc,
+      .request = {.kind = Kind::kPage,
+                  .role = EventRole::kPageAlloc,
                   .order = static_cast<uint32_t>(read(fields.order).value_or(0)),
                   .migratetype = read(fields.migratetype)},
       .task = batch.tasks[event.task],
@@ -67,7 +70,7 @@ void PagePressure::OnFallback(const Batch& batch, const Event& event, const Fiel
       .fragmenting = from_order && static_cast<uint32_t>(*from_order) < pageblock_order_,
       .took_block = read(fields.change_ownership).value_or(0) != 0};
   NameCaller(fallback, batch, event);
-  if (fallback.request.site != 0) {
+  if (fallback.request.site != SiteId::kUnknown) {
     Count(fallback);
     return;
   }
@@ -101,22 +104,17 @@ void PagePressure::NameCaller(Fallback& fallback, const Batch& batch, const Even
 
 void PagePressure::Count(const Fallback& fallback) {
   const Origin& request = fallback.request;
-  const Site& site = replay_.catalog().site(request.site);
-  if (!replay_.filter().AcceptsOrigin(request, site, replay_.capture().facts().target, nullptr)) {
-    return;
-  }
-  Group caller{.name = site.Text(), .for_slab = request.for_slab};
-  caller.module = site.Module();
-  FallbackSum& sum =
-      fallbacks_[{caller, request.order, request.migratetype, fallback.from_migratetype}];
+  if (!replay_.filter().AcceptsOrigin({request, replay_.catalog(), replay_.target()})) return;
+  FallbackSum& sum = fallbacks_[{by_site_.KeyOf(request), request.order, request.migratetype,
+                                 fallback.from_migratetype}];
   ++sum.count;
   sum.fragmenting += fallback.fragmenting ? 1 : 0;
   sum.took_block += fallback.took_block ? 1 : 0;
 }
 
 void PagePressure::OnFailure(const Allocation& attempt, const Origin& origin) {
-  if (origin.allocator() != Allocator::kPage) return;
-  FailureSum& sum = failures_[attempt.origin];
+  if (origin.kind != Kind::kPage) return;
+  FailureSum& sum = failures_[origin.id];
   ++sum.count;
   sum.time = {std::min(sum.time.first_ns, attempt.time_ns),
               std::max(sum.time.last_ns, attempt.time_ns)};
@@ -151,24 +149,23 @@ Table PagePressure::FallbacksTable(size_t text_rows) const {
                           {"migratetype", "Wanted"},
                           {"fallback_migratetype", "Took from"}},
               .text_rows = text_rows};
-  AddGroupColumns(table.columns, GroupBy::kSite, Allocator::kPage);
+  by_site_.AddColumns(table.columns);
   for (const auto& [key, sum] : MostFrequentFirst(fallbacks_)) {
     const auto& [caller, order, wanted, from] = key;
     table.rows.push_back({sum.count, sum.fragmenting, sum.took_block, order,
                           MigrateTypeCell(target, wanted), MigrateTypeCell(target, from)});
-    AddGroupCells(table.rows.back(), replay_.catalog(), GroupBy::kSite, Allocator::kPage, caller);
+    by_site_.AddCells(table.rows.back(), caller);
   }
   return table;
 }
 
 Table PagePressure::FailuresTable(size_t text_rows) const {
   const Catalog& catalog = replay_.catalog();
-  using Key = std::tuple<Group, uint32_t, std::optional<int32_t>, std::optional<std::string>>;
+  using Key = std::tuple<RowKey, uint32_t, std::optional<int32_t>, std::optional<std::string>>;
   std::map<Key, FailureSum> sums;
   for (const auto& [id, part] : failures_) {
     const Origin& origin = catalog.origin(id);
-    FailureSum& sum = sums[{GroupOf(catalog, GroupBy::kSite, id, 0, 0), origin.order,
-                            origin.migratetype, origin.gfp}];
+    FailureSum& sum = sums[{by_site_.KeyOf(origin), origin.order, origin.migratetype, origin.gfp}];
     sum.count += part.count;
     sum.time = {std::min(sum.time.first_ns, part.time.first_ns),
                 std::max(sum.time.last_ns, part.time.last_ns)};
@@ -182,14 +179,14 @@ Table PagePressure::FailuresTable(size_t text_rows) const {
                           {"first_ns", "First at", Unit::kTime},
                           {"last_ns", "", Unit::kTime}},
               .text_rows = text_rows};
-  AddGroupColumns(table.columns, GroupBy::kSite, Allocator::kPage);
+  by_site_.AddColumns(table.columns);
   table.columns.push_back({"gfp", "GFP flags"});
   for (const auto& [key, sum] : MostFrequentFirst(sums)) {
     const auto& [caller, order, migratetype, gfp] = key;
     table.rows.push_back({sum.count, order,
                           MigrateTypeCell(replay_.capture().facts().target, migratetype),
                           sum.time.first_ns, sum.time.last_ns});
-    AddGroupCells(table.rows.back(), catalog, GroupBy::kSite, Allocator::kPage, caller);
+    by_site_.AddCells(table.rows.back(), caller);
     table.rows.back().emplace_back(gfp);
   }
   return table;

@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "kmem/analysis/lifetimes/replay.h"
-#include "kmem/analysis/query/report.h"
-#include "kmem/analysis/views/grouping.h"
+#include "kmem/analysis/query/grouping.h"
 
 namespace kmem {
 
@@ -23,6 +22,7 @@ class PagePressure {
   // Call it after the last event.
   void Finish();
 
+  const Grouping& by_site() const { return by_site_; }
   uint64_t fallbacks() const;
   uint64_t fragmenting_fallbacks() const;
   Table FallbacksTable(size_t text_rows) const;
@@ -51,7 +51,7 @@ class PagePressure {
     uint64_t count = 0;
     TimeRange time{UINT64_MAX, 0};
   };
-  using FallbackKey = std::tuple<Group, uint32_t, std::optional<int32_t>, std::optional<int32_t>>;
+  using FallbackKey = std::tuple<RowKey, uint32_t, std::optional<int32_t>, std::optional<int32_t>>;
 
   void OnFallback(const Batch& batch, const Event& event, const Fields& fields);
   void OnPageAllocation(const Batch& batch, const Event& event, const Fields& fields);
@@ -59,6 +59,7 @@ class PagePressure {
   void Count(const Fallback& fallback);
 
   Replay& replay_;
+  Grouping by_site_;
   uint32_t pageblock_order_;
   std::vector<Fields> fields_;  // By SchemaId.
   // By CPU: fallbacks with no stack, which wait for the allocation that they were part of.

@@ -9,7 +9,7 @@
 
 #include "kmem/analysis/census/proc_files.h"
 #include "kmem/analysis/query/columns.h"
-#include "kmem/analysis/views/grouping.h"
+#include "kmem/analysis/query/rollup.h"
 #include "kmem/analysis/views/page_pressure.h"
 #include "kmem/analysis/views/trust.h"
 #include "kmem/format/text.h"
@@ -65,7 +65,7 @@ class PagemapObserver : public PagemapAnalysis {
         pressure_(replay, block_.order) {}
 
   LifetimeOptions needs() const override {
-    return {.slab = false, .every_event = replay_.Recorded(EventRole::kPageFallback)};
+    return {.kinds = Kind::kPage, .every_event = replay_.Recorded(EventRole::kPageFallback)};
   }
 
   void OnEvent(const Batch& batch, const Event& event) override { pressure_.OnEvent(batch, event); }
@@ -86,9 +86,9 @@ class PagemapObserver : public PagemapAnalysis {
   }
 
   void OnOutstanding(const Allocation& allocation, const Origin& origin, Portion portion) override {
-    if (origin.allocator() != Allocator::kPage || origin.by_pointer) return;
+    if (origin.kind != Kind::kPage || origin.by_pointer) return;
     if (origin.order <= block_.order) {
-      AddPages(allocation.address >> block_.order, allocation.origin, portion.pages);
+      AddPages(allocation.address >> block_.order, origin.id, portion.pages);
     } else {
       Spread(allocation, origin, portion.pages);
     }
@@ -107,9 +107,9 @@ class PagemapObserver : public PagemapAnalysis {
     Report report{.tables = {Summary(map, totals), Drawing(map), Blocks(map), Pinners(map),
                              pressure_.FallbacksTable(options_.text_rows),
                              pressure_.FailuresTable(options_.text_rows), FreeBlocks()}};
-    NoteUnrecorded(replay_, needs(), report.notices);
-    if (!replay_.Recorded(Allocator::kPage)) return report;
-    NoteUnseenFrees(replay_, Allocator::kPage, report.notices);
+    NoteUnrecorded(replay_, Kind::kPage, report.notices);
+    if (!replay_.Recorded(Kind::kPage)) return report;
+    NoteUnseenFrees(replay_, Kind::kPage, report.notices);
     if (totals.pages_by_pointer) {
       report.notices.push_back({"no_pfns",
                                 "the capture has neither pfns nor a page layout, so there is no "
@@ -168,7 +168,7 @@ class PagemapObserver : public PagemapAnalysis {
       const auto freed = freed_by_block.find(block);
       const uint64_t gone = freed != freed_by_block.end() ? freed->second : 0;
       const uint64_t here = std::min(pages, block_pages() - std::min(gone, block_pages()));
-      AddPages(block, allocation.origin, here);
+      AddPages(block, origin.id, here);
       pages -= here;
     }
   }
@@ -208,9 +208,9 @@ class PagemapObserver : public PagemapAnalysis {
     };
     // A fallback's event has no GFP flags to be chosen by.
     const bool knows_fallbacks =
-        replay_.Recorded(EventRole::kPageFallback) && replay_.filter().gfp_flags.empty();
+        replay_.Recorded(EventRole::kPageFallback) && !replay_.filter().Asks("gfp");
     const auto traced = [&](uint64_t count) { return knows_fallbacks ? Value(count) : Value(); };
-    const Doubts doubts = RecordingDoubts(replay_, Allocator::kPage);
+    const Doubts doubts = RecordingDoubts(replay_, Kind::kPage);
 
     Table table{.path = "summary", .title = "Outstanding pages", .form = Table::Form::kRecord};
     table.AddField({"pageblock_order", "Pageblock order"}, block_.order);
@@ -225,7 +225,7 @@ class PagemapObserver : public PagemapAnalysis {
     table.AddField({"fallbacks", "Fallbacks"}, traced(pressure_.fallbacks()));
     table.AddField({"fragmenting_fallbacks", "Fragmenting fallbacks"},
                    traced(pressure_.fragmenting_fallbacks()));
-    table.AddField({"failures", "Failed allocations"}, totals.page.failures);
+    table.AddField({"failures", "Failed allocations"}, totals[Kind::kPage].failures);
     table.AddField({"trust", "Trust"}, doubts.Trust());
     table.AddField({"doubts", ""}, doubts.Keys());
     if (!doubts.Text().empty()) table.AddField({"", "Doubts"}, doubts.Text());
@@ -276,15 +276,15 @@ class PagemapObserver : public PagemapAnalysis {
     uint64_t reclaimable = 0;
   };
 
-  std::vector<std::pair<Group, Pinner>> FindPinners(const PageblockMap& map) const {
-    std::map<Group, Pinner> pinners;
+  std::vector<std::pair<RowKey, Pinner>> FindPinners(const PageblockMap& map) const {
+    std::map<RowKey, Pinner> pinners;
     for (const Pageblock& block : map.blocks) {
       if (!block.pinned) continue;
       std::set<Pinner*> here;
       for (const auto& [id, pages] : pages_.at(block.first_pfn >> block_.order)) {
         const auto counter = PageblockCounter(target(), catalog_.origin(id));
         if (!CountsImmovablePages(counter)) continue;
-        Pinner& pinner = pinners[GroupOf(catalog_, GroupBy::kSite, id, 0, 0)];
+        Pinner& pinner = pinners[pressure_.by_site().KeyOf(catalog_.origin(id))];
         (counter == &Pageblock::unmovable ? pinner.unmovable : pinner.reclaimable) += pages;
         here.insert(&pinner);
       }
@@ -293,10 +293,9 @@ class PagemapObserver : public PagemapAnalysis {
         pinner->blocks_alone += here.size() == 1 ? 1 : 0;
       }
     }
-    std::vector<std::pair<Group, Pinner>> rows(pinners.begin(), pinners.end());
-    std::stable_sort(rows.begin(), rows.end(), [](const auto& a, const auto& b) {
-      return std::tie(a.second.blocks_alone, a.second.blocks) >
-             std::tie(b.second.blocks_alone, b.second.blocks);
+    std::vector<std::pair<RowKey, Pinner>> rows(pinners.begin(), pinners.end());
+    SortLargestFirst(rows, [](const auto& row) {
+      return std::pair(row.second.blocks_alone, row.second.blocks);
     });
     return rows;
   }
@@ -309,11 +308,11 @@ class PagemapObserver : public PagemapAnalysis {
                             {"unmovable_pages", "Unmovable"},
                             {"reclaimable_pages", "Reclaimable"}},
                 .text_rows = options_.text_rows};
-    AddGroupColumns(table.columns, GroupBy::kSite, Allocator::kPage);
+    pressure_.by_site().AddColumns(table.columns);
     for (const auto& [caller, pinner] : FindPinners(map)) {
       table.rows.push_back({pinner.blocks_alone, BytesOf(pinner.blocks_alone * block_pages()),
                             pinner.blocks, pinner.unmovable, pinner.reclaimable});
-      AddGroupCells(table.rows.back(), catalog_, GroupBy::kSite, Allocator::kPage, caller);
+      pressure_.by_site().AddCells(table.rows.back(), caller);
     }
     if (table.rows.empty()) return table;
     table.title = "Who pins pageblocks";
@@ -364,8 +363,7 @@ std::unique_ptr<PagemapAnalysis> MakePagemapAnalysis(Replay& replay,
 }
 
 Report MakePagemapReport(Replay& replay, const PagemapOptions& options) {
-  PagemapObserver analysis(replay, options);
-  return RunAnalysis(replay, analysis);
+  return PagemapObserver(replay, options).Run(replay);
 }
 
 }  // namespace kmem

@@ -27,7 +27,7 @@ struct Pageblock {
   uint64_t movable = 0;
   uint64_t other = 0;  // Of another type, or one that the capture does not name.
   bool pinned = false;
-  SiteId top_site = 0;  // Holds most of what cannot move, or else most of the rest.
+  SiteId top_site{};  // Holds most of what cannot move, or else most of the rest.
 };
 
 struct PageblockMap {

@@ -36,7 +36,7 @@ class ChosenLifetimeEvents : public LifetimeObserver {
   void OnFailure(const Allocation& /*attempt*/, const Origin& /*origin*/) override { Pass(); }
   void OnFree(const Allocation& /*allocation*/, const Origin& /*origin*/, const Free& free,
               Portion /*portion*/) override {
-    if (!free.inferred()) Pass();
+    if (!free.inferred) Pass();
   }
 
  private:
@@ -135,7 +135,8 @@ std::span<const EventPlace> EventExplainer::StackOf(const Batch& batch, const Ev
       stack_.front().id = catalog.KernelSite(*first.address, event.time_ns, Names::Use::kSample);
     }
   }
-  const std::span<const uint64_t> user = batch.Stack(event.user_stack);
+  const std::span<const uint64_t> user = catalog.SoundUserFrames(
+      batch.tasks[event.task].pid, batch.Stack(event.user_stack), event.time_ns);
   const std::span<EventPlace> places = std::span(stack_).last(user.size());
   for (size_t i = 0; i < user.size(); ++i) places[i].user_address = user[i];
   return stack_;

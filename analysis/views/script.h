@@ -27,7 +27,7 @@ void ForEachChosenEvent(Replay& replay, const EventChoice& choice, const EventVi
 
 // A place in one event. A user-space Site stands for every process, wherever each mapped it.
 struct EventPlace {
-  SiteId id = 0;
+  SiteId id = SiteId::kUnknown;
   std::optional<uint64_t> user_address;
 
   bool operator==(const EventPlace&) const = default;

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "kmem/analysis/views/grouping.h"
+#include "kmem/analysis/query/columns.h"
+#include "kmem/analysis/query/rollup.h"
 #include "kmem/format/text.h"
 
 namespace kmem {
@@ -30,8 +31,7 @@ std::vector<UsageChange> UsageChanges(const ProcUsageByName& start, ProcUsageByN
     changes.push_back({name, SignedChange(before.count, after.count),
                        SignedChange(before.bytes, after.bytes), after.bytes});
   }
-  std::stable_sort(changes.begin(), changes.end(),
-                   [](const UsageChange& a, const UsageChange& b) { return a.bytes > b.bytes; });
+  SortLargestFirst(changes, [](const UsageChange& change) { return change.bytes; });
   return changes;
 }
 
@@ -64,14 +64,44 @@ ProcUsageByName UntracedCounters(std::string_view meminfo) {
   return counters;
 }
 
-Table UntracedCountersTable(const ProcFilePair& meminfo) {
+// The counter of meminfo that rises when this function takes pages, if there is one.
+const char* CounterFedBy(const Site& site) {
+  constexpr auto kFeeders = std::to_array<std::pair<const char*, const char*>>({
+      {"pcpu_*", "Percpu"},
+      {"alloc_thread_stack_node", "KernelStack"},
+      {"dup_task_struct", "KernelStack"},
+      {"*alloc_buddy_huge*", "Hugetlb"},
+      {"*alloc_fresh_huge*", "Hugetlb"},
+  });
+  for (const auto& [pattern, counter] : kFeeders) {
+    if (GlobMatch(pattern, BareFunctionName(site.location.symbol))) return counter;
+  }
+  return nullptr;
+}
+
+// Takes from each growth what the events show, and drops it if nothing is left.
+void LeaveOutTraced(std::vector<UsageChange>& changes, const ProcUsageByName& traced) {
+  std::vector<UsageChange> left;
+  for (UsageChange& change : changes) {
+    const uint64_t shown = UsageNamed(traced, change.name).bytes;
+    if (change.bytes > 0 && shown >= static_cast<uint64_t>(change.bytes)) continue;
+    if (change.bytes > 0) change.bytes -= static_cast<int64_t>(shown);
+    left.push_back(std::move(change));
+  }
+  SortLargestFirst(left, [](const UsageChange& change) { return change.bytes; });
+  changes = std::move(left);
+}
+
+Table UntracedCountersTable(const ProcFilePair& meminfo, const ProcUsageByName& traced) {
   Table table{.path = "untraced.meminfo",
               .columns = {{"bytes_change", "Change", Unit::kBytes},
                           {"bytes_end", "At end", Unit::kBytes},
                           {"counter", "Counter"}}};
   if (!meminfo.both()) return table;
-  for (const UsageChange& change :
-       UsageChanges(UntracedCounters(*meminfo.start), UntracedCounters(*meminfo.end))) {
+  std::vector<UsageChange> changes =
+      UsageChanges(UntracedCounters(*meminfo.start), UntracedCounters(*meminfo.end));
+  LeaveOutTraced(changes, traced);
+  for (const UsageChange& change : changes) {
     table.rows.push_back({change.bytes, change.bytes_end, change.name});
   }
   table.title = "Growth that events do not show: meminfo";
@@ -80,10 +110,37 @@ Table UntracedCountersTable(const ProcFilePair& meminfo) {
 
 }  // namespace
 
-SnapshotGrowth::SnapshotGrowth(Capture& capture) : capture_(capture) {
-  if (const ProcFilePair slabinfo = FindProcFile(capture, "slabinfo"); slabinfo.both()) {
+SnapshotGrowth::SnapshotGrowth(Replay& replay, const Ledger& ledger) : capture_(replay.capture()) {
+  if (const ProcFilePair slabinfo = FindProcFile(capture_, "slabinfo"); slabinfo.both()) {
     slab_start_ = ParseSlabinfo(*slabinfo.start);
     slab_end_ = ParseSlabinfo(*slabinfo.end);
+  }
+  const Catalog& catalog = replay.catalog();
+  for (const KnownCache& cache : catalog.caches().all()) {
+    slab_errors_[ComparableCacheName(cache.name)] += cache.growth_error;
+  }
+  for (const EntryId id : ledger.ids()) {
+    const Origin& origin = ledger.origin(id);
+    const Amounts amounts = ledger.amounts(id);
+    if (amounts.outstanding == 0 || origin.for_slab) continue;
+    if (origin.kind == Kind::kSlab) {
+      ProcUsage& usage = outstanding_[ComparableCacheName(origin.cache.value_or(""))];
+      usage = {usage.count + amounts.outstanding, usage.bytes + amounts.bytes_outstanding};
+      continue;
+    }
+    const char* counter = CounterFedBy(catalog.site(origin.site));
+    std::vector<std::string> callers;
+    for (const SiteId frame : catalog.stack(origin.for_vmalloc)) {
+      const Site& site = catalog.site(frame);
+      const std::string module = site.Module() ? " [" + std::string(*site.Module()) + "]" : "";
+      callers.push_back(std::string(site.location.symbol) + module);
+      const char* fed = CounterFedBy(site);
+      if (fed != nullptr && fed == std::string_view("KernelStack")) counter = fed;
+    }
+    if (counter != nullptr) traced_counters_[counter].bytes += amounts.bytes_outstanding;
+    if (callers.empty()) continue;
+    traced_counters_["VmallocUsed"].bytes += amounts.bytes_outstanding;
+    traced_vmalloc_[callers] += amounts.bytes_outstanding;
   }
 }
 
@@ -93,31 +150,35 @@ std::optional<int64_t> SnapshotGrowth::ObjectsChange(const std::string& cache) c
   return SignedChange(UsageNamed(slab_start_, name).count, UsageNamed(slab_end_, name).count);
 }
 
-Table SnapshotGrowth::SlabinfoTable(const ProcUsageByName& outstanding, size_t text_rows) const {
+Table SnapshotGrowth::SlabinfoTable(size_t text_rows) const {
   Table table{.path = "slabinfo",
               .columns = {{"bytes_change", "Change", Unit::kBytes},
                           {"objects_change", "In objects"},
+                          {"objects_error", "Give or take"},
                           {"bytes_outstanding", "Outstanding", Unit::kBytes},
                           {"objects_outstanding", "In objects"},
                           {"cache", "Cache"}},
               .text_rows = text_rows};
   for (const UsageChange& change : UsageChanges(slab_start_, slab_end_)) {
-    const ProcUsage traced = UsageNamed(outstanding, change.name);
+    const ProcUsage traced = UsageNamed(outstanding_, change.name);
     if (change.count == 0 && traced.count == 0) continue;
-    table.rows.push_back({change.bytes, change.count, traced.bytes, traced.count, change.name});
+    const auto error = slab_errors_.find(change.name);
+    table.rows.push_back({change.bytes, change.count,
+                          error != slab_errors_.end() ? error->second : Value(), traced.bytes,
+                          traced.count, change.name});
   }
   if (slab_start_.empty() && slab_end_.empty()) return table;
   // What slabinfo does not name, so that the rows add up.
-  for (const auto& [name, traced] : outstanding) {
+  for (const auto& [name, traced] : outstanding_) {
     if (slab_start_.contains(name) || slab_end_.contains(name)) continue;
-    table.rows.push_back(
-        {Value(), Value(), traced.bytes, traced.count, name.empty() ? Value() : Value(name)});
+    table.rows.push_back({Value(), Value(), Value(), traced.bytes, traced.count,
+                          name.empty() ? Value() : Value(name)});
   }
   table.title = "The change in slabinfo, beside what is outstanding";
   table.note =
       "slabinfo covers the whole machine and recording, counts older objects that were freed, and "
-      "is exact only to a few slabs a CPU.";
-  if (const ProcUsage unnamed = UsageNamed(outstanding, ""); unnamed.count != 0) {
+      "takes the slabs that each CPU holds for full.";
+  if (const ProcUsage unnamed = UsageNamed(outstanding_, ""); unnamed.count != 0) {
     table.note += " Another " + FormatSize(unnamed.bytes) +
                   " is outstanding in caches that the events do not name.";
   }
@@ -126,7 +187,7 @@ Table SnapshotGrowth::SlabinfoTable(const ProcUsageByName& outstanding, size_t t
 
 void SnapshotGrowth::AddUntraced(Report& report, size_t text_rows) const {
   const ProcFilePair meminfo = FindProcFile(capture_, "meminfo");
-  report.tables.push_back(UntracedCountersTable(meminfo));
+  report.tables.push_back(UntracedCountersTable(meminfo, traced_counters_));
 
   const ProcFilePair areas = FindProcFile(capture_, "vmallocinfo");
   const std::optional<uint64_t> page_size = capture_.facts().target.page_size;
@@ -135,6 +196,14 @@ void SnapshotGrowth::AddUntraced(Report& report, size_t text_rows) const {
     changes = UsageChanges(ParseVmallocinfo(*areas.start, *page_size),
                            ParseVmallocinfo(*areas.end, *page_size));
   }
+  ProcUsageByName traced;
+  for (const UsageChange& change : changes) traced[change.name];
+  for (const auto& [callers, bytes] : traced_vmalloc_) {
+    const auto named = std::find_if(callers.begin(), callers.end(),
+                                    [&](const std::string& name) { return traced.contains(name); });
+    if (named != callers.end()) traced[*named].bytes += bytes;
+  }
+  LeaveOutTraced(changes, traced);
   Table vmalloc{.path = "untraced.vmalloc",
                 .title = "Growth that events do not show: vmalloc by caller",
                 .text_rows = text_rows};

@@ -5,20 +5,24 @@
 #include <array>
 
 #include "kmem/analysis/query/columns.h"
-#include "kmem/analysis/views/allocator_summary.h"
+#include "kmem/analysis/query/rollup.h"
+#include "kmem/analysis/views/kind_summary.h"
 #include "kmem/analysis/views/page_orders.h"
 #include "kmem/analysis/views/source_lines.h"
 #include "kmem/analysis/views/trust.h"
+#include "kmem/format/text.h"
 
 namespace kmem {
 namespace {
+
+constexpr size_t kStatStacksShown = 5;
 
 struct StatSortKey {
   std::string_view name;
   UsageKey key;
 };
 
-constexpr auto kStatSlabKeys = std::to_array<StatSortKey>({
+constexpr auto kStatObjectKeys = std::to_array<StatSortKey>({
     {"ptr", UsageKey::kAddress},
     {"callsite", UsageKey::kCallsite},
     {"hit", UsageKey::kHits},
@@ -36,218 +40,252 @@ constexpr auto kStatPageKeys = std::to_array<StatSortKey>({
     {"migtype", UsageKey::kMigrateType},
     {"gfp", UsageKey::kGfp},
 });
-constexpr std::array kStatSlabOrder = {UsageKey::kFragmentation, UsageKey::kHits, UsageKey::kBytes};
+constexpr std::array kStatObjectOrder = {UsageKey::kFragmentation, UsageKey::kHits,
+                                         UsageKey::kBytes};
 constexpr std::array kStatPageOrder = {UsageKey::kBytes, UsageKey::kHits};
 
-std::span<const StatSortKey> StatSortKeys(Allocator allocator) {
-  return allocator == Allocator::kSlab ? kStatSlabKeys : kStatPageKeys;
+std::span<const StatSortKey> StatSortKeys(Kind kind) {
+  return InfoOf(kind).in_page_frames ? kStatPageKeys : kStatObjectKeys;
 }
+
+// The columns and cells of a table by caller or by address. A table's stream keeps a copy.
+struct UsageLayout {
+  Replay* replay;
+  bool pages;
+  bool by_address;
+  bool raw_ip;
+  std::shared_ptr<SourceLines> lines;
+
+  const Origin& OriginOf(const UsageRow& row) const { return replay->catalog().origin(row.origin); }
+  const Site& SiteOf(const UsageRow& row) const {
+    return replay->catalog().site(OriginOf(row).site);
+  }
+
+  std::vector<Column> Columns(bool shows_site_address, bool pages_by_pointer) const {
+    std::vector<Column> columns;
+    if (by_address && pages) {
+      // People are not shown a column that is unknown throughout.
+      const bool has_layout = replay->capture().page_layout().has_value();
+      columns = {{"pfn", pages_by_pointer ? "" : "PFN", Unit::kHex},
+                 {"page", pages_by_pointer || has_layout ? "Page" : ""}};
+    } else if (by_address) {
+      columns = {{"ptr", "Pointer"}};
+    }
+    AddSiteColumns(columns, by_address ? "Last caller" : "Call site");
+    columns.insert(columns.end(),
+                   {{"callsite_address", shows_site_address ? "Address" : ""}, {"hits", "Hits"}});
+    if (pages) {
+      columns.insert(columns.end(), {{"bytes", "Size", Unit::kBytes},
+                                     {"order", "Order"},
+                                     {"migratetype", "Migrate type"},
+                                     {"gfp", "GFP flags"}});
+    } else {
+      columns.insert(columns.end(), {{"bytes_allocated", "Allocated"},
+                                     {"", "Per"},
+                                     {"bytes_requested", "Requested"},
+                                     {"", "Per"},
+                                     {"bytes_wasted", "Wasted"},
+                                     {"waste_percent", "Frag", Unit::kPercent},
+                                     {"pingpong", "Pingpong"}});
+    }
+    if (lines) columns.insert(columns.end(), {{"", "Source"}, {"source", ""}});
+    return columns;
+  }
+
+  void operator()(const UsageRow& usage, TableRow& row) const {
+    const Origin& origin = OriginOf(usage);
+    const Site& site = SiteOf(usage);
+    if (by_address && pages && !origin.by_pointer) {
+      const std::optional<PageLayout>& layout = replay->capture().page_layout();
+      row = {usage.address, HexCell(layout ? layout->PfnToPage(usage.address) : std::nullopt)};
+    } else if (by_address) {
+      if (pages) row.emplace_back();
+      row.push_back(HexCell(usage.address));
+    }
+    const Value site_address = SiteAddressCell(site);
+    if (raw_ip && !site_address.is_null()) {
+      row.insert(row.end(), {site_address, site.Module(), site_address});
+    } else {
+      AddSiteCells(row, site);
+    }
+    row.insert(row.end(), {site_address, usage.hits});
+    if (pages) {
+      const Target& target = replay->target();
+      row.insert(row.end(), {PageBytesCell(target, usage.bytes_allocated), origin.order,
+                             MigrateTypeCell(target, origin.migratetype), origin.gfp});
+    } else {
+      row.insert(row.end(),
+                 {usage.bytes_allocated, usage.bytes_allocated / usage.hits, usage.bytes_requested,
+                  usage.bytes_requested / usage.hits, usage.bytes_wasted,
+                  Percent(usage.bytes_wasted, usage.bytes_allocated), usage.pingpong});
+    }
+    if (lines) row.insert(row.end(), {lines->Text(site.location), lines->Json(site.location)});
+  }
+};
 
 class StatBuilder {
  public:
   StatBuilder(Replay& replay, const StatOptions& options)
       : replay_(replay),
         options_(options),
-        catalog_(replay.catalog()),
-        target_(replay.capture().facts().target),
         scope_(options.live ? UsageScope::kOutstanding : UsageScope::kAll),
-        addresses_(scope_),
-        lines_(replay.names()) {}
+        addresses_(replay.catalog(), scope_) {
+    if (options.lines) lines_ = std::make_shared<SourceLines>(replay.names());
+  }
 
   Report Build() {
     std::vector<LifetimeObserver*> observers;
-    if ((options_.slab && options_.slab->addresses) ||
-        (options_.page && options_.page->addresses)) {
-      observers.push_back(&addresses_);
+    for (const Kind kind : options_.kinds.List()) {
+      if (options_.tables[kind].addresses) observers = {&addresses_};
     }
-    return Build(replay_.Run(observers, needs()));
+    return Build(replay_.Run(observers, {options_.kinds, DetailsOf(options_.rows.by)}));
   }
 
   Report Build(const LifetimeTotals& totals) {
-    totals_ = totals;
-    if (options_.slab) AddSlabTables(*options_.slab);
-    if (options_.page) AddPageTables(*options_.page);
-    NoteUnrecorded(replay_, needs(), report_.notices);
+    if (!options_.rows.by.empty()) AddRows(totals.ledger);
+    for (const Kind kind : options_.kinds.List()) AddTables(kind, totals);
+    NoteUnrecorded(replay_, options_.kinds, report_.notices);
     return std::move(report_);
   }
 
  private:
-  LifetimeOptions needs() const {
-    return {.slab = options_.slab.has_value(), .page = options_.page.has_value()};
-  }
-
-  void AddSlabTables(const StatAllocatorOptions& tables) {
-    constexpr Allocator kSlab = Allocator::kSlab;
-    const std::vector<UsageRow> all = CallerUsage(totals_, catalog_, kSlab, UsageScope::kAll);
-    NoteUnseenFrees(replay_, kSlab, report_.notices);
-    Add(kSlab, SlabSummaryRecord(replay_, totals_, all));
-    if (tables.callers) {
-      Add(kSlab, SlabTable(CallerUsage(totals_, catalog_, kSlab, scope_), *tables.callers, false));
+  void AddTables(Kind kind, const LifetimeTotals& totals) {
+    // Text leaves out an allocator that was not recorded.
+    const auto add = [&](Table table) {
+      if (!replay_.Recorded(kind)) table.title.clear();
+      report_.tables.push_back(std::move(table));
+    };
+    const StatKindOptions& tables = options_.tables[kind];
+    const UsageRows callers = CallerUsage(replay_, totals.ledger, kind, scope_);
+    NoteUnseenFrees(replay_, kind, report_.notices);
+    add(SummaryRecord(replay_, totals, kind));
+    if (tables.callers) add(UsageTable(kind, callers, *tables.callers, false, totals));
+    if (tables.addresses) {
+      add(UsageTable(kind, addresses_.TakeRows(kind), *tables.addresses, true, totals));
     }
-    if (tables.addresses) Add(kSlab, SlabTable(addresses_.Rows(kSlab), *tables.addresses, true));
-    Add(kSlab, SlabSummaryText(replay_, totals_, all));
-  }
-
-  void AddPageTables(const StatAllocatorOptions& tables) {
-    constexpr Allocator kPage = Allocator::kPage;
-    const std::vector<UsageRow> callers = CallerUsage(totals_, catalog_, kPage, scope_);
-    NoteUnseenFrees(replay_, kPage, report_.notices);
-    Add(kPage, PageSummaryRecord(replay_, totals_));
-    if (tables.callers) Add(kPage, PageTable(callers, *tables.callers, false));
-    if (tables.addresses) Add(kPage, PageTable(addresses_.Rows(kPage), *tables.addresses, true));
-    Add(kPage, PageSummaryText(replay_, totals_));
-    if (!options_.orders) return;
-    Add(kPage, PageOrderRows(callers, catalog_, target_));
-    Table matrix = PageOrderMatrix(callers, catalog_, target_);
+    add(SummaryText(replay_, totals, kind));
+    if (!options_.orders || !InfoOf(kind).in_page_frames) return;
+    add(PageOrderRows(callers, replay_.catalog(), replay_.target()));
+    Table matrix = PageOrderMatrix(callers, replay_.catalog(), replay_.target());
     matrix.title = Title(matrix.title);
-    Add(kPage, std::move(matrix));
-  }
-
-  // Programs get the same keys from every capture, but people are spared tables of zeros.
-  void Add(Allocator allocator, Table table) {
-    if (!replay_.Recorded(allocator)) table.title.clear();
-    report_.tables.push_back(std::move(table));
+    add(std::move(matrix));
   }
 
   std::string Title(const std::string& title) const {
     return options_.live ? title + ", outstanding at the end" : title;
   }
 
-  // Cuts the rows before they become cells, of which a table by address can have millions.
-  void Choose(std::vector<UsageRow>& rows, const StatTableOptions& choice,
-              std::span<const UsageKey> default_order, Table& table) const {
-    SortUsage(rows, choice.sort.empty() ? default_order : choice.sort, catalog_);
-    if (!choice.limit) {
+  template <typename Rows>
+  void Cut(Rows& rows, std::optional<uint64_t> limit, Table& table) const {
+    if (!limit) {
       table.text_rows = options_.text_rows;
-    } else if (*choice.limit < rows.size()) {
-      table.note = fmt::format("The first {} of {} rows.", *choice.limit, rows.size());
-      rows.resize(static_cast<size_t>(*choice.limit));
+    } else if (*limit < rows.size()) {
+      table.note = fmt::format("The first {} of {} rows.", *limit, rows.size());
+      rows.resize(static_cast<size_t>(*limit));
     }
   }
 
-  Table SlabTable(std::vector<UsageRow> rows, const StatTableOptions& choice, bool by_address) {
-    Table table{.path = by_address ? "slab.pointers" : "slab.callers",
-                .title = Title(by_address ? "Slab allocations by pointer"
-                                          : "Slab allocations by call site")};
-    Choose(rows, choice, kStatSlabOrder, table);
-    if (by_address) table.columns.push_back({"ptr", "Pointer"});
-    AddCallerColumns(table, by_address);
+  Table UsageTable(Kind kind, UsageRows rows, const StatTableOptions& choice, bool by_address,
+                   const LifetimeTotals& totals) const {
+    const KindInfo& info = InfoOf(kind);
+    const UsageLayout layout{&replay_, info.in_page_frames, by_address, options_.raw_ip, lines_};
+    const std::string place = layout.pages ? "page" : "pointer";
+    Table table{.path = fmt::format("{}.{}s", info.key, by_address ? place : "caller"),
+                .title = Title(fmt::format("{} allocations by {}", info.adjective,
+                                           by_address ? place : "call site")),
+                .columns = layout.Columns(options_.addresses_too, totals.pages_by_pointer)};
+    std::span<const UsageKey> order = choice.sort;
+    if (order.empty() && layout.pages) order = kStatPageOrder;
+    if (order.empty()) order = kStatObjectOrder;
+    SortUsage(rows, order, replay_.catalog());
+    Cut(rows, choice.limit, table);
+    // What has no line is counted in a notice, which is printed before the rows are.
+    for (size_t i = 0; lines_ && i < rows.size(); ++i)
+      lines_->Frames(layout.SiteOf(rows[i]).location);
+    table.StreamRows(std::move(rows), layout);
+    return table;
+  }
+
+  void SortRows(std::vector<RollupRow>& rows, const Grouping& grouping) const {
+    std::vector<std::string> keys = options_.rows.sort;
+    keys.insert(keys.end(), {"bytes", "hit"});
+    for (auto name = keys.rbegin(); name != keys.rend(); ++name) {
+      const Dimension* dimension = FindDimension(*name);
+      if (const auto part =
+              dimension != nullptr ? grouping.Position(dimension->name) : std::nullopt) {
+        SortLargestFirst(rows,
+                         [part](const RollupRow& row) { return std::tie(row.key.parts[*part]); });
+        continue;
+      }
+      const UsageKey key = FindStatSortKey(Kind::kSlab, *name).value();
+      std::stable_sort(rows.begin(), rows.end(), [&](const RollupRow& a, const RollupRow& b) {
+        return std::is_gt(CompareUsage(UsageRow::Of({}, a.amounts), UsageRow::Of({}, b.amounts),
+                                       key, replay_.catalog()));
+      });
+    }
+  }
+
+  void AddRows(const Ledger& ledger) {
+    const Grouping grouping =
+        Grouping::OfRows(options_.rows.by, options_.kinds, replay_.catalog(), replay_.target());
+    std::vector<RollupRow> rows =
+        Rollup(ledger, grouping, [&](EntryId id) { return AmountsIn(scope_, ledger, id); });
+    SortRows(rows, grouping);
+    Table table{.path = "rows", .title = Title("Allocations by " + grouping.Names())};
+    grouping.AddColumns(table.columns);
     table.columns.insert(table.columns.end(), {{"hits", "Hits"},
-                                               {"bytes_allocated", "Allocated"},
-                                               {"", "Per"},
-                                               {"bytes_requested", "Requested"},
-                                               {"", "Per"},
-                                               {"bytes_wasted", "Wasted"},
+                                               {"bytes_allocated", "Allocated", Unit::kBytes},
+                                               {"bytes_requested", "", Unit::kBytes},
+                                               {"bytes_wasted", "Wasted", Unit::kBytes},
                                                {"waste_percent", "Frag", Unit::kPercent},
-                                               {"pingpong", "Pingpong"}});
-    AddSourceColumns(table);
-    for (const auto& [origin, address, usage] : rows) {
-      std::vector<Value>& row = table.rows.emplace_back();
-      row.reserve(table.columns.size());
-      if (by_address) row.push_back(HexCell(address));
-      AddCallerCells(row, origin);
-      row.insert(row.end(), {usage.hits, usage.bytes_allocated, usage.bytes_allocated / usage.hits,
-                             usage.bytes_requested, usage.bytes_requested / usage.hits,
-                             usage.bytes_wasted(), usage.waste_percent(), usage.pingpong});
-      AddSourceCells(row, origin);
-    }
-    return table;
-  }
-
-  Table PageTable(std::vector<UsageRow> rows, const StatTableOptions& choice, bool by_address) {
-    Table table{
-        .path = by_address ? "page.pages" : "page.callers",
-        .title = Title(by_address ? "Page allocations by page" : "Page allocations by call site")};
-    Choose(rows, choice, kStatPageOrder, table);
-    if (by_address) {
-      // People are not shown a column that is unknown throughout.
-      const bool has_layout = replay_.capture().page_layout().has_value();
-      table.columns.push_back({"pfn", totals_.pages_by_pointer ? "" : "PFN", Unit::kHex});
-      table.columns.push_back({"page", totals_.pages_by_pointer || has_layout ? "Page" : ""});
-    }
-    AddCallerColumns(table, by_address);
-    table.columns.insert(table.columns.end(), {{"hits", "Hits"},
-                                               {"bytes", "Size", Unit::kBytes},
-                                               {"order", "Order"},
-                                               {"migratetype", "Migrate type"},
-                                               {"gfp", "GFP flags"}});
-    AddSourceColumns(table);
-    for (const auto& [id, address, usage] : rows) {
-      const Origin& origin = catalog_.origin(id);
-      std::vector<Value>& row = table.rows.emplace_back();
-      row.reserve(table.columns.size());
-      if (by_address) AddPageCells(row, address, origin);
-      AddCallerCells(row, id);
+                                               {"pingpong", "Pingpong"},
+                                               {"objects_outstanding", ""},
+                                               {"bytes_outstanding", "Outstanding", Unit::kBytes}});
+    Cut(rows, options_.rows.limit, table);
+    Table stacks = grouping.StacksTable(FirstKeys(rows, kStatStacksShown));
+    table.StreamRows(std::move(rows), [grouping](const RollupRow& sum, TableRow& row) {
+      const auto bytes = [&](uint64_t n) { return BytesCell(grouping.target(), sum.key.kind, n); };
+      const Amounts& all = sum.amounts;
+      grouping.AddCells(row, sum.key);
       row.insert(row.end(),
-                 {usage.hits, PageBytesCell(target_, usage.bytes_allocated), origin.order,
-                  MigrateTypeCell(target_, origin.migratetype), origin.gfp});
-      AddSourceCells(row, id);
-    }
-    return table;
-  }
-
-  void AddPageCells(std::vector<Value>& row, uint64_t address, const Origin& origin) const {
-    const std::optional<PageLayout>& layout = replay_.capture().page_layout();
-    if (origin.by_pointer) {
-      row.insert(row.end(), {Value(), HexCell(address)});
-    } else {
-      row.insert(row.end(), {address, HexCell(layout ? layout->PfnToPage(address) : std::nullopt)});
-    }
-  }
-
-  void AddCallerColumns(Table& table, bool by_address) const {
-    AddSiteColumns(table.columns, by_address ? "Last caller" : "Call site");
-    table.columns.push_back({"callsite_address", options_.addresses_too ? "Address" : ""});
-  }
-
-  void AddCallerCells(std::vector<Value>& row, OriginId origin) const {
-    const Site& site = catalog_.site(catalog_.origin(origin).site);
-    const Value address = SiteAddressCell(site);
-    if (options_.raw_ip && !address.is_null()) {
-      row.insert(row.end(), {address, site.Module(), address});
-    } else {
-      AddSiteCells(row, site);
-    }
-    row.push_back(address);
-  }
-
-  void AddSourceColumns(Table& table) const {
-    if (options_.lines) table.columns.insert(table.columns.end(), {{"", "Source"}, {"source", ""}});
-  }
-
-  void AddSourceCells(std::vector<Value>& row, OriginId origin) {
-    if (!options_.lines) return;
-    const Location& location = catalog_.site(catalog_.origin(origin).site).location;
-    row.emplace_back(lines_.Text(location));
-    row.push_back(lines_.Json(location));
+                 {all.allocations, bytes(all.bytes_allocated), bytes(all.bytes_requested),
+                  bytes(all.bytes_wasted), Percent(all.bytes_wasted, all.bytes_allocated),
+                  all.pingpong, all.outstanding, bytes(all.bytes_outstanding)});
+    });
+    report_.tables.push_back(std::move(table));
+    report_.tables.push_back(std::move(stacks));
   }
 
   Replay& replay_;
   const StatOptions& options_;
-  const Catalog& catalog_;
-  const Target& target_;
   UsageScope scope_;
   AddressUsage addresses_;
-  SourceLines lines_;
-  LifetimeTotals totals_;
+  std::shared_ptr<SourceLines> lines_;
   Report report_;
 };
 
 }  // namespace
 
-std::optional<UsageKey> FindStatSortKey(Allocator allocator, std::string_view name) {
-  for (const StatSortKey& key : StatSortKeys(allocator)) {
-    if (key.name == name) return key.key;
+std::optional<UsageKey> FindStatSortKey(Kind kind, std::string_view name) {
+  for (const StatSortKey& key : StatSortKeys(kind)) {
+    if (EqualsIgnoringCase(key.name, Trim(name))) return key.key;
   }
   return std::nullopt;
 }
 
-std::string StatSortKeyNames(Allocator allocator) {
+std::string StatSortKeyNames(Kind kind) {
   std::string names;
-  for (const StatSortKey& key : StatSortKeys(allocator)) {
+  for (const StatSortKey& key : StatSortKeys(kind)) {
     names.append(names.empty() ? "" : ", ").append(key.name);
   }
   return names;
+}
+
+bool IsStatRowsSortKey(const Dimensions& by, std::string_view name) {
+  if (const Dimension* dimension = FindDimension(name)) {
+    return dimension->name == "kind" || std::find(by.begin(), by.end(), dimension) != by.end();
+  }
+  return FindStatSortKey(Kind::kSlab, name).value_or(UsageKey::kAddress) != UsageKey::kAddress;
 }
 
 Report MakeStatReport(Replay& replay, const StatOptions& options) {

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "kmem/analysis/names/stable_name.h"
+#include "kmem/analysis/query/origin_tests.h"
 #include "kmem/format/error.h"
 #include "kmem/format/text.h"
 
@@ -16,14 +17,6 @@ namespace {
 constexpr std::array<std::string_view, 5> kSuppressionKinds = {"site", "stack", "cache", "module",
                                                                "task"};
 
-std::string LowerCaseRuleText(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
-  return lower;
-}
-
 // Task names may hold a '#', so a comment starts only at the start of a word.
 std::string_view WithoutRuleComment(std::string_view line) {
   for (size_t i = 0; i < line.size(); ++i) {
@@ -32,20 +25,6 @@ std::string_view WithoutRuleComment(std::string_view line) {
     }
   }
   return line;
-}
-
-// People paste sites as the kernel prints them: "name+0x1A/0x40 [module]".
-std::string CanonicalSitePattern(std::string_view pattern) {
-  if (const size_t bracket = pattern.rfind('['); bracket != 0 && pattern.ends_with(']')) {
-    pattern = Trim(pattern.substr(0, bracket));
-  }
-  if (pattern.starts_with("0x") || pattern.starts_with("0X")) return LowerCaseRuleText(pattern);
-  const size_t plus = pattern.find('+');
-  if (plus == std::string_view::npos) return std::string(pattern);
-  const std::string_view offset = pattern.substr(plus + 1, pattern.find('/', plus) - plus - 1);
-  const std::optional<uint64_t> number = ParseHex(offset);
-  return fmt::format("{}+{}", pattern.substr(0, plus),
-                     number ? Hex(*number) : LowerCaseRuleText(offset));
 }
 
 bool RuleMatchesSite(const std::string& pattern, const Site& site) {
@@ -63,7 +42,7 @@ Suppressions::Rule Suppressions::ParseRule(std::string_view line, const std::str
   Kind kind = Kind::kSite;
   std::string_view pattern = line;
   if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
-    const std::string name = LowerCaseRuleText(Trim(line.substr(0, colon)));
+    const std::string name = ToLower(Trim(line.substr(0, colon)));
     const auto* found = std::find(kSuppressionKinds.begin(), kSuppressionKinds.end(), name);
     if (found == kSuppressionKinds.end()) {
       throw Error(
@@ -75,9 +54,8 @@ Suppressions::Rule Suppressions::ParseRule(std::string_view line, const std::str
   }
 
   std::string text(pattern);
-  if (kind == Kind::kSite || kind == Kind::kStack) text = CanonicalSitePattern(pattern);
-  // The kernel turns the dashes of a module's file name into underscores.
-  if (kind == Kind::kModule) std::replace(text.begin(), text.end(), '-', '_');
+  if (kind == Kind::kSite || kind == Kind::kStack) text = ParseSitePattern(pattern).place;
+  if (kind == Kind::kModule) text = ModulePattern(pattern);
   if (text.empty()) throw Error(where + ": the rule has no pattern; write KIND:PATTERN");
   if (kind != Kind::kTask && text.find_first_of(" \t,;\"") != std::string::npos) {
     throw Error(fmt::format("{}: \"{:.60}\" is not one name; write one KIND:PATTERN on each line",
@@ -107,27 +85,26 @@ bool Suppressions::Has(Kind kind) const {
                      [kind](const Rule& rule) { return rule.first == kind; });
 }
 
-std::optional<size_t> Suppressions::Match(const Catalog& catalog, OriginId origin_id, StackId stack,
-                                          TaskId task) const {
-  const Origin& origin = catalog.origin(origin_id);
+std::optional<size_t> Suppressions::Match(const Catalog& catalog, const EntryKey& entry) const {
+  const Origin& origin = catalog.origin(entry.origin);
   const Site& site = catalog.site(origin.site);
   const auto matches = [&](const Rule& rule) {
     const std::string& pattern = rule.second;
     const auto names = [&](const auto& name) { return name && GlobMatch(pattern, *name); };
     switch (rule.first) {
       case Kind::kStack:
-        for (const SiteId frame : catalog.stack(stack)) {
+        for (const SiteId frame : catalog.stack(entry.stack)) {
           if (RuleMatchesSite(pattern, catalog.site(frame))) return true;
         }
         [[fallthrough]];  // The call site is known even where no stack was recorded.
       case Kind::kSite:
         return RuleMatchesSite(pattern, site);
       case Kind::kCache:
-        return names(origin.cache);
+        return origin.cache && catalog.caches().Matches(pattern, *origin.cache);
       case Kind::kModule:
         return names(site.Module());
       case Kind::kTask:
-        return names(catalog.task(task).comm);
+        return names(catalog.task(entry.task).comm);
     }
     return false;
   };

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "kmem/analysis/lifetimes/catalog.h"
+#include "kmem/analysis/lifetimes/ledger.h"
 
 namespace kmem {
 
@@ -17,12 +17,10 @@ class Suppressions {
 
   size_t size() const { return rules_.size(); }
   std::string RuleText(size_t rule) const;
-  bool needs_stacks() const { return Has(Kind::kStack); }
-  bool needs_tasks() const { return Has(Kind::kTask); }
+  Details details() const { return {.stack = Has(Kind::kStack), .task = Has(Kind::kTask)}; }
 
   // The first rule that matches. Rules are kept sorted, so the order of lines changes nothing.
-  std::optional<size_t> Match(const Catalog& catalog, OriginId origin, StackId stack,
-                              TaskId task) const;
+  std::optional<size_t> Match(const Catalog& catalog, const EntryKey& entry) const;
 
  private:
   enum class Kind { kSite, kStack, kCache, kModule, kTask };

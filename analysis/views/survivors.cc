@@ -42,9 +42,10 @@ SurvivorCensus::SurvivorCensus(Replay& replay, LifetimeOptions wanted, uint64_t 
     : wanted_(wanted),
       older_ns_(older_ns),
       span_(replay.time_span().value_or(TimeRange{0, 0})),
-      has_grace_(replay.capture().facts().recording.scope.other_tasks) {
+      work_(span_),
+      has_other_tasks_(replay.capture().facts().recording.scope.other_tasks) {
   // The chosen allocations alone would not tell when the tasks stopped.
-  wanted_.every_event = has_grace_;
+  wanted_.every_event = has_other_tasks_;
 }
 
 void SurvivorCensus::OnAllocate(const Allocation& allocation, const Origin& /*origin*/) {
@@ -56,17 +57,15 @@ void SurvivorCensus::OnEvent(const Batch& batch, const Event& event) {
   if (wanted_.every_event && !batch.tasks[event.task].other) WidenToInclude(active_, event.time_ns);
 }
 
-void SurvivorCensus::OnFree(const Allocation& allocation, const Origin& /*origin*/,
+void SurvivorCensus::OnFree(const Allocation& /*allocation*/, const Origin& origin,
                             const Free& free, Portion /*portion*/) {
   late_.OnFree(free.time_ns);
-  if (!free.inferred()) return;
-  if (inferred_frees_.size() <= allocation.origin) inferred_frees_.resize(allocation.origin + 1);
-  ++inferred_frees_[allocation.origin];
+  if (free.inferred) ++inferred_frees_[origin.id];
 }
 
 size_t SurvivorCensus::QuarterOf(uint64_t time_ns) const {
   // Nothing in scope allocates during a grace period, so growth is judged without it.
-  const TimeRange period = has_grace_ ? active_ : span_;
+  const TimeRange period = has_other_tasks_ ? active_ : work_;
   if (time_ns <= period.first_ns) return 0;
   const uint64_t quarter_ns = (period.last_ns - period.first_ns) / 4 + 1;
   return static_cast<size_t>(std::min<uint64_t>((time_ns - period.first_ns) / quarter_ns, 3));
@@ -83,19 +82,9 @@ void SurvivorCensus::OnOutstanding(const Allocation& allocation, const Origin& o
                 .young_objects = age_ns < kYoungSurvivorNs ? 1U : 0U};
   one.objects_by_quarter[QuarterOf(allocation.time_ns)] = 1;
 
-  OfAllocator& into = census_[static_cast<size_t>(origin.allocator())];
   const auto* band = std::upper_bound(kAgeBandsNs.begin(), kAgeBandsNs.end(), age_ns) - 1;
-  AgeBand& ages = into.ages[static_cast<size_t>(band - kAgeBandsNs.begin())];
-  ++ages.objects;
-  ages.bytes += portion.bytes;
-
-  if (age_ns < older_ns_) {
-    into.too_young[allocation.origin].Add(one);
-    return;
-  }
-  const Key key{allocation.origin, wanted_.stacks ? allocation.stack : 0,
-                wanted_.tasks ? allocation.task : 0};
-  into.old_enough[key].Add(one);
+  ages_[origin.kind][static_cast<size_t>(band - kAgeBandsNs.begin())].Add(one);
+  (age_ns < older_ns_ ? too_young_ : old_enough_)[allocation.entry].Add(one);
 }
 
 }  // namespace kmem

@@ -2,13 +2,7 @@
 
 #include <array>
 #include <cstdint>
-#include <map>
-#include <optional>
-#include <tuple>
-#include <vector>
 
-#include "kmem/analysis/lifetimes/lifetime.h"
-#include "kmem/analysis/lifetimes/replay.h"
 #include "kmem/analysis/views/analysis.h"
 #include "kmem/analysis/views/trust.h"
 
@@ -18,7 +12,7 @@ namespace kmem {
 inline constexpr std::array<uint64_t, 6> kAgeBandsNs = {
     0, 100'000'000, 1'000'000'000, 10'000'000'000, 60'000'000'000, 600'000'000'000};
 
-// A sum of allocations that are outstanding at the end.
+// Allocations that are outstanding at the end, and how old they are.
 struct Survivors {
   uint64_t objects = 0;
   uint64_t bytes = 0;
@@ -35,21 +29,11 @@ struct Survivors {
   const char* Trend() const;
 };
 
-// Sums what is outstanding. While events run it keeps only a count for each origin.
+// Finds the ages of what is outstanding.
 class SurvivorCensus : public Analysis {
  public:
-  using Key = std::tuple<OriginId, StackId, TaskId>;
-  struct AgeBand {
-    uint64_t objects = 0;
-    uint64_t bytes = 0;
-  };
-  struct OfAllocator {
-    std::map<Key, Survivors> old_enough;
-    std::map<OriginId, Survivors> too_young;
-    std::array<AgeBand, kAgeBandsNs.size()> ages{};
-  };
+  using AgeBands = std::array<Survivors, kAgeBandsNs.size()>;
 
-  // Keys have a stack and a task only if `wanted` asks for them.
   SurvivorCensus(Replay& replay, LifetimeOptions wanted, uint64_t older_ns);
 
   LifetimeOptions needs() const final { return wanted_; }
@@ -61,11 +45,11 @@ class SurvivorCensus : public Analysis {
   void OnEvent(const Batch& batch, const Event& event) final;
 
  protected:
-  const OfAllocator& census(Allocator allocator) const {
-    return census_[static_cast<size_t>(allocator)];
-  }
-  // By OriginId; it may be shorter than the catalog's list.
-  const std::vector<uint64_t>& inferred_frees() const { return inferred_frees_; }
+  Survivors old_enough(EntryId id) const { return old_enough_[id]; }
+  Survivors too_young(EntryId id) const { return too_young_[id]; }
+  const AgeBands& ages(Kind kind) const { return ages_[kind]; }
+  // Unlike the ledger, this counts each piece of a block of pages.
+  uint64_t inferred_frees(OriginId id) const { return inferred_frees_[id]; }
   uint64_t late_allocations() const { return late_.count(); }
 
  private:
@@ -74,11 +58,14 @@ class SurvivorCensus : public Analysis {
   LifetimeOptions wanted_;
   uint64_t older_ns_;
   TimeRange span_;
-  bool has_grace_;
+  TimeRange work_;  // The span, without a grace period after the command.
+  bool has_other_tasks_;
   TimeRange active_{UINT64_MAX, 0};  // When the tasks in scope ran.
-  std::vector<uint64_t> inferred_frees_;
+  ById<OriginId, uint64_t> inferred_frees_;
   LateAllocations late_;
-  std::array<OfAllocator, 2> census_;
+  ById<EntryId, Survivors> old_enough_;
+  ById<EntryId, Survivors> too_young_;
+  PerKind<AgeBands> ages_;
 };
 
 }  // namespace kmem

@@ -3,11 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
-#include <boost/unordered/unordered_flat_map.hpp>
-#include <map>
 
-#include "kmem/analysis/views/grouping.h"
+#include "kmem/analysis/query/columns.h"
+#include "kmem/analysis/query/rollup.h"
 #include "kmem/analysis/views/trust.h"
 #include "kmem/format/text.h"
 
@@ -26,7 +24,7 @@ class PeakTracker {
     uint64_t objects = 0;
   };
 
-  void Add(uint64_t key, uint64_t bytes, uint64_t time_ns) {
+  void Add(EntryId key, uint64_t bytes, uint64_t time_ns) {
     Held& held = Touch(key);
     held.bytes += bytes;
     ++held.objects;
@@ -37,21 +35,16 @@ class PeakTracker {
     ++peak_number_;
   }
 
-  void Remove(uint64_t key, Portion portion) {
+  void Remove(EntryId key, Portion portion) {
     Held& held = Touch(key);
     held.bytes -= portion.bytes;
     held.objects -= portion.last ? 1 : 0;
     level_ -= portion.bytes;
   }
 
-  // Calls visit(key, at the peak, now) for each key, also if it holds nothing.
-  template <typename Visit>
-  void ForEachHolder(Visit visit) const {
-    const auto show = [&](uint64_t key, const Holder& holder) {
-      visit(key, holder.saved_for == peak_number_ ? holder.saved : holder.now, holder.now);
-    };
-    for (size_t key = 0; key < by_small_key_.size(); ++key) show(key, by_small_key_[key]);
-    for (const auto& [key, holder] : holders_) show(key, holder);
+  Held AtPeak(EntryId key) const {
+    const Holder holder = holders_[key];
+    return holder.saved_for == peak_number_ ? holder.saved : holder.now;
   }
 
   uint64_t level() const { return level_; }
@@ -65,10 +58,8 @@ class PeakTracker {
     uint64_t saved_for = 0;
   };
 
-  Held& Touch(uint64_t key) {
-    const bool small = key <= UINT32_MAX;
-    if (small && key >= by_small_key_.size()) by_small_key_.resize(static_cast<size_t>(key) + 1);
-    Holder& holder = small ? by_small_key_[static_cast<size_t>(key)] : holders_[key];
+  Held& Touch(EntryId key) {
+    Holder& holder = holders_[key];
     if (holder.saved_for != peak_number_) {
       holder.saved = holder.now;
       holder.saved_for = peak_number_;
@@ -76,8 +67,7 @@ class PeakTracker {
     return holder.now;
   }
 
-  std::vector<Holder> by_small_key_;  // Most keys are an origin alone, and those are dense.
-  boost::unordered_flat_map<uint64_t, Holder> holders_;
+  ById<EntryId, Holder> holders_;
   uint64_t level_ = 0;
   uint64_t peak_ = 0;
   uint64_t peak_number_ = 0;
@@ -128,17 +118,12 @@ class TimelineObserver : public TimelineAnalysis {
     series_ = EmptyTimeline(span.value_or(TimeRange{0, 0}), options);
   }
 
-  LifetimeOptions needs() const override {
-    return {.slab = options_.slab,
-            .page = options_.page,
-            .tasks = options_.by == GroupBy::kTask,
-            .stacks = options_.by == GroupBy::kStack};
-  }
+  LifetimeOptions needs() const override { return {options_.kinds, DetailsOf(options_.by)}; }
 
   void OnAllocate(const Allocation& allocation, const Origin& origin) override {
-    TimelinePoint::Level& level = LevelAt(allocation.time_ns, origin.allocator());
-    PeakTracker& tracker = trackers_[static_cast<size_t>(origin.allocator())];
-    tracker.Add(KeyOf(allocation), origin.bytes_allocated, allocation.time_ns);
+    TimelinePoint::Level& level = LevelAt(allocation.time_ns, origin.kind);
+    PeakTracker& tracker = trackers_[origin.kind];
+    tracker.Add(allocation.entry, origin.bytes_allocated, allocation.time_ns);
     level.allocated += origin.bytes_allocated;
     level.outstanding = tracker.level();
     level.peak = std::max(level.peak, level.outstanding);
@@ -146,9 +131,9 @@ class TimelineObserver : public TimelineAnalysis {
 
   void OnFree(const Allocation& allocation, const Origin& origin, const Free& free,
               Portion portion) override {
-    TimelinePoint::Level& level = LevelAt(free.time_ns, origin.allocator());
-    PeakTracker& tracker = trackers_[static_cast<size_t>(origin.allocator())];
-    tracker.Remove(KeyOf(allocation), portion);
+    TimelinePoint::Level& level = LevelAt(free.time_ns, origin.kind);
+    PeakTracker& tracker = trackers_[origin.kind];
+    tracker.Remove(allocation.entry, portion);
     level.freed += portion.bytes;
     level.outstanding = tracker.level();
   }
@@ -166,81 +151,70 @@ class TimelineObserver : public TimelineAnalysis {
     return series;
   }
 
-  Report MakeReport(const LifetimeTotals& /*totals*/) override {
-    std::vector<Allocator> shown;
-    if (options_.slab) shown.push_back(Allocator::kSlab);
-    if (options_.page) shown.push_back(Allocator::kPage);
-    Report report;
-    report.tables.push_back(SeriesTable(shown));
-    for (const Allocator allocator : shown) {
-      report.tables.push_back(Peak(allocator));
-      AddHolders(allocator, report);
-      NoteUnseenFrees(replay_, allocator, report.notices);
+  Report MakeReport(const LifetimeTotals& totals) override {
+    Report report{.tables = {SeriesTable(options_.kinds.List())}};
+    for (const Grouping& grouping :
+         Grouping::OfTables(options_.by, options_.kinds, replay_.catalog(), replay_.target())) {
+      for (const Kind kind : grouping.kinds().List()) {
+        report.tables.push_back(Peak(kind));
+        NoteUnseenFrees(replay_, kind, report.notices);
+      }
+      AddHolders(totals.ledger, grouping, report);
     }
-    NoteUnrecorded(replay_, needs(), report.notices);
+    NoteUnrecorded(replay_, options_.kinds, report.notices);
     return report;
   }
 
  private:
   static void CarryOver(const TimelinePoint& from, TimelinePoint& to) {
-    to.slab.outstanding = to.slab.peak = from.slab.outstanding;
-    to.page.outstanding = to.page.peak = from.page.outstanding;
+    for (const KindInfo& info : kKinds) {
+      TimelinePoint::Level& level = to.levels[info.kind];
+      level.outstanding = level.peak = from.levels[info.kind].outstanding;
+    }
   }
 
   // An event that came late counts in the interval that the replay has reached.
-  TimelinePoint::Level& LevelAt(uint64_t time_ns, Allocator allocator) {
+  TimelinePoint::Level& LevelAt(uint64_t time_ns, Kind kind) {
     while (time_ns > series_[current_].time.last_ns && current_ + 1 < series_.size()) {
       CarryOver(series_[current_], series_[current_ + 1]);
       ++current_;
     }
-    return allocator == Allocator::kSlab ? series_[current_].slab : series_[current_].page;
+    return series_[current_].levels[kind];
   }
 
-  uint64_t KeyOf(const Allocation& allocation) const {
-    uint64_t detail = 0;
-    if (options_.by == GroupBy::kStack) detail = allocation.stack;
-    if (options_.by == GroupBy::kTask) detail = allocation.task;
-    return detail << 32 | allocation.origin;
+  Value Bytes(Kind kind, uint64_t bytes) const {
+    return replay_.Recorded(kind) ? BytesCell(replay_.target(), kind, bytes) : Value();
+  }
+  // Text leaves out a kind that was not recorded.
+  std::string TitleFor(Kind kind, const std::string& title) const {
+    return replay_.Recorded(kind) ? title : "";
   }
 
-  const PeakTracker& tracker(Allocator allocator) const {
-    return trackers_[static_cast<size_t>(allocator)];
-  }
-  Value Bytes(Allocator allocator, uint64_t bytes) const {
-    if (!replay_.Recorded(allocator)) return {};
-    return BytesCell(replay_.capture().facts().target, allocator, bytes);
-  }
-  // Text leaves out an allocator that was not recorded.
-  std::string TitleFor(Allocator allocator, const char* slab, const char* page) const {
-    if (!replay_.Recorded(allocator)) return "";
-    return allocator == Allocator::kSlab ? slab : page;
-  }
-
-  Table SeriesTable(const std::vector<Allocator>& shown) const {
+  Table SeriesTable(const std::vector<Kind>& shown) const {
     Table table{
         .path = "points",
         .title = "Outstanding bytes over time",
         .columns = {{"first_ns", "", Unit::kTime}, {"last_ns", "Until", Unit::kTime}},
         .note = "# is what is outstanding at the interval's end, and - the most within it."};
-    for (const Allocator allocator : shown) {
-      const std::string key = AllocatorKey(allocator);
+    for (const Kind kind : shown) {
+      const std::string key = InfoOf(kind).key;
       table.columns.insert(
           table.columns.end(),
-          {{key + "_bytes_outstanding", TitleFor(allocator, "Slab", "Pages"), Unit::kBytes},
+          {{key + "_bytes_outstanding", TitleFor(kind, InfoOf(kind).title), Unit::kBytes},
            {key + "_bytes_peak", "", Unit::kBytes},
-           {key + "_bytes_allocated", TitleFor(allocator, "Allocated", "Allocated"), Unit::kBytes},
+           {key + "_bytes_allocated", TitleFor(kind, "Allocated"), Unit::kBytes},
            {key + "_bytes_freed", "", Unit::kBytes},
-           {"", TitleFor(allocator, "Slab level", "Page level")}});
+           {"", TitleFor(kind, fmt::format("{} level", InfoOf(kind).adjective))}});
     }
     table.columns.insert(table.columns.end(),
                          {{"loss", ""}, {"", replay_.capture().has_loss() ? "Events" : ""}});
     for (const TimelinePoint& point : Series()) {
       std::vector<Value> row = {point.time.first_ns, point.time.last_ns};
-      for (const Allocator allocator : shown) {
-        const TimelinePoint::Level& level = allocator == Allocator::kSlab ? point.slab : point.page;
-        row.insert(row.end(), {Bytes(allocator, level.outstanding), Bytes(allocator, level.peak),
-                               Bytes(allocator, level.allocated), Bytes(allocator, level.freed),
-                               TimelineBar(level, tracker(allocator).peak())});
+      for (const Kind kind : shown) {
+        const TimelinePoint::Level& level = point.levels[kind];
+        row.insert(row.end(), {Bytes(kind, level.outstanding), Bytes(kind, level.peak),
+                               Bytes(kind, level.allocated), Bytes(kind, level.freed),
+                               TimelineBar(level, trackers_[kind].peak())});
       }
       row.insert(row.end(), {point.loss, point.loss ? "lost" : ""});
       table.rows.push_back(std::move(row));
@@ -248,64 +222,67 @@ class TimelineObserver : public TimelineAnalysis {
     return table;
   }
 
-  Table Peak(Allocator allocator) const {
-    Table table{.path = fmt::format("{}.peak", AllocatorKey(allocator)),
-                .title = TitleFor(allocator, "Slab peak", "Page peak"),
+  Table Peak(Kind kind) const {
+    Table table{.path = fmt::format("{}.peak", InfoOf(kind).key),
+                .title = TitleFor(kind, fmt::format("{} peak", InfoOf(kind).adjective)),
                 .form = Table::Form::kRecord};
-    const Doubts doubts = RecordingDoubts(replay_, allocator);
-    table.AddField({"bytes", "Outstanding", Unit::kBytes},
-                   Bytes(allocator, tracker(allocator).peak()));
-    table.AddField({"time_ns", "First reached at", Unit::kTime}, tracker(allocator).peak_time_ns());
+    const Doubts doubts = RecordingDoubts(replay_, kind);
+    table.AddField({"bytes", "Outstanding", Unit::kBytes}, Bytes(kind, trackers_[kind].peak()));
+    table.AddField({"time_ns", "First reached at", Unit::kTime}, trackers_[kind].peak_time_ns());
     table.AddField({"bytes_at_end", "At the end", Unit::kBytes},
-                   Bytes(allocator, tracker(allocator).level()));
+                   Bytes(kind, trackers_[kind].level()));
     table.AddField({"trust", "Trust"}, doubts.Trust());
     table.AddField({"doubts", ""}, doubts.Keys());
     if (!doubts.Text().empty()) table.AddField({"", "Doubts"}, doubts.Text());
     return table;
   }
 
-  void AddHolders(Allocator allocator, Report& report) const {
-    struct Share {
+  void AddHolders(const Ledger& ledger, const Grouping& grouping, Report& report) const {
+    struct Holder : RollupRow {
       PeakTracker::Held at_peak;
-      uint64_t bytes_at_end = 0;
+      uint64_t peak = 0;  // Of its kind.
     };
-    const Catalog& catalog = replay_.catalog();
-    std::map<Group, Share> shares;
-    tracker(allocator).ForEachHolder([&](uint64_t key, const auto& at_peak, const auto& now) {
-      if (at_peak.objects == 0 && now.objects == 0) return;
-      const auto detail = static_cast<uint32_t>(key >> 32);
-      Share& share =
-          shares[GroupOf(catalog, options_.by, static_cast<OriginId>(key), detail, detail)];
-      share.at_peak.bytes += at_peak.bytes;
-      share.at_peak.objects += at_peak.objects;
-      share.bytes_at_end += now.bytes;
-    });
-    std::vector<std::pair<Group, Share>> rows(shares.begin(), shares.end());
-    std::erase_if(rows, [](const auto& row) { return row.second.at_peak.objects == 0; });
-    std::stable_sort(rows.begin(), rows.end(), [](const auto& a, const auto& b) {
-      return a.second.at_peak.bytes > b.second.at_peak.bytes;
-    });
+    const std::optional<Kind>& kind = grouping.only_kind();
+    std::vector<Holder> rows;
+    for (RollupRow& sum : Rollup(ledger, grouping)) {
+      const PeakTracker& tracker = trackers_[sum.key.kind];
+      Holder row{std::move(sum), {}, tracker.peak()};
+      for (const EntryId id : row.entries) {
+        row.at_peak.bytes += tracker.AtPeak(id).bytes;
+        row.at_peak.objects += tracker.AtPeak(id).objects;
+      }
+      // In `rows` the amounts add up to the totals, so it keeps all.
+      if (row.at_peak.objects != 0 || !kind) rows.push_back(std::move(row));
+    }
+    SortLargestFirst(rows, [](const Holder& row) { return row.at_peak.bytes; });
 
-    Table table{.path = fmt::format("{}.holders", AllocatorKey(allocator)),
-                .title = TitleFor(allocator, "Who held the slab peak", "Who held the page peak"),
+    Table table{.path = "rows",
+                .title = "Who held each peak, by " + grouping.Names(),
                 .columns = {{"bytes", "At the peak", Unit::kBytes},
                             {"percent", "Share", Unit::kPercent},
-                            {"objects", allocator == Allocator::kSlab ? "Objects" : "Blocks"},
+                            {"objects", kind ? InfoOf(*kind).count_title : "Count"},
                             {"bytes_at_end", "At the end", Unit::kBytes}},
                 .text_rows = options_.text_rows};
-    AddGroupColumns(table.columns, options_.by, allocator);
-    std::vector<StackId> stacks;
-    for (const auto& [group, share] : rows) {
-      table.rows.push_back({Bytes(allocator, share.at_peak.bytes),
-                            Percent(share.at_peak.bytes, tracker(allocator).peak()),
-                            share.at_peak.objects, Bytes(allocator, share.bytes_at_end)});
-      AddGroupCells(table.rows.back(), catalog, options_.by, allocator, group);
-      if (stacks.size() < kPeakStacksShown) stacks.push_back(group.stack);
+    if (kind) {
+      table.path = fmt::format("{}.holders", InfoOf(*kind).key);
+      table.title = TitleFor(*kind, fmt::format("Who held the {} peak", InfoOf(*kind).key));
+    } else {
+      table.columns.insert(table.columns.end(),
+                           {{"bytes_allocated", ""}, {"bytes_outstanding", ""}});
     }
+    grouping.AddColumns(table.columns);
+    Table stacks = grouping.StacksTable(FirstKeys(rows, kPeakStacksShown));
+    table.StreamRows(std::move(rows), [grouping](const Holder& row, TableRow& cells) {
+      const auto bytes = [&](uint64_t n) { return BytesCell(grouping.target(), row.key.kind, n); };
+      const Value at_end = bytes(row.amounts.bytes_outstanding);
+      cells = {bytes(row.at_peak.bytes), Percent(row.at_peak.bytes, row.peak), row.at_peak.objects,
+               at_end};
+      if (!grouping.only_kind())
+        cells.insert(cells.end(), {bytes(row.amounts.bytes_allocated), at_end});
+      grouping.AddCells(cells, row.key);
+    });
     report.tables.push_back(std::move(table));
-    if (options_.by == GroupBy::kStack && !stacks.empty()) {
-      report.tables.push_back(StacksTable(catalog, stacks, "The stacks of the first rows"));
-    }
+    report.tables.push_back(std::move(stacks));
   }
 
   Replay& replay_;
@@ -313,7 +290,7 @@ class TimelineObserver : public TimelineAnalysis {
   bool has_span_ = false;
   std::vector<TimelinePoint> series_;  // Never empty.
   size_t current_ = 0;
-  std::array<PeakTracker, 2> trackers_;
+  PerKind<PeakTracker> trackers_;
 };
 
 }  // namespace
@@ -324,8 +301,7 @@ std::unique_ptr<TimelineAnalysis> MakeTimelineAnalysis(Replay& replay,
 }
 
 Report MakeTimelineReport(Replay& replay, const TimelineOptions& options) {
-  TimelineObserver analysis(replay, options);
-  return RunAnalysis(replay, analysis);
+  return TimelineObserver(replay, options).Run(replay);
 }
 
 }  // namespace kmem

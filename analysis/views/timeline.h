@@ -5,19 +5,18 @@
 #include <optional>
 #include <vector>
 
+#include "kmem/analysis/query/dimension.h"
 #include "kmem/analysis/views/analysis.h"
-#include "kmem/analysis/views/group_by.h"
 
 namespace kmem {
 
 inline constexpr uint64_t kMostTimelinePoints = 100'000;
 
 struct TimelineOptions {
-  bool slab = true;
-  bool page = true;
-  uint64_t points = 20;                 // At most this many intervals of equal length,
-  std::optional<uint64_t> interval_ns;  // unless their length is given.
-  GroupBy by = GroupBy::kSite;          // Of those who held the peak.
+  KindSet kinds;
+  uint64_t points = 20;                     // At most this many intervals of equal length,
+  std::optional<uint64_t> interval_ns;      // unless their length is given.
+  Dimensions by = ParseDimensions("site");  // Of those who held the peak.
   size_t text_rows = 10;
 };
 
@@ -32,8 +31,7 @@ struct TimelinePoint {
   };
 
   TimeRange time;
-  Level slab;
-  Level page;
+  PerKind<Level> levels;
   bool loss = false;  // The kernel reported lost events in this interval.
 };
 

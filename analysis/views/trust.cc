@@ -63,13 +63,12 @@ bool LeavesOutCpus(const Facts& facts) {
          });
 }
 
-bool LacksFreeEvents(const Replay& replay, Allocator allocator) {
-  const auto lacks = [&](EventRole allocation, EventRole free) {
-    return replay.Recorded(allocation) && !replay.Recorded(free);
-  };
-  if (allocator == Allocator::kPage) return lacks(EventRole::kPageAlloc, EventRole::kPageFree);
-  return lacks(EventRole::kKmalloc, EventRole::kKfree) ||
-         lacks(EventRole::kCacheAlloc, EventRole::kCacheFree);
+bool LacksFreeEvents(const Replay& replay, Kind kind) {
+  const auto& calls = InfoOf(kind).calls;
+  return std::any_of(calls.begin(), calls.end(), [&](const KindInfo::Calls& call) {
+    return call.allocates != EventRole::kOther && replay.Recorded(call.allocates) &&
+           !replay.Recorded(call.frees);
+  });
 }
 
 }  // namespace
@@ -112,7 +111,7 @@ Table Doubts::Explain() const {
   return table;
 }
 
-Doubts RecordingDoubts(Replay& replay, Allocator allocator) {
+Doubts RecordingDoubts(Replay& replay, Kind kind) {
   const Capture& capture = replay.capture();
   const Scope& scope = capture.facts().recording.scope;
   Doubts doubts;
@@ -128,35 +127,37 @@ Doubts RecordingDoubts(Replay& replay, Allocator allocator) {
   if (LeavesOutEvents(capture.facts().recording)) doubts.Add(Doubt::kEventsLeftOut);
   if (scope.filter) doubts.Add(Doubt::kFiltered);
   if (LeavesOutCpus(capture.facts())) doubts.Add(Doubt::kSomeCpus);
-  if (LacksFreeEvents(replay, allocator)) doubts.Add(Doubt::kFreesNotRecorded);
+  if (LacksFreeEvents(replay, kind)) doubts.Add(Doubt::kFreesNotRecorded);
   return doubts;
 }
 
-Notice UnreliableNotice(Allocator allocator, Doubts doubts) {
+Notice UnreliableNotice(Kind kind, Doubts doubts) {
   return {"unreliable",
           fmt::format("outstanding {} bytes are unreliable, as frees may be missing ({})",
-                      allocator == Allocator::kSlab ? "slab" : "page", doubts.Text())};
+                      InfoOf(kind).key, doubts.Text())};
 }
 
-void NoteUnseenFrees(Replay& replay, Allocator allocator, std::vector<Notice>& notices) {
-  if (!replay.Recorded(allocator)) return;
+void NoteUnseenFrees(Replay& replay, Kind kind, std::vector<Notice>& notices) {
+  if (!replay.Recorded(kind)) return;
   Doubts told;
   told.Add(Doubt::kLostEvents);
   told.Add(Doubt::kDamaged);
-  const Doubts doubts = RecordingDoubts(replay, allocator);
-  if (doubts.Without(told).grave()) notices.push_back(UnreliableNotice(allocator, doubts));
+  const Doubts doubts = RecordingDoubts(replay, kind);
+  if (doubts.Without(told).grave()) notices.push_back(UnreliableNotice(kind, doubts));
 }
 
-void NoteUnrecorded(const Replay& replay, LifetimeOptions asked, std::vector<Notice>& notices) {
-  if (asked.slab && replay.Recorded(Allocator::kSlab)) return;
-  if (asked.page && replay.Recorded(Allocator::kPage)) return;
-  const char* name = asked.slab ? "slab" : "page";
-  const bool both = asked.slab && asked.page;
+void NoteUnrecorded(const Replay& replay, KindSet asked, std::vector<Notice>& notices) {
+  std::string names;
+  std::string flags;
+  for (const Kind kind : asked.List()) {
+    if (replay.Recorded(kind)) return;
+    names.append(names.empty() ? "" : " or ") += InfoOf(kind).key;
+    flags.append(" --") += InfoOf(kind).key;
+  }
   notices.push_back(
       {"not_recorded",
-       fmt::format(
-           "the capture holds no {} allocations; record them with `kmem-archive record --{}`",
-           both ? "slab or page" : name, both ? "slab --page" : name)});
+       fmt::format("the capture holds no {} allocations; record them with `kmem-archive record{}`",
+                   names, flags)});
 }
 
 }  // namespace kmem

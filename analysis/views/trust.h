@@ -66,16 +66,16 @@ class LateAllocations {
 };
 
 // Those that come from how the capture was made. Ask after the replay, which finds the damage.
-Doubts RecordingDoubts(Replay& replay, Allocator allocator);
+Doubts RecordingDoubts(Replay& replay, Kind kind);
 
 // The notice for grave doubts.
-Notice UnreliableNotice(Allocator allocator, Doubts doubts);
+Notice UnreliableNotice(Kind kind, Doubts doubts);
 
 // For each view that shows outstanding bytes: adds that notice if the recording left out frees by
 // its design. Loss and damage have notices of their own.
-void NoteUnseenFrees(Replay& replay, Allocator allocator, std::vector<Notice>& notices);
+void NoteUnseenFrees(Replay& replay, Kind kind, std::vector<Notice>& notices);
 
 // Adds a notice if none of the allocators that a view was asked for was recorded.
-void NoteUnrecorded(const Replay& replay, LifetimeOptions asked, std::vector<Notice>& notices);
+void NoteUnrecorded(const Replay& replay, KindSet asked, std::vector<Notice>& notices);
 
 }  // namespace kmem

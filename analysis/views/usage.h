@@ -1,52 +1,48 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
-#include <memory>
-#include <optional>
+#include <deque>
 #include <span>
 #include <vector>
 
-#include "kmem/analysis/lifetimes/catalog.h"
-#include "kmem/analysis/lifetimes/lifetime.h"
+#include "kmem/analysis/lifetimes/replay.h"
 #include "kmem/analysis/query/report.h"
+#include "kmem/format/intern_table.h"
 
-// Sums of allocations by caller and by address: the rows of `stat` and of the overview.
+// The rows of `perf kmem`, by caller and by address, and their order.
 namespace kmem {
 
-struct Usage {
+// The part of Amounts that these tables show. There may be millions, so it holds no more.
+struct UsageRow {
+  uint64_t address = 0;  // As in Allocation; 0 in a row for a caller.
+  // It has the row's site, and for pages its order, migrate type and GFP flags. In a row for an
+  // address, the site is that of the latest allocation.
+  OriginId origin{};
   uint64_t hits = 0;
   uint64_t bytes_requested = 0;
   uint64_t bytes_allocated = 0;
-  uint64_t pingpong = 0;  // Freed on another CPU than they were allocated on.
+  uint64_t bytes_wasted = 0;
+  uint64_t pingpong = 0;
 
-  // Negative only if the kernel gave less than was asked for.
-  int64_t bytes_wasted() const { return static_cast<int64_t>(bytes_allocated - bytes_requested); }
-  Value waste_percent() const;
-  void Add(const Usage& more);
+  static UsageRow Of(OriginId origin, const Amounts& amounts);
 };
-
-struct UsageRow {
-  // It has the row's site, and for pages its order, migrate type and GFP flags. In a row for an
-  // address, the site is that of the latest allocation.
-  OriginId origin = 0;
-  uint64_t address = 0;  // As in Allocation; 0 in a row for a caller.
-  Usage usage;
-};
+using UsageRows = std::deque<UsageRow>;
 
 enum class UsageScope { kAll, kOutstanding };
+Amounts AmountsIn(UsageScope scope, const Ledger& ledger, EntryId id);
 
-// Slab rows are by site. Page rows are by site, order, migrate type and GFP flags.
-std::vector<UsageRow> CallerUsage(const LifetimeTotals& totals, const Catalog& catalog,
-                                  Allocator allocator, UsageScope scope);
+// By site. With `as_perf`, pages are also by order, migrate type and GFP flags.
+UsageRows CallerUsage(Replay& replay, const Ledger& ledger, Kind kind, UsageScope scope,
+                      bool as_perf = true);
 
-// It keeps an entry for each address ever seen, so use it only where that table is wanted.
+// Objects by pointer, and pages by first page, order, migrate type and GFP flags. It keeps a row
+// for each address ever seen, so use it only where that table is wanted.
 class AddressUsage : public LifetimeObserver {
  public:
-  explicit AddressUsage(UsageScope scope);
-  ~AddressUsage() override;
+  AddressUsage(const Catalog& catalog, UsageScope scope) : catalog_(catalog), scope_(scope) {}
 
-  // Slab rows are by pointer. Page rows are by first page, order, migrate type and GFP flags.
-  std::vector<UsageRow> Rows(Allocator allocator) const;
+  UsageRows TakeRows(Kind kind);
 
   void OnAllocate(const Allocation& allocation, const Origin& origin) override;
   void OnFree(const Allocation& allocation, const Origin& origin, const Free& free,
@@ -54,9 +50,13 @@ class AddressUsage : public LifetimeObserver {
   void OnOutstanding(const Allocation& allocation, const Origin& origin, Portion portion) override;
 
  private:
-  struct State;
+  UsageRow& RowOf(uint64_t address, const Origin& origin);
+  void Count(uint64_t address, const Origin& origin, uint64_t bytes);
+
+  const Catalog& catalog_;
   UsageScope scope_;
-  std::unique_ptr<State> state_;
+  PerKind<UsageRows> rows_;
+  PerKind<InternTable> indexes_;
 };
 
 enum class UsageKey {
@@ -72,7 +72,9 @@ enum class UsageKey {
   kGfp,
 };
 
+std::strong_ordering CompareUsage(const UsageRow& a, const UsageRow& b, UsageKey key,
+                                  const Catalog& catalog);
 // Largest first by each key in turn. Ties are broken, so the order depends on the capture alone.
-void SortUsage(std::vector<UsageRow>& rows, std::span<const UsageKey> keys, const Catalog& catalog);
+void SortUsage(UsageRows& rows, std::span<const UsageKey> keys, const Catalog& catalog);
 
 }  // namespace kmem

@@ -9,6 +9,7 @@
 #include "kmem/analysis/query/live_usage.h"
 #include "kmem/cli/archive/record_signals.h"
 #include "kmem/cli/archive/recording_command.h"
+#include "kmem/cli/common/filter_options.h"
 #include "kmem/cli/render/json_renderer.h"
 #include "kmem/cli/render/output.h"
 #include "kmem/cli/render/text_renderer.h"
@@ -91,12 +92,13 @@ class TopCommand : public RecordingCommand {
     options.Choice("--by", {"site", "cache"}, "What a row stands for (site)", by_);
     options.Choice("-s,--sort", {"outstanding", "rate", "bytes", "waste"},
                    "Order by outstanding bytes, allocations/s, bytes/s or waste", sort_);
-    options.List("--callsite", "NAME", "Only these functions; * and ? match", usage_.filter.sites);
-    options.List("--module", "NAME", "Only call sites in these modules", usage_.filter.modules);
+    for (const Dimension* dimension : ParseDimensions("site,module")) {
+      DeclareFilterOption(options, *dimension, usage_.filter);
+    }
     options.Group("Output");
     options.Seconds("--interval", "Time between frames (1)", interval_ns_);
     options.Number("-n,--count", "N", "Stop after N frames", count_);
-    options.Number("-l,--line", "N", "Show N rows of each table", rows_);
+    options.Number("-l,--line,--limit", "N", "Show N rows of each table", rows_);
     options.Flag("-b,--plain", "Print frames one after another, even on a terminal", plain_);
     options.Flag("--json", "Print each frame as one line of JSON", json_);
     options.Group("Scope (the whole system, unless a command or a pid is given)");
@@ -111,9 +113,9 @@ class TopCommand : public RecordingCommand {
       throw UsageError("--interval must be at least 0.01");
     }
     recording().slab = recording().slab || !recording().page;
-    usage_.slab = recording().slab;
-    usage_.page = recording().page;
-    usage_.by_cache = by_ == "cache";
+    if (recording().page) usage_.kinds = Kind::kPage;
+    if (recording().slab) usage_.kinds.Add(Kind::kSlab);
+    if (!by_.empty()) usage_.by = ParseDimensions(by_);
     if (sort_ == "rate") usage_.sort = LiveUsageOptions::Sort::kRate;
     if (sort_ == "bytes") usage_.sort = LiveUsageOptions::Sort::kBytes;
     if (sort_ == "waste") usage_.sort = LiveUsageOptions::Sort::kWaste;

@@ -13,7 +13,7 @@ namespace {
 TimeRange ParseTimeRange(const std::string& text) {
   const std::vector<std::string_view> ends = Split(text, ',');
   const auto parse = [](std::string_view end, uint64_t open) {
-    return Trim(end).empty() ? open : ParseSeconds(Trim(end));
+    return Trim(end).empty() ? open : ParseDuration(Trim(end));
   };
   const auto first_ns = parse(ends.front(), 0);
   const auto last_ns = parse(ends.size() == 2 ? ends.back() : "", UINT64_MAX);
@@ -46,13 +46,14 @@ void DeclareFilterOptions(Options& options, Filter& filter) {
   options.Each("--pid", "PID,...", "Processes or threads", AppendNumbers(filter.pids));
   options.List("--comm", "NAME,...", "Task names", filter.comms);
   options.CpuList("--cpu", "CPUs, such as 0,2-3", filter.cpus);
-  options.List("--callsite", "FUNCTION,...", "Call sites, with or without +0xOFFSET", filter.sites);
-  options.List("--module", "NAME,...", "Modules that hold the call site", filter.modules);
-  options.List("--cache", "NAME,...", "Slab caches", filter.caches);
-  options.Each("--order", "N,...", "Page orders", AppendNumbers(filter.orders));
-  options.List("--migratetype", "TYPE,...", "Migrate types, by name or number",
-               filter.migrate_types);
-  options.List("--gfp", "FLAG,...", "GFP flags; A|B needs both", filter.gfp_flags);
+  for (const Dimension& dimension : AllDimensions()) {
+    if (dimension.filter.flag != nullptr) DeclareFilterOption(options, dimension, filter);
+  }
+}
+
+void DeclareFilterOption(Options& options, const Dimension& dimension, Filter& filter) {
+  options.Each(dimension.filter.flag, dimension.filter.value, dimension.filter.help,
+               [&](const std::string& values) { AddCondition(filter, dimension, values); });
 }
 
 }  // namespace kmem

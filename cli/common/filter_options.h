@@ -1,11 +1,13 @@
 #pragma once
 
-#include "kmem/analysis/lifetimes/filter.h"
+#include "kmem/analysis/query/dimension.h"
 #include "kmem/cli/common/options.h"
 
 namespace kmem {
 
 // --time, --pid, --comm, --cpu, --callsite, --module, --cache, --order, --migratetype and --gfp.
 void DeclareFilterOptions(Options& options, Filter& filter);
+// That of one dimension alone.
+void DeclareFilterOption(Options& options, const Dimension& dimension, Filter& filter);
 
 }  // namespace kmem

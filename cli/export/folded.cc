@@ -48,7 +48,7 @@ void WriteFolded(const AllocationProfile& profile, GraphWeight weight, const Fra
     std::transform(path.frames.rbegin(), path.frames.rend(), line.begin(),
                    [&](FrameId id) { return name_of[id]; });
     uint64_t& sum = lines[std::move(line)];
-    sum = AddWeights(sum, path.weight);
+    sum = SaturatingSum(sum, path.weight);
   }
 
   for (const auto& [line, sum] : lines) {

@@ -38,15 +38,17 @@ Value HtmlTable(const Table& table) {
   for (const Column& column : table.columns) {
     if (!column.title.empty()) columns.emplace_back(HtmlText(column.title));
   }
-  for (size_t r = 0; r < std::min(table.rows.size(), kMostHtmlRows); ++r) {
+  const auto add = [&](const TableRow& row) {
     Value::List cells;
     for (size_t c = 0; c < table.columns.size(); ++c) {
       const Column& column = table.columns[c];
-      if (!column.title.empty()) cells.push_back(HtmlCell(table.rows[r].at(c), column.unit));
+      if (!column.title.empty()) cells.push_back(HtmlCell(row.at(c), column.unit));
     }
     rows.emplace_back(std::move(cells));
-  }
-  const size_t omitted = table.rows.size() - rows.size();
+    return true;
+  };
+  table.ForEachRow(add, kMostHtmlRows);
+  const size_t omitted = table.size() + table.rows_cut - rows.size();
   return Value::Object{{"title", HtmlText(table.title)},
                        {"record", table.form == Table::Form::kRecord},
                        {"columns", std::move(columns)},
@@ -82,10 +84,6 @@ Value HtmlSections(const Dashboard& dashboard) {
                      HtmlSection("caches", "Caches", dashboard.caches)};
 }
 
-const char* HtmlAllocatorName(Allocator allocator) {
-  return allocator == Allocator::kSlab ? "Slab" : "Pages";
-}
-
 Value HtmlFrame(const Frame& frame, const Catalog& catalog) {
   const char* kind = catalog.site(frame.site).Module() ? "module" : "kernel";
   if (frame.user) kind = "user";
@@ -110,7 +108,7 @@ Value HtmlFlames(const std::vector<FlameGraph>& flames, const FrameTable& frames
       }
       nodes.emplace_back(Value::List{node.depth, frame, node.inclusive});
     }
-    graphs.emplace_back(Value::Object{{"allocator", HtmlAllocatorName(graph.allocator)},
+    graphs.emplace_back(Value::Object{{"allocator", InfoOf(graph.kind).title},
                                       {"weight", GraphWeightName(graph.weight)},
                                       {"total", graph.total},
                                       {"least", graph.least_weight},
@@ -135,17 +133,16 @@ Value HtmlTimeline(const std::vector<TimelinePoint>& points) {
     times.emplace_back(seconds(point.time.last_ns - start_ns));
   }
   Value::List series;
-  for (const Allocator allocator : {Allocator::kSlab, Allocator::kPage}) {
+  for (const KindInfo& info : kKinds) {
     Value::List levels;
     bool used = false;
     for (const TimelinePoint& point : points) {
-      const TimelinePoint::Level& level = allocator == Allocator::kSlab ? point.slab : point.page;
+      const TimelinePoint::Level& level = point.levels[info.kind];
       levels.emplace_back(Value::List{level.outstanding, level.peak, level.allocated, level.freed});
       used |= level.peak != 0;
     }
     if (!used) continue;
-    series.emplace_back(
-        Value::Object{{"allocator", HtmlAllocatorName(allocator)}, {"points", std::move(levels)}});
+    series.emplace_back(Value::Object{{"allocator", info.title}, {"points", std::move(levels)}});
   }
   return Value::Object{{"start", seconds(start_ns)},
                        {"times", std::move(times)},

@@ -42,16 +42,16 @@ enum Function : uint32_t { kFunctionId = 1, kName = 2, kSourceFile = 4 };
 struct PprofSampleType {
   const char* name;  // As in Go's heap profiles, so that pprof's -inuse_space and the like work.
   const char* unit;
-  uint64_t StackAmounts::*amount;
+  uint64_t Amounts::*amount;
   GraphWeight weight;  // Which must be known. The first type with a weight is the one to show.
 };
 
 constexpr PprofSampleType kPprofSampleTypes[] = {
-    {"alloc_objects", "count", &StackAmounts::hits, GraphWeight::kHits},
-    {"alloc_space", "bytes", &StackAmounts::bytes, GraphWeight::kBytes},
-    {"inuse_objects", "count", &StackAmounts::outstanding, GraphWeight::kHits},
-    {"inuse_space", "bytes", &StackAmounts::bytes_outstanding, GraphWeight::kOutstanding},
-    {"waste_space", "bytes", &StackAmounts::bytes_wasted, GraphWeight::kWaste},
+    {"alloc_objects", "count", &Amounts::allocations, GraphWeight::kHits},
+    {"alloc_space", "bytes", &Amounts::bytes_allocated, GraphWeight::kBytes},
+    {"inuse_objects", "count", &Amounts::outstanding, GraphWeight::kHits},
+    {"inuse_space", "bytes", &Amounts::bytes_outstanding, GraphWeight::kOutstanding},
+    {"waste_space", "bytes", &Amounts::bytes_wasted, GraphWeight::kWaste},
 };
 
 int64_t PprofNumber(uint64_t value) {
@@ -66,7 +66,7 @@ class PprofEncoder {
   }
 
   std::string Encode(const AllocationProfile& profile) {
-    AddSampleTypes(profile.allocator);
+    AddSampleTypes(profile.kind);
     // pprof takes the first mapping for the program that was profiled.
     MappingId({.object = "[kernel]"});
     for (const AllocationProfile::Stack& stack : profile.stacks) AddSample(stack);
@@ -122,9 +122,9 @@ class PprofEncoder {
     return entry->second;
   }
 
-  void AddSampleTypes(Allocator allocator) {
+  void AddSampleTypes(Kind kind) {
     for (const PprofSampleType& type : kPprofSampleTypes) {
-      if (!HasGraphWeight(replay_, allocator, type.weight)) continue;
+      if (!HasGraphWeight(replay_, kind, type.weight)) continue;
       amounts_.push_back(type.amount);
       const int64_t name = String(type.name);
       const int64_t unit = String(type.unit);
@@ -188,7 +188,7 @@ class PprofEncoder {
   SourceLines lines_;
   std::string bytes_;
   protozero::pbf_writer writer_{bytes_};
-  std::vector<uint64_t StackAmounts::*> amounts_;
+  std::vector<uint64_t Amounts::*> amounts_;
   std::map<std::string, int64_t> strings_;
   std::map<std::pair<int64_t, int64_t>, uint64_t> mappings_;
   std::map<std::pair<int64_t, int64_t>, uint64_t> functions_;

@@ -60,13 +60,14 @@ void PrintCsvTables(const std::vector<const Table*>& tables, Output& output) {
   for (const Table* table : tables) {
     std::vector<Value> cells(keys.size());
     if (several) cells.front() = table->path;
-    for (const std::vector<Value>& row : table->rows) {
+    table->ForEachRow([&](const TableRow& row) {
       for (size_t i = 0; i < table->columns.size(); ++i) {
         if (!table->columns[i].key.empty()) cells[position(table->columns[i])] = row.at(i);
       }
       AppendCsvRow(output.text(), cells);
       output.FlushIfFull();
-    }
+      return !output.closed();
+    });
   }
 }
 
@@ -95,10 +96,8 @@ void RenderCsv(const Report& report, Output& output) {
 void FoldRowsIntoRecords(Report& report) {
   for (Table& table : report.tables) {
     if (table.path.empty() || table.form != Table::Form::kRows) continue;
-    Value::List rows;
-    for (const std::vector<Value>& row : table.rows) rows.push_back(RowObject(table, row));
     Table record{.path = "."};
-    record.AddField({table.path, ""}, std::move(rows));
+    record.AddField({table.path, ""}, RowList(table));
     table = std::move(record);
   }
 }

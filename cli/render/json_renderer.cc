@@ -53,6 +53,18 @@ void PrintJsonLines(const std::vector<Item>& items, std::string_view brackets, s
   text += brackets.back();
 }
 
+void PrintJsonRows(const Table& table, size_t indent, Output& output) {
+  std::string& text = output.text();
+  const char* separator = "[\n";
+  table.ForEachRow([&](const TableRow& row) {
+    text.append(std::exchange(separator, ",\n")).append(indent + 2, ' ');
+    AppendJsonRow(text, table, row);
+    output.FlushIfFull();
+    return !output.closed();
+  });
+  text += table.size() == 0 ? "[]" : "\n" + std::string(indent, ' ') + "]";
+}
+
 void PrintDocumentNode(const DocumentNode& node, size_t indent, Output& output) {
   std::string& text = output.text();
   const Value::List* list = node.value ? std::get_if<Value::List>(&node.value->data) : nullptr;
@@ -61,9 +73,7 @@ void PrintDocumentNode(const DocumentNode& node, size_t indent, Output& output) 
   } else if (node.value) {
     AppendJson(text, *node.value);
   } else if (node.table) {
-    PrintJsonLines(node.table->rows, "[]", indent, output, [&](const std::vector<Value>& row) {
-      AppendJson(text, RowObject(*node.table, row));
-    });
+    PrintJsonRows(*node.table, indent, output);
   } else {
     PrintJsonLines(node.members, "{}", indent, output, [&](const DocumentNode& member) {
       AppendJsonString(text, member.key);
@@ -75,13 +85,7 @@ void PrintDocumentNode(const DocumentNode& node, size_t indent, Output& output) 
 
 Value ValueOfDocumentNode(const DocumentNode& node) {
   if (node.value) return *node.value;
-  if (node.table) {
-    Value::List rows;
-    for (const std::vector<Value>& row : node.table->rows) {
-      rows.push_back(RowObject(*node.table, row));
-    }
-    return rows;
-  }
+  if (node.table) return RowList(*node.table);
   Value::Object members;
   for (const DocumentNode& member : node.members) {
     members.emplace_back(member.key, ValueOfDocumentNode(member));

@@ -63,6 +63,26 @@ Value RowObject(const Table& table, const std::vector<Value>& row) {
   return object;
 }
 
+void AppendJsonRow(std::string& out, const Table& table, const TableRow& row) {
+  const char* separator = "";
+  out += '{';
+  for (size_t i = 0; i < table.columns.size(); ++i) {
+    if (table.columns[i].key.empty()) continue;
+    AppendJsonString(out += std::exchange(separator, ","), table.columns[i].key);
+    AppendJson(out += ':', row.at(i));
+  }
+  out += '}';
+}
+
+Value RowList(const Table& table) {
+  Value::List rows;
+  table.ForEachRow([&](const TableRow& row) {
+    rows.push_back(RowObject(table, row));
+    return true;
+  });
+  return rows;
+}
+
 Value NoticeList(const std::vector<Notice>& notices) {
   Value::List list;
   for (const Notice& notice : notices) {

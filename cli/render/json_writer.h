@@ -10,7 +10,9 @@ namespace kmem {
 void AppendJson(std::string& out, const Value& value);
 
 // One row as an object, of the columns that have a key.
-Value RowObject(const Table& table, const std::vector<Value>& row);
+Value RowObject(const Table& table, const TableRow& row);
+void AppendJsonRow(std::string& out, const Table& table, const TableRow& row);
+Value RowList(const Table& table);  // Every row so.
 
 // [{kind, message}]
 Value NoticeList(const std::vector<Notice>& notices);

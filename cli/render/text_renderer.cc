@@ -79,22 +79,30 @@ struct ColumnLayout {
 };
 
 // Cells are formatted once here and again when printed, so that a long table is not held twice.
-ColumnLayout MeasureColumn(const Table& table, size_t index, size_t rows) {
-  const Column& column = table.columns[index];
-  ColumnLayout layout{.index = index, .numeric = column.unit != Unit::kPlain};
-  layout.width = DisplayWidth(EscapeForTerminal(column.title));
-  layout.least_width = std::max(layout.width, kNarrowestTextColumn);
-  for (size_t row = 0; row < rows; ++row) {
-    const Value& value = table.rows[row].at(index);
-    const std::string text = EscapeForTerminal(CellText(value, column.unit));
-    const size_t width = DisplayWidth(text);
-    layout.width = std::max(layout.width, width);
-    layout.numeric = layout.numeric || IsNumberCell(value);
-    if (IsNumberCell(value) || (text.starts_with("0x") && ParseHex(text))) {
-      layout.least_width = std::max(layout.least_width, width);
-    }
+std::vector<ColumnLayout> MeasureColumns(const Table& table, size_t rows) {
+  std::vector<ColumnLayout> layouts;
+  for (size_t i = 0; i < table.columns.size(); ++i) {
+    const Column& column = table.columns[i];
+    if (column.title.empty()) continue;
+    const size_t width = DisplayWidth(EscapeForTerminal(column.title));
+    layouts.push_back(
+        {i, width, std::max(width, kNarrowestTextColumn), column.unit != Unit::kPlain});
   }
-  return layout;
+  const auto measure = [&](const TableRow& row) {
+    for (ColumnLayout& layout : layouts) {
+      const Value& value = row.at(layout.index);
+      const std::string text = EscapeForTerminal(CellText(value, table.columns[layout.index].unit));
+      const size_t width = DisplayWidth(text);
+      layout.width = std::max(layout.width, width);
+      layout.numeric = layout.numeric || IsNumberCell(value);
+      if (IsNumberCell(value) || (text.starts_with("0x") && ParseHex(text))) {
+        layout.least_width = std::max(layout.least_width, width);
+      }
+    }
+    return true;
+  };
+  table.ForEachRow(measure, rows);
+  return layouts;
 }
 
 void FitColumns(std::vector<ColumnLayout>& columns, size_t width) {
@@ -190,15 +198,12 @@ class TextPrinter {
   }
 
   void PrintRows(const Table& table) {
-    if (table.rows.empty()) {
+    if (table.size() + table.rows_cut == 0) {
       if (!table.columns.empty()) PrintProse(kColumnGap, "(none)", 0);
       return;
     }
-    const size_t rows = std::min(table.rows.size(), table.text_rows.value_or(SIZE_MAX));
-    std::vector<ColumnLayout> columns;
-    for (size_t i = 0; i < table.columns.size(); ++i) {
-      if (!table.columns[i].title.empty()) columns.push_back(MeasureColumn(table, i, rows));
-    }
+    const size_t rows = std::min(table.size(), table.text_rows.value_or(SIZE_MAX));
+    std::vector<ColumnLayout> columns = MeasureColumns(table, rows);
     if (width_) FitColumns(columns, *width_);
 
     std::string line;
@@ -206,15 +211,17 @@ class TextPrinter {
       AppendCell(line, table.columns[column.index].title, column);
     }
     EndLine(line);
-    for (size_t row = 0; row < rows && !output_.closed(); ++row) {
+    const auto print = [&](const TableRow& row) {
       line.clear();
       for (const ColumnLayout& column : columns) {
         const Unit unit = table.columns[column.index].unit;
-        AppendCell(line, CellText(table.rows[row][column.index], unit), column);
+        AppendCell(line, CellText(row[column.index], unit), column);
       }
       EndLine(line);
-    }
-    if (const size_t left_out = table.rows.size() - rows; left_out > 0) {
+      return !output_.closed();
+    };
+    table.ForEachRow(print, rows);
+    if (const size_t left_out = table.size() + table.rows_cut - rows; left_out > 0) {
       EndLine(
           fmt::format("{}... {} more {}", kColumnGap, left_out, left_out == 1 ? "row" : "rows"));
     }

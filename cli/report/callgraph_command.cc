@@ -17,12 +17,12 @@ class CallgraphCommand : public View {
                  [this](const std::string& pattern) { options_.functions.push_back(pattern); });
     threshold_.Declare(options);
     options.Number("--depth", "N", "Fold what is more than N calls deep", options_.depth);
-    options.Number("-l,--limit", "N", "List only the first N functions", options_.limit);
+    options.Number("-l,--line", "N", "List only the first N functions", options_.limit);
     detail_.Declare(options);
   }
 
   int Show(Replay& replay) override {
-    options_.allocators = graph_.Allocators(replay);
+    options_.kinds = graph_.Kinds(replay);
     options_.weight = graph_.weight();
     options_.full_stacks = graph_.full_stacks();
     options_.detail = detail_.detail();

@@ -20,19 +20,20 @@ class DiffCommand : public View {
     Replay b = MakeReplay(later);
     AllowDownloads(a);
     AllowDownloads(b);
-    const DiffResult result = MakeDiffReport(a, b, ChosenOptions());
-    Render(result.report, format(), stdout);
+    DiffResult result = MakeDiffReport(a, b, ChosenOptions());
+    Print(std::move(result.report));
     const int code = std::max(ExitCode(capture), ExitCode(later));
     return code == kExitDone && result.over_limit ? kExitOverThreshold : code;
   }
 
  private:
   void DeclareOwn(Options& options) override {
-    allocators_.Declare(options);
+    kinds_.Declare(options);
+    DeclareDimensions(options, "What a row stands for (default function)", options_.by);
     options.Choice("--metric", {"outstanding", "allocated", "wasted"},
                    "Which bytes to compare (default outstanding)", metric_);
     options.Each("--fail-over", "SIZE|PERCENT",
-                 "Exit with 4 if a function or a total grew by more; a percentage is of A's total",
+                 "Exit with 4 if a row or a total grew by more; a percentage is of A's total",
                  [this](const std::string& value) {
                    options_.fail_over = GrowthLimit::Parse(value);
                    if (!options_.fail_over) {
@@ -49,15 +50,14 @@ class DiffCommand : public View {
 
   DiffOptions ChosenOptions() const {
     DiffOptions chosen = options_;
-    chosen.slab = allocators_.slab();
-    chosen.page = allocators_.page();
+    chosen.kinds = kinds_.Or();
     if (metric_ == "allocated") chosen.metric = DiffOptions::Metric::kAllocated;
     if (metric_ == "wasted") chosen.metric = DiffOptions::Metric::kWasted;
     return chosen;
   }
 
   DiffOptions options_;
-  AllocatorChoice allocators_;
+  KindChoice kinds_;
   std::string metric_;
 };
 

@@ -19,8 +19,8 @@ namespace {
 
 std::string& SlotOfPlace(std::vector<std::pair<EventPlace, std::string>>& slots,
                          const EventPlace& place) {
-  if (place.id >= slots.size()) slots.resize(size_t{place.id} + 1);
-  auto& [known, text] = slots[place.id];
+  if (IndexOf(place.id) >= slots.size()) slots.resize(size_t{IndexOf(place.id)} + 1);
+  auto& [known, text] = slots[IndexOf(place.id)];
   if (std::exchange(known, place) != place) text.clear();
   return text;
 }
@@ -131,14 +131,15 @@ void EventFormatter::AppendText(std::string& out, const Batch& batch, const Even
     }
     if (i == fields.pfn || i == fields.page) continue;
     const std::string& name = details.schema.fields[i].name;
-    const bool is_site = details.site.id != 0 &&
+    const bool is_site = details.site.id != SiteId::kUnknown &&
                          (details.schema.is_tracepoint ? i == fields.call_site : name == "ip");
     out.append(" ").append(EscapeForTerminal(name)).append("=");
     out +=
         is_site ? FrameText(details.site) : EscapeForTerminal(FieldText(batch, event, details, i));
     site_shown = site_shown || is_site;
   }
-  if (details.site.id != 0 && !site_shown) out.append(" caller=").append(FrameText(details.site));
+  if (details.site.id != SiteId::kUnknown && !site_shown)
+    out.append(" caller=").append(FrameText(details.site));
   out += '\n';
   for (const EventPlace& frame : Frames(details)) {
     out.append(" => ").append(FrameText(frame)) += '\n';
@@ -165,7 +166,8 @@ void EventFormatter::AppendJsonLine(std::string& out, const Batch& batch, const 
   member(R"(,"callsite":)", site.Text());
   member(R"(,"module":)", site.Module());
   if (options_.lines) {
-    member(R"(,"source":)", details.site.id != 0 ? lines_.Json(site.location) : Value());
+    member(R"(,"source":)",
+           details.site.id != SiteId::kUnknown ? lines_.Json(site.location) : Value());
   }
   member(R"(,"gfp":)", details.gfp);
   member(R"(,"pfn":)", page.pfn);
@@ -219,7 +221,8 @@ void EventFormatter::AppendCsv(std::string& out, const Batch& batch, const Event
                               std::move(fields),
                               std::move(stack)};
   if (options_.choice.other_tasks) cells.emplace_back(details.task.task.other);
-  if (options_.lines) cells.push_back(details.site.id != 0 ? lines_.Text(site.location) : Value());
+  if (options_.lines)
+    cells.push_back(details.site.id != SiteId::kUnknown ? lines_.Text(site.location) : Value());
   AppendCsvRow(out, cells);
 }
 

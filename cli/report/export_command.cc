@@ -49,22 +49,24 @@ class ExportCommand : public View {
 
  private:
   std::vector<Notice> ExportEvents(Replay& replay, Destination& destination) {
+    events_.limit = limit();
     events_.lines = detail_.detail() == FrameDetail::kLine;
     return WriteScript(replay, events_, OutputFormat::kJson, destination.output());
   }
 
   std::vector<Notice> ExportStacks(Replay& replay, Destination& destination) const {
-    const std::vector<Allocator> allocators = graph_.Allocators(replay);
-    if (allocators.size() > 1) {
+    const KindSet kinds = graph_.Kinds(replay);
+    if (kinds.List().size() > 1) {
       throw UsageError(
           "slab pages are page allocations too, and would count twice; export --slab "
           "and --page to separate files");
     }
     const FrameDetail detail = detail_.detail();
     FrameTable frames(replay, kind_ == "pprof" ? FrameDetail::kOffset : detail);
-    const std::vector<AllocationProfile> profiles =
-        MakeAllocationProfiles(replay, allocators, graph_.weight(), graph_.full_stacks(), frames);
-    const AllocationProfile& profile = profiles.front();
+    std::vector<AllocationProfile> profiles =
+        MakeAllocationProfiles(replay, kinds, graph_.weight(), graph_.full_stacks(), frames);
+    AllocationProfile& profile = profiles.front();
+    if (limit()) profile.KeepHeaviest(*limit(), graph_.weight());
     // A pprof profile holds every weight.
     std::vector<Notice> notices =
         profile.Notices(replay, kind_ == "pprof" ? GraphWeight::kOutstanding : graph_.weight());

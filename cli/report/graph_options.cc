@@ -36,21 +36,12 @@ FrameDetail FrameDetailOptions::detail() const {
 }
 
 void GraphOptions::Declare(Options& options) {
-  options.Flag("--slab", "Slab allocations (the default, if any were recorded)", slab_);
-  options.Flag("--page", "Page allocations", page_);
+  kinds_.Declare(options);
   std::vector<std::string> weights;
   for (const GraphWeight weight : kEveryGraphWeight) weights.emplace_back(GraphWeightName(weight));
   options.Choice("-w,--weight", weights, "What to weigh stacks by (default: bytes)", weight_);
   options.Flag("--full-stacks", "Keep the allocator's own frames below each call site",
                full_stacks_);
-}
-
-std::vector<Allocator> GraphOptions::Allocators(const Replay& replay) const {
-  std::vector<Allocator> allocators;
-  if (slab_) allocators.push_back(Allocator::kSlab);
-  if (page_) allocators.push_back(Allocator::kPage);
-  if (allocators.empty()) allocators.push_back(DefaultAllocator(replay));
-  return allocators;
 }
 
 GraphWeight GraphOptions::weight() const {

@@ -7,6 +7,7 @@
 #include "kmem/analysis/views/allocation_profile.h"
 #include "kmem/cli/common/options.h"
 #include "kmem/cli/render/render.h"
+#include "kmem/cli/report/memory_options.h"
 
 namespace kmem {
 
@@ -28,14 +29,13 @@ class GraphOptions {
   void Declare(Options& options);
 
   // Those that were named, or else the default one.
-  std::vector<Allocator> Allocators(const Replay& replay) const;
+  KindSet Kinds(const Replay& replay) const { return kinds_.Or(DefaultKind(replay)); }
   GraphWeight weight() const;
   bool full_stacks() const { return full_stacks_; }
-  bool any_given() const { return slab_ || page_ || full_stacks_ || !weight_.empty(); }
+  bool any_given() const { return kinds_.any_given() || full_stacks_ || !weight_.empty(); }
 
  private:
-  bool slab_ = false;
-  bool page_ = false;
+  KindChoice kinds_;
   bool full_stacks_ = false;
   std::string weight_;
 };

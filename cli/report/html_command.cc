@@ -21,7 +21,9 @@ class HtmlCommand : public View {
     Destination destination(path_);
     if (destination.is_terminal()) throw UsageError("the page is for a browser; give -o FILE.html");
     FrameTable frames(replay, detail_.detail());
-    WriteHtml(HtmlData(MakeDashboard(replay, frames), frames, replay), destination.output());
+    Dashboard dashboard = MakeDashboard(replay, frames);
+    for (Report* report : dashboard.Reports()) report->Limit(limit());
+    WriteHtml(HtmlData(dashboard, frames, replay), destination.output());
     destination.Commit();
     return PrintNotices(replay);
   }

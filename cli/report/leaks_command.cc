@@ -8,8 +8,8 @@ namespace {
 
 class LeaksCommand : public View {
   void DeclareOwn(Options& options) override {
-    allocators_.Declare(options);
-    DeclareGroupBy(options, "What a row stands for (default site)", options_.by);
+    kinds_.Declare(options);
+    DeclareDimensions(options, "What a row stands for (default site)", options_.by);
     options.Seconds("--older", "List only what is at least this old at the end", older_ns_);
     options.Each("--suppressions", "FILE",
                  "Count apart what matches a rule in FILE, such as site:d_alloc or cache:dentry",
@@ -19,8 +19,7 @@ class LeaksCommand : public View {
   }
 
   int Show(Replay& replay) override {
-    options_.slab = allocators_.slab();
-    options_.page = allocators_.page();
+    options_.kinds = kinds_.Or();
     options_.older_ns = older_ns_.value_or(0);
     for (const std::string& path : suppression_files_) {
       options_.suppressions.Parse(ReadTextInput(path), path);
@@ -29,7 +28,7 @@ class LeaksCommand : public View {
   }
 
   LeaksOptions options_;
-  AllocatorChoice allocators_;
+  KindChoice kinds_;
   std::optional<uint64_t> older_ns_;
   std::vector<std::string> suppression_files_;
 };

@@ -20,7 +20,7 @@ class MemCommand : public View {
                  [this](const std::string& list) { AddTypes(list); });
     options.Flag("-g,--call-graph", "Show each row's call chains", options_.call_chains);
     threshold_.Declare(options);
-    options.Number("-l,--limit", "N", "List only the first N rows", options_.limit);
+    options.Number("-l,--line", "N", "List only the first N rows", options_.limit);
     detail_.Declare(options);
   }
 
@@ -28,6 +28,7 @@ class MemCommand : public View {
     options_.detail = detail_.detail();
     options_.threshold_percent = threshold_.Percent(format());
     options_.samples = filter();
+    if (limit()) options_.limit = std::min(*limit(), options_.limit.value_or(UINT64_MAX));
     return Print(MakeMemReport(replay, options_), replay);
   }
 
@@ -36,14 +37,15 @@ class MemCommand : public View {
  private:
   void AddKeys(std::string_view list) {
     for (const std::string_view name : Split(list, ',')) {
-      options_.sort.emplace_back(FindMemKey(Trim(name)).name);
+      options_.sort.emplace_back(FindMemKey(ToLower(Trim(name))).name);
     }
   }
 
   void AddTypes(std::string_view list) {
-    for (const std::string_view type : Split(list, ',')) {
+    for (const std::string_view typed : Split(list, ',')) {
+      const std::string type = ToLower(Trim(typed));
       if (type != "load" && type != "store") {
-        throw UsageError(fmt::format("--type takes load or store, not '{}'", type));
+        throw UsageError(fmt::format("--type takes load or store, not '{}'", typed));
       }
       (type == "load" ? options_.loads : options_.stores) = true;
     }

@@ -2,38 +2,23 @@
 
 #include <fmt/core.h>
 
-#include <array>
-#include <utility>
-
 #include "kmem/format/error.h"
 #include "kmem/format/text.h"
 
 namespace kmem {
 
-void AllocatorChoice::Declare(Options& options) {
-  options.Flag("--slab", "Only slab objects", slab_given);
-  options.Flag("--page", "Only pages", page_given);
+void KindChoice::Declare(Options& options) {
+  for (const KindInfo& info : kKinds) {
+    options.Each(fmt::format("--{}", info.key), "", fmt::format("Only {}", info.things),
+                 [this, &info](const std::string& /*value*/) { given_.Add(info.kind); });
+  }
 }
 
-void DeclareGroupBy(Options& options, std::string help, GroupBy& into) {
-  static constexpr std::array<std::pair<std::string_view, GroupBy>, 7> kNames = {
-      {{"site", GroupBy::kSite},
-       {"callsite", GroupBy::kSite},
-       {"function", GroupBy::kFunction},
-       {"stack", GroupBy::kStack},
-       {"cache", GroupBy::kCache},
-       {"module", GroupBy::kModule},
-       {"task", GroupBy::kTask}}};
-  options.Each("--by", "site|function|stack|cache|module|task", std::move(help),
-               [&into](const std::string& value) {
-                 for (const auto& [name, by] : kNames) {
-                   if (name != value) continue;
-                   into = by;
-                   return;
-                 }
-                 throw UsageError(fmt::format(
-                     "\"{}\" is not one of site, function, stack, cache, module and task", value));
-               });
+void DeclareDimensions(Options& options, const std::string& help, Dimensions& into) {
+  std::string names;
+  for (const Dimension& dimension : AllDimensions()) names.append(" ") += dimension.name;
+  options.Each("--by", "DIMENSION,...", help + ", of:" + names,
+               [&into](const std::string& value) { into = ParseDimensions(value); });
 }
 
 void DeclareTextRows(Options& options, size_t& into) {

@@ -4,24 +4,25 @@
 #include <optional>
 #include <string>
 
-#include "kmem/analysis/views/group_by.h"
+#include "kmem/analysis/query/dimension.h"
 #include "kmem/cli/common/options.h"
 
 // Options that the views of memory use share.
 namespace kmem {
 
-// --slab and --page. With neither, a view shows both.
-struct AllocatorChoice {
+// --slab, --page and so on.
+class KindChoice {
+ public:
   void Declare(Options& options);
-  bool slab() const { return slab_given || !page_given; }
-  bool page() const { return page_given || !slab_given; }
+  bool any_given() const { return !given_.empty(); }
+  KindSet Or(KindSet otherwise = {}) const { return any_given() ? given_ : otherwise; }
 
-  bool slab_given = false;
-  bool page_given = false;
+ private:
+  KindSet given_ = KindSet::None();
 };
 
-// --by.
-void DeclareGroupBy(Options& options, std::string help, GroupBy& into);
+// --by. Its help ends with the dimensions' names.
+void DeclareDimensions(Options& options, const std::string& help, Dimensions& into);
 
 // -l and --line: how many rows text shows of each long table.
 void DeclareTextRows(Options& options, size_t& into);

@@ -16,6 +16,7 @@ class ScriptCommand : public View {
   }
 
   int Show(Replay& replay) override {
+    options_.limit = limit();
     Output output(stdout);
     for (const Notice& notice : WriteScript(replay, options_, format(), output)) {
       PrintDiagnostic(notice.message);

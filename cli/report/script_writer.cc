@@ -60,7 +60,10 @@ std::vector<Notice> WriteScript(Replay& replay, const ScriptOptions& options, Ou
   }
 
   bool saw_page = false;
+  uint64_t left = options.limit.value_or(UINT64_MAX);
   ForEachChosenEvent(replay, options.choice, [&](const Batch& batch, const Event& event) {
+    if (left == 0) return false;
+    --left;
     const EventDetails details = explainer.Explain(batch, event);
     saw_page = saw_page || details.page;
     if (format == OutputFormat::kText) {
@@ -82,7 +85,7 @@ std::vector<Notice> WriteScript(Replay& replay, const ScriptOptions& options, Ou
     own.push_back(no_layout);
   }
   if (format == OutputFormat::kText) {
-    remarks.AppendLossesUntil(UINT64_MAX);
+    if (left != 0) remarks.AppendLossesUntil(UINT64_MAX);
     for (const Notice& notice : own) remarks.AppendNoticeOnce(notice);
     for (const Notice& notice : replay.notices()) remarks.AppendNoticeOnce(notice);
     own.clear();

@@ -12,6 +12,7 @@ struct ScriptOptions {
   EventChoice choice;
   bool stacks = true;
   bool lines = false;
+  std::optional<uint64_t> limit;  // Of events.
 };
 
 // Streams the chosen events: as the kernel's trace text, as one JSON object a line, or as CSV.

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "kmem/analysis/views/stat.h"
+#include "kmem/cli/report/memory_options.h"
 #include "kmem/cli/report/view.h"
 #include "kmem/format/text.h"
 
@@ -12,32 +13,34 @@ enum class StatTable { kCallers, kAddresses };
 // The allocator and the table that had been named last when an option came. What had not been
 // named stands for both.
 struct StatPlace {
-  std::optional<Allocator> allocator;
+  std::optional<Kind> kind;
   std::optional<StatTable> table;
 
   bool Covers(StatTable other) const { return table.value_or(other) == other; }
-  bool Covers(Allocator other) const { return allocator.value_or(other) == other; }
+  bool Covers(Kind other) const { return kind.value_or(other) == other; }
 };
 
 class StatCommand : public View {
   void DeclareOwn(Options& options) override {
-    const auto name = [&options](const char* flag, const char* help, bool& named, auto& last,
-                                 auto which) {
+    const auto name = [&options](const std::string& flag, const std::string& help, bool& named,
+                                 auto& last, auto which) {
       options.Each(flag, "", help, [&named, &last, which](const std::string& /*value*/) {
         named = true;
         last = which;
       });
     };
-    name("--slab", "Show the slab allocator", slab_, place_.allocator, Allocator::kSlab);
-    name("--page", "Show the page allocator", page_, place_.allocator, Allocator::kPage);
+    for (const KindInfo& info : kKinds) {
+      name(fmt::format("--{}", info.key), fmt::format("Show the {} allocator", info.key),
+           named_[info.kind], place_.kind, info.kind);
+    }
     name("--caller", "Show the table by call site", callers_, place_.table, StatTable::kCallers);
     name("--alloc", "Show the table by pointer or page", addresses_, place_.table,
          StatTable::kAddresses);
-    options.Each(
-        "-s,--sort", "KEYS",
-        fmt::format("Sort the table named last, largest first. Slab: {}. Page: {}",
-                    StatSortKeyNames(Allocator::kSlab), StatSortKeyNames(Allocator::kPage)),
-        [this](const std::string& keys) { sorts_.emplace_back(place_, keys); });
+    DeclareDimensions(options, "Show one table with a row for each combination", options_.rows.by);
+    options.Each("-s,--sort", "KEYS",
+                 fmt::format("Sort the table named last, largest first. Slab: {}. Page: {}",
+                             StatSortKeyNames(Kind::kSlab), StatSortKeyNames(Kind::kPage)),
+                 [this](const std::string& keys) { sorts_.emplace_back(place_, keys); });
     options.Each(
         "-l,--line", "N", "Keep the first N rows of the table named last",
         [this](const std::string& text) { limits_.emplace_back(place_, ParseLimit(text)); });
@@ -51,10 +54,16 @@ class StatCommand : public View {
 
   // Wrong usage is reported before any file is opened.
   int Run(const std::vector<std::string>& operands) override {
+    options_.kinds = KindSet::None();
+    for (const KindInfo& info : kKinds) {
+      if (named_[info.kind]) options_.kinds.Add(info.kind);
+      options_.tables[info.kind] = {TableOptions(info.kind, StatTable::kCallers),
+                                    TableOptions(info.kind, StatTable::kAddresses)};
+    }
+    if (options_.kinds.empty()) options_.kinds = {};
     for (const auto& [place, keys] : sorts_) CheckSortKeys(place, keys);
-    options_.slab = AllocatorOptions(Allocator::kSlab);
-    options_.page = AllocatorOptions(Allocator::kPage);
-    options_.orders = format() != OutputFormat::kCsv;
+    if (has_rows()) SettleRows();
+    options_.orders = format() != OutputFormat::kCsv && !has_rows();
     constexpr size_t kRowsWhenNoTableIsNamed = 20;
     if (!callers_ && !addresses_) options_.text_rows = kRowsWhenNoTableIsNamed;
     return View::Run(operands);
@@ -69,55 +78,62 @@ class StatCommand : public View {
     return *limit;
   }
 
-  bool Shows(Allocator allocator) const {
-    return (allocator == Allocator::kSlab ? slab_ : page_) || (!slab_ && !page_);
+  bool has_rows() const { return !options_.rows.by.empty(); }
+
+  // What came before any table was named is also for the table of --by.
+  void SettleRows() {
+    for (const auto& [place, keys] : sorts_) {
+      if (place.table) continue;
+      for (const std::string_view key : Split(keys, ','))
+        options_.rows.sort.emplace_back(Trim(key));
+    }
+    for (const auto& [place, limit] : limits_) {
+      if (!place.table) options_.rows.limit = limit;
+    }
   }
 
   bool Shows(StatTable table) const {
     if (callers_ || addresses_) return table == StatTable::kCallers ? callers_ : addresses_;
-    return table == StatTable::kCallers || format() == OutputFormat::kJson;
+    return !has_rows() && (table == StatTable::kCallers || format() == OutputFormat::kJson);
   }
 
   void CheckSortKeys(const StatPlace& place, const std::string& keys) const {
     for (const std::string_view key : Split(keys, ',')) {
       bool known = false;
       std::string choices;
-      for (const Allocator allocator : {Allocator::kSlab, Allocator::kPage}) {
-        if (!Shows(allocator) || !place.Covers(allocator)) continue;
-        known = known || FindStatSortKey(allocator, key);
-        choices += fmt::format("; {} has {}", allocator == Allocator::kSlab ? "--slab" : "--page",
-                               StatSortKeyNames(allocator));
+      if (has_rows() && !place.table) {
+        known = IsStatRowsSortKey(options_.rows.by, Trim(key));
+        choices = "; with --by, give one of its dimensions, hit, bytes, frag, pingpong or waste";
+      } else {
+        for (const Kind kind : options_.kinds.List()) {
+          if (!place.Covers(kind)) continue;
+          known = known || FindStatSortKey(kind, key);
+          choices += fmt::format("; --{} has {}", InfoOf(kind).key, StatSortKeyNames(kind));
+        }
       }
       if (!known) throw UsageError(fmt::format("--sort: '{}' is not a key{}", key, choices));
     }
   }
 
-  std::optional<StatAllocatorOptions> AllocatorOptions(Allocator allocator) const {
-    if (!Shows(allocator)) return std::nullopt;
-    return StatAllocatorOptions{TableOptions(allocator, StatTable::kCallers),
-                                TableOptions(allocator, StatTable::kAddresses)};
-  }
-
-  std::optional<StatTableOptions> TableOptions(Allocator allocator, StatTable table) const {
+  std::optional<StatTableOptions> TableOptions(Kind kind, StatTable table) const {
     if (!Shows(table)) return std::nullopt;
     StatTableOptions choice;
     for (const auto& [place, keys] : sorts_) {
-      if (!place.Covers(allocator) || !place.Covers(table)) continue;
+      if (!place.Covers(kind) || !place.Covers(table)) continue;
       for (const std::string_view name : Split(keys, ',')) {
-        if (const auto key = FindStatSortKey(allocator, name)) choice.sort.push_back(*key);
+        if (const auto key = FindStatSortKey(kind, name)) choice.sort.push_back(*key);
       }
     }
     // As in perf kmem, a limit also serves the other allocator, unless that has its own.
     std::optional<uint64_t> shared_limit;
     for (const auto& [place, limit] : limits_) {
-      if (place.Covers(table)) (place.Covers(allocator) ? choice.limit : shared_limit) = limit;
+      if (place.Covers(table)) (place.Covers(kind) ? choice.limit : shared_limit) = limit;
     }
     if (!choice.limit) choice.limit = shared_limit;
     return choice;
   }
 
-  bool slab_ = false;
-  bool page_ = false;
+  PerKind<bool> named_;
   bool callers_ = false;
   bool addresses_ = false;
   StatPlace place_;
@@ -130,7 +146,7 @@ const bool kStatRegistered = Register<StatCommand>(
     {"stat", 40, "[FILE...]", "Total allocations by call site, pointer and page, as perf kmem does",
      "kmem-report stat --slab --caller -s waste -l 20 capture.kmem\n"
      "kmem-report stat --page --caller --live capture.kmem\n"
-     "kmem-report stat --json capture.kmem"});
+     "kmem-report stat --by module,cpu --json capture.kmem"});
 
 }  // namespace
 }  // namespace kmem

@@ -7,26 +7,25 @@ namespace {
 
 class TimelineCommand : public View {
   void DeclareOwn(Options& options) override {
-    allocators_.Declare(options);
+    kinds_.Declare(options);
     options.Each("--points", "N", "Divide the time into N intervals (default 20)",
                  [this](const std::string& value) {
                    options_.points = ParseNumberWithin(value, 1, kMostTimelinePoints);
                  });
     options.Seconds("--interval", "Divide the time into intervals of this length",
                     options_.interval_ns);
-    DeclareGroupBy(options, "How to name those who held the peak (default site)", options_.by);
+    DeclareDimensions(options, "How to name those who held the peak (default site)", options_.by);
     DeclareTextRows(options, options_.text_rows);
   }
 
   int Show(Replay& replay) override {
     if (options_.interval_ns == 0) throw UsageError("--interval must be more than 0");
-    options_.slab = allocators_.slab();
-    options_.page = allocators_.page();
+    options_.kinds = kinds_.Or();
     return Print(MakeTimelineReport(replay, options_), replay);
   }
 
   TimelineOptions options_;
-  AllocatorChoice allocators_;
+  KindChoice kinds_;
 };
 
 const bool kTimelineRegistered = Register<TimelineCommand>(

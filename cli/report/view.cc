@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "kmem/analysis/census/known_caches.h"
 #include "kmem/cli/common/filter_options.h"
 #include "kmem/cli/common/open_capture.h"
 #include "kmem/cli/report/debuginfod.h"
@@ -27,6 +28,7 @@ void View::Declare(Options& options) {
   };
   options.Each("--json", "", "Print JSON", choose(OutputFormat::kJson));
   options.Each("--csv", "", "Print CSV", choose(OutputFormat::kCsv));
+  options.Number("--limit", "N", "Keep the first N rows of each table, in every format", limit_);
   options.Flag("--strict", "Exit with 3 also when events were lost", strict_);
   options.Number("--threads", "N", "Threads to use; the output is the same for any", threads_);
   options.List("--allocator", "FUNCTION,...", "More wrappers to look through for a page's caller",
@@ -65,7 +67,8 @@ Capture View::Open(const std::vector<std::string>& paths) const {
 }
 
 Replay View::MakeReplay(Capture& capture) const {
-  return Replay(capture, sources_.symbols, ReplayFilter(), AllocatorFrames(allocators_));
+  return Replay(capture, sources_.symbols, ReplayFilter(), AllocatorFrames(allocators_),
+                ReadKnownCaches);
 }
 
 void View::AllowDownloads(Replay& replay) const {
@@ -78,8 +81,13 @@ int View::Print(Report report, Replay& replay) const {
   const auto of_names = static_cast<std::ptrdiff_t>(replay.names().notices().size());
   notices.insert(notices.end() - of_names, report.notices.begin(), report.notices.end());
   report.notices = std::move(notices);
-  Render(report, format_, stdout);
+  Print(std::move(report));
   return ExitCode(replay.capture());
+}
+
+void View::Print(Report report) const {
+  report.Limit(limit_);
+  Render(report, format_, stdout);
 }
 
 int View::PrintNotices(Replay& replay) const {

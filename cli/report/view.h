@@ -35,16 +35,20 @@ class View : public Command {
 
   // Adds the replay's notices, prints the report as the user asked, and returns ExitCode.
   int Print(Report report, Replay& replay) const;
+  // For a report that has all its notices.
+  void Print(Report report) const;
   // For output that has no place for notices: they go to standard error. Returns ExitCode.
   int PrintNotices(Replay& replay) const;
   int ExitCode(const Capture& capture) const;
 
   OutputFormat format() const { return format_; }
+  const std::optional<uint64_t>& limit() const { return limit_; }  // Print applies it.
   const Filter& filter() const { return filter_; }
 
  private:
   std::vector<std::string> inputs_;
   OutputFormat format_ = OutputFormat::kText;
+  std::optional<uint64_t> limit_;
   bool strict_ = false;
   std::optional<uint64_t> threads_;
   std::vector<std::string> allocators_;

@@ -25,7 +25,7 @@ struct Salvage {
     Capture capture = OpenCaptureBytes(bytes);
     capture.set_threads(1);
     Replay replay(capture);
-    const Report stat = MakeStatReport(replay, {.page = std::nullopt});
+    const Report stat = Held(MakeStatReport(replay, {.kinds = Kind::kSlab}));
     callers = RowsText(TableAt(stat, "slab.callers"), {"callsite", "hits", "bytes_requested"});
     std::sort(callers.begin(), callers.end());
     object = capture.ReadObject("ab12", ObjectContent::kFull);

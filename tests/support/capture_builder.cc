@@ -270,6 +270,17 @@ Capture OpenCaptureBytes(std::string_view bytes) {
   return Capture(std::move(inputs));
 }
 
+Report Held(Report report) {
+  for (Table& table : report.tables) table.HoldRows();
+  return report;
+}
+
+Filter FilterOf(const std::vector<std::pair<std::string, std::string>>& options) {
+  Filter filter;
+  for (const auto& [name, values] : options) AddCondition(filter, *FindDimension(name), values);
+  return filter;
+}
+
 const Table& TableAt(const Report& report, std::string_view path) {
   for (const Table& table : report.tables) {
     if (table.path == path) return table;

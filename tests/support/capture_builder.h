@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "kmem/analysis/query/dimension.h"
 #include "kmem/analysis/query/report.h"
 #include "kmem/format/sink.h"
 #include "kmem/reader/capture.h"
@@ -96,6 +97,11 @@ class CaptureBuilder {
 };
 
 Capture OpenCaptureBytes(std::string_view bytes);
+
+// Makes the cells of each table, so that the report may outlive its replay.
+Report Held(Report report);
+// As the options of those dimensions would make it: {{"site", "d_alloc,ext4_*"}}.
+Filter FilterOf(const std::vector<std::pair<std::string, std::string>>& options);
 
 // The table with that path; the test fails by an exception if there is none.
 const Table& TableAt(const Report& report, std::string_view path);

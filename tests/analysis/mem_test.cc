@@ -111,7 +111,8 @@ TEST_F(MemTest, FiltersOnSamplesDoNotHideWhoAllocated) {
   EXPECT_EQ(Grouped(options, {.comms = {"user"}}), (Rows{"null 1 8", "make+0x8 2 6"}));
   EXPECT_EQ(Grouped(options, {.cpus = {0}}), Rows{"make+0x8 1 1"});
   EXPECT_EQ(Grouped(options, {.time = {9000, 9000}}), Rows{"make+0x8 1 4"});
-  EXPECT_EQ(Grouped({.sort = {"comm"}}, {.sites = {"make"}}), (Rows{"user 2 6", "maker 1 1"}));
+  EXPECT_EQ(Grouped({.sort = {"comm"}}, FilterOf({{"site", "make"}})),
+            (Rows{"user 2 6", "maker 1 1"}));
 }
 
 TEST_F(MemTest, ChainsAreWeightedByCostOrElseBySamples) {

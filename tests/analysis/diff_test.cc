@@ -16,7 +16,8 @@ DiffResult DiffOf(const CaptureBuilder& before, const CaptureBuilder& after,
   Capture capture_b = after.Build();
   Replay a(capture_a);
   Replay b(capture_b);
-  return MakeDiffReport(a, b, options);
+  const DiffResult result = MakeDiffReport(a, b, options);
+  return {Held(result.report), result.over_limit};
 }
 
 DiffLines SlabChanges(const DiffResult& result) {
@@ -82,11 +83,12 @@ TEST(Diff, WhatOneSideDidNotRecordIsNotCompared) {
   CaptureBuilder a;
   a.Define({.name = "kmem:mm_page_alloc"});
   CaptureBuilder b;
-  b.PageAlloc("ring", 8, 3);
+  a.Kmalloc("same", 0x100, 8, 8);
+  b.Kmalloc("same", 0x100, 8, 8).PageAlloc("ring", 8, 3);
   const DiffResult result = DiffOf(a, b, {.fail_over = GrowthLimit{}});
   EXPECT_FALSE(result.over_limit);
   EXPECT_EQ(NoticeKinds(result.report.notices), DiffLines{"not_compared"});
-  EXPECT_THROW(DiffOf(a, b, {.slab = false, .fail_over = GrowthLimit{}}), Error);
+  EXPECT_THROW(DiffOf(a, b, {.kinds = Kind::kPage, .fail_over = GrowthLimit{}}), Error);
 }
 
 }  // namespace

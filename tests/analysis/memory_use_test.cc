@@ -21,7 +21,7 @@ Report UseReport(Report (*make)(Replay&, const Options&), const CaptureBuilder& 
                  const Options& options = {}) {
   Capture capture = builder.Build();
   Replay replay(capture);
-  return make(replay, options);
+  return Held(make(replay, options));
 }
 
 CaptureBuilder SomeCaches() {
@@ -210,7 +210,7 @@ TEST(LiveUsage, RatesCoverOneFrameAndLevelsTheWholeRun) {
 }
 
 TEST(LiveUsage, SortsCachesByWaste) {
-  LiveUsage usage({.by_cache = true, .sort = LiveUsageOptions::Sort::kWaste});
+  LiveUsage usage({.by = ParseDimensions("cache"), .sort = LiveUsageOptions::Sort::kWaste});
   SomeCaches().SendTo(usage);
   EXPECT_EQ(
       RowsAt(usage.NextFrame(1, 0, true), "slab", {"cache", "bytes_wasted"}),

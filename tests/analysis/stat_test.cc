@@ -14,7 +14,7 @@ using StatRows = std::vector<std::string>;
 Report StatOf(const CaptureBuilder& builder, const StatOptions& options = {}) {
   Capture capture = builder.Build();
   Replay replay(capture);
-  return MakeStatReport(replay, options);
+  return Held(MakeStatReport(replay, options));
 }
 
 // half: 3 hits, 96 bytes, 48 wasted. big: 1 hit, 1024 bytes, 256 wasted. exact: 2 hits, 128 bytes.
@@ -61,7 +61,7 @@ TEST(Stat, SlabSummaryAccountsForEveryEvent) {
 TEST(Stat, SortsByEachSlabKeyAndKeepsTheFirstRows) {
   const auto first_two = [](std::string_view key) {
     StatOptions options;
-    options.slab->callers = {{FindStatSortKey(Allocator::kSlab, key).value()}, 2};
+    options.tables[Kind::kSlab].callers = {{FindStatSortKey(Kind::kSlab, key).value()}, 2};
     return RowsAt(StatOf(ThreeSlabSites(), options), "slab.callers", {"callsite"});
   };
   EXPECT_EQ(first_two("hit"), (StatRows{"half+0x1", "exact+0x3"}));
@@ -78,15 +78,15 @@ TEST(Stat, ComparesFragmentationExactly) {
   EXPECT_EQ(RowsAt(StatOf(b), "slab.callers", {"callsite"}), (StatRows{"b+0x1", "a+0x1"}));
 }
 
-TEST(Stat, GivingLessThanWasAskedIsNegativeWaste) {
+TEST(Stat, GivingLessThanWasAskedDoesNotHideOtherWaste) {
   CaptureBuilder b;
-  b.Kmalloc("a+0x1", 0x100, 48, 32);
-  EXPECT_EQ(RowsAt(StatOf(b), "slab.summary", {"bytes_wasted"}), StatRows{"-16"});
+  b.Kmalloc("a+0x1", 0x100, 48, 32).Kmalloc("a+0x1", 0x200, 20, 32);
+  EXPECT_EQ(RowsAt(StatOf(b), "slab.summary", {"bytes_wasted"}), StatRows{"12"});
 }
 
 TEST(Stat, SumsSlabByPointer) {
   StatOptions options;
-  options.slab->addresses->sort = {UsageKey::kAddress};
+  options.tables[Kind::kSlab].addresses->sort = {UsageKey::kAddress};
   EXPECT_EQ(
       RowsAt(StatOf(ThreeSlabSites(), options), "slab.pointers",
              {"ptr", "hits", "bytes_allocated", "pingpong"}),

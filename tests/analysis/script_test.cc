@@ -51,10 +51,11 @@ TEST(ChosenEvents, FollowTheTimeTaskCpuAndName) {
 
 TEST(ChosenEvents, OfAnAllocationIncludeTheFreeThatEndsIt) {
   const CaptureBuilder b = TwoTasksAndAnOutsider();
-  EXPECT_EQ(ChosenTimes(b, {.sites = {"read"}}), (EventTimes{2, 3}));
-  EXPECT_EQ(ChosenTimes(b, {.sites = {"open"}}), EventTimes{1});
-  EXPECT_EQ(ChosenTimes(b, {.sites = {"open"}}, {.other_tasks = true}), (EventTimes{1, 5}));
-  EXPECT_EQ(ChosenTimes(b, {.orders = {1}}, {.other_tasks = true}), (EventTimes{4, 6}));
+  EXPECT_EQ(ChosenTimes(b, FilterOf({{"site", "read"}})), (EventTimes{2, 3}));
+  EXPECT_EQ(ChosenTimes(b, FilterOf({{"site", "open"}})), EventTimes{1});
+  EXPECT_EQ(ChosenTimes(b, FilterOf({{"site", "open"}}), {.other_tasks = true}),
+            (EventTimes{1, 5}));
+  EXPECT_EQ(ChosenTimes(b, FilterOf({{"order", "1"}}), {.other_tasks = true}), (EventTimes{4, 6}));
 }
 
 TEST(ChosenEvents, StopWhenTheVisitorHasEnough) {

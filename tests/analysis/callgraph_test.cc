@@ -23,7 +23,7 @@ class CallgraphTest : public testing::Test {
   Report Make(const CallgraphOptions& options = {}) const {
     Capture capture = builder_.Build();
     Replay replay(capture);
-    return MakeCallgraphReport(replay, options);
+    return Held(MakeCallgraphReport(replay, options));
   }
 
   Rows Functions(const CallgraphOptions& options = {}, const char* path = "slab.functions") const {
@@ -129,7 +129,7 @@ TEST_F(CallgraphTest, NothingOfTheChosenWeightGivesEmptyTables) {
 TEST_F(CallgraphTest, AllocationsWithNoStackStillCount) {
   Allocate({"a+0x8", "entry+0x8"}, 64);
   builder_.Kmalloc("b+0x8", 0x10000, 32, 32).PageAlloc("", 100, 0).PageAlloc("c+0x8", 102, 1);
-  const CallgraphOptions both{.allocators = {Allocator::kSlab, Allocator::kPage}};
+  const CallgraphOptions both{.kinds = KindSet()};
   EXPECT_EQ(Functions(both), (Rows{"a 64 64", "b 32 32", "entry 0 64"}));
   EXPECT_EQ(Functions(both, "page.functions"), (Rows{"c 8192 8192", "null 4096 4096"}));
   EXPECT_EQ(RowsText(TableAt(Make(), "slab.summary"), {"total", "without_stack"}), Rows{"96 32"});
@@ -138,18 +138,17 @@ TEST_F(CallgraphTest, AllocationsWithNoStackStillCount) {
 
 TEST_F(CallgraphTest, WhatIsLeftOfAPartlyFreedBlockIsOutstanding) {
   builder_.PageAlloc("a+0x8", 64, 2).PageFree(65, 0);
-  EXPECT_EQ(Functions({.allocators = {Allocator::kPage}, .weight = GraphWeight::kOutstanding},
-                      "page.functions"),
-            Rows{"a 12288 12288"});
+  EXPECT_EQ(
+      Functions({.kinds = Kind::kPage, .weight = GraphWeight::kOutstanding}, "page.functions"),
+      Rows{"a 12288 12288"});
 }
 
 TEST_F(CallgraphTest, PagesOfUnknownSizeHaveOnlyHits) {
   builder_.facts.target.page_size.reset();
   builder_.PageAlloc("a+0x8", 64, 2);
-  EXPECT_THROW(Make({.allocators = {Allocator::kPage}}), Error);
-  EXPECT_EQ(
-      Functions({.allocators = {Allocator::kPage}, .weight = GraphWeight::kHits}, "page.functions"),
-      Rows{"a 1 1"});
+  EXPECT_THROW(Make({.kinds = Kind::kPage}), Error);
+  EXPECT_EQ(Functions({.kinds = Kind::kPage, .weight = GraphWeight::kHits}, "page.functions"),
+            Rows{"a 1 1"});
 }
 
 TEST_F(CallgraphTest, ACallSiteThatTheUnwinderMissedIsAdded) {

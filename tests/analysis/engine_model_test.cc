@@ -4,6 +4,7 @@
 #include <map>
 #include <random>
 
+#include "kmem/analysis/lifetimes/pair_sieve.h"
 #include "kmem/analysis/lifetimes/replay.h"
 #include "support/capture_builder.h"
 
@@ -18,6 +19,8 @@ struct ModelEvent {
   uint32_t order = 0;
   int32_t tid = 0;  // 0 is outside the recording's scope.
   std::string site;
+  uint32_t cpu = 0;
+  bool of_cache = false;  // kmem_cache_alloc or kmem_cache_free.
 };
 
 // Keys are "SITE hits", "SITE held" and so on, so that a difference names itself.
@@ -37,6 +40,10 @@ std::vector<ModelEvent> RandomModelEvents(uint64_t seed) {
     // Far apart, so that the page table has to reuse its memory.
     if (event.page && seed % 8 == 0) event.address = event.address / 32 * 1024 + random() % 4;
     event.bytes = event.page ? 4096 : 8 << (random() % 3 * 6);
+    // Where large kmallocs are rare, most objects are paired within their chunk.
+    if (seed % 2 == 1 && !event.page && random() % 10 != 0) event.bytes = 8;
+    event.cpu = static_cast<uint32_t>(random() % 2);
+    event.of_cache = event.bytes <= 8192 && random() % 2 == 0;
   }
   return events;
 }
@@ -48,6 +55,7 @@ std::optional<size_t> ModelRepeatOf(const std::vector<ModelEvent>& events, size_
   for (size_t i = first + 1; i < events.size(); ++i) {
     const ModelEvent& b = events[i];
     if (b.page || b.address != a.address || (b.allocates && b.bytes <= 8192)) continue;
+    if (!b.allocates && b.of_cache) continue;
     if (b.allocates && b.tid == a.tid && b.site != a.site) return i;
     break;
   }
@@ -75,6 +83,9 @@ ModelSums SumsOfModel(const std::vector<ModelEvent>& events) {
       matched = matched || owner != nullptr;
       if (owner != nullptr && owner->tid != 0) {
         sums[owner->site + (event.allocates ? " inferred" : " freed")] += owner->bytes;
+        if (!event.page && !event.allocates && owner->cpu != event.cpu) {
+          ++sums[owner->site + " pingpong"];
+        }
       }
       owner = event.allocates ? &event : nullptr;
     }
@@ -92,8 +103,11 @@ Capture CaptureOfModel(const std::vector<ModelEvent>& events, size_t batch_event
   b.batch_events = batch_events;
   for (const ModelEvent& e : events) {
     e.tid == 0 ? b.AsOtherTask() : b.As(e.tid, "task");
+    b.OnCpu(e.cpu);
     if (e.page) {
       e.allocates ? b.PageAlloc(e.site, e.address, e.order) : b.PageFree(e.address, e.order);
+    } else if (e.of_cache) {
+      e.allocates ? b.CacheAlloc(e.site, e.address, e.bytes, e.bytes) : b.CacheFree(e.address, "c");
     } else {
       e.allocates ? b.Kmalloc(e.site, e.address, e.bytes, e.bytes) : b.Kfree(e.address);
     }
@@ -112,9 +126,12 @@ struct SumsOfEngine : LifetimeObserver {
     ++Sum(origin, "failures");
   }
   void OnUnmatchedFree(const Free& /*free*/) override { ++sums["unmatched"]; }
-  void OnFree(const Allocation& /*a*/, const Origin& origin, const Free& free,
+  void OnFree(const Allocation& allocation, const Origin& origin, const Free& free,
               Portion portion) override {
-    Sum(origin, free.inferred() ? "inferred" : "freed") += portion.bytes;
+    Sum(origin, free.inferred ? "inferred" : "freed") += portion.bytes;
+    if (origin.kind == Kind::kSlab && !free.inferred && allocation.cpu != free.cpu) {
+      ++Sum(origin, "pingpong");
+    }
   }
   void OnOutstanding(const Allocation& /*a*/, const Origin& origin, Portion portion) override {
     Sum(origin, "held") += portion.bytes;
@@ -136,10 +153,66 @@ TEST(EngineModel, AgreesOnRandomHistoriesAndItsTotalsAddUp) {
     SumsOfEngine engine(replay.catalog());
     const LifetimeTotals totals = replay.Run({&engine});
     ASSERT_EQ(engine.sums, SumsOfModel(events)) << "seed " << seed;
-    EXPECT_EQ(totals.slab.outstanding + totals.page.outstanding, engine.outstanding);
-    EXPECT_EQ(totals.slab.bytes_outstanding + totals.page.bytes_outstanding,
+    EXPECT_EQ(totals[Kind::kSlab].outstanding + totals[Kind::kPage].outstanding,
+              engine.outstanding);
+    EXPECT_EQ(totals[Kind::kSlab].bytes_outstanding + totals[Kind::kPage].bytes_outstanding,
               engine.bytes_outstanding);
   }
+}
+
+// With no observer, the decoding threads pair what they can. The ledger is all that is left.
+ModelSums SlabSumsOfLedger(const LifetimeTotals& totals, const Catalog& catalog) {
+  ModelSums sums = {{"unmatched", totals.Sum(&KindTotals::unmatched_frees)}};
+  for (const EntryId id : totals.ledger.ids()) {
+    const Origin& origin = totals.ledger.origin(id);
+    const Amounts amounts = totals.ledger.amounts(id);
+    const std::string site = catalog.site(origin.site).Function().value_or("");
+    sums[site + " hits"] += amounts.allocations;
+    sums[site + " held"] += amounts.bytes_outstanding;
+    if (origin.kind != Kind::kSlab) continue;
+    sums[site + " freed"] += amounts.frees * origin.bytes_allocated;
+    sums[site + " inferred"] += amounts.inferred_frees * origin.bytes_allocated;
+    sums[site + " pingpong"] += amounts.pingpong;
+  }
+  return sums;
+}
+
+TEST(EngineModel, AgreesWhenAnyNumberOfThreadsPairObjects) {
+  for (uint64_t seed = 1; seed < 80; ++seed) {
+    if (seed % 8 == 0) continue;
+    const std::vector<ModelEvent> events = RandomModelEvents(seed);
+    ModelSums model = SumsOfModel(events);
+    uint64_t free_events = 0;
+    uint64_t null_frees = 0;
+    for (const ModelEvent& event : events) {
+      if (event.page || event.allocates || event.tid == 0) continue;
+      ++(event.address <= 0x10 ? null_frees : free_events);
+    }
+    Capture capture = CaptureOfModel(events, events.size() / 2 + seed);
+    for (const unsigned threads : {1, 2, 5}) {
+      capture.set_threads(threads);
+      Replay replay(capture);
+      const LifetimeTotals totals = replay.Run({});
+      const ModelSums sums = SlabSumsOfLedger(totals, replay.catalog());
+      ASSERT_GT(sums.size(), 20U);
+      for (const auto& [what, sum] : sums) ASSERT_EQ(sum, model[what]) << what << ", seed " << seed;
+      ASSERT_EQ(totals[Kind::kSlab].free_events, free_events);
+      ASSERT_EQ(totals[Kind::kSlab].null_frees, null_frees);
+    }
+  }
+}
+
+TEST(EngineModel, TheSieveLeavesOnlyTheEndsOfAnAddressThatIsUsedOverAndOver) {
+  CaptureBuilder b;
+  for (int i = 0; i < 100; ++i) b.Kmalloc("a", 0x100, 8, 8).Kfree(0x100);
+  Capture capture = b.Kmalloc("a", 0x100, 8, 8).Build();
+  const PairSieve::Rules rules{.largest_kmalloc_class = 8192};
+  size_t kept = 0;
+  capture.ForEachSievedBatch(
+      [&] { return std::make_unique<PairSieve>(capture.schemas(), rules); },
+      [&](const Batch& batch, const Batch*, const EventSieve*) { kept += batch.events.size(); },
+      {});
+  EXPECT_EQ(kept, 3U);
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ Report LeaksOf(const CaptureBuilder& builder, const LeaksOptions& options = {},
                Filter filter = {}) {
   Capture capture = builder.Build();
   Replay replay(capture, {}, std::move(filter));
-  return MakeLeaksReport(replay, options);
+  return Held(MakeLeaksReport(replay, options));
 }
 
 // A recording of 100 seconds.
@@ -40,27 +40,26 @@ CaptureBuilder MixedLeaks() {
   return b;
 }
 
-LeakLines LeaksBy(GroupBy by, const std::vector<std::string>& keys) {
-  return RowsText(TableAt(LeaksOf(MixedLeaks(), {.by = by}), "slab"), keys);
+LeakLines LeaksBy(const char* by, const std::vector<std::string>& keys) {
+  return RowsText(TableAt(LeaksOf(MixedLeaks(), {.by = ParseDimensions(by)}), "slab"), keys);
 }
 
 TEST(Leaks, ListsSitesByBytesWithTheirAges) {
-  EXPECT_EQ(LeaksBy(GroupBy::kSite, {"callsite", "module", "cache", "objects", "bytes",
-                                     "oldest_age_ns", "youngest_age_ns", "trust"}),
+  EXPECT_EQ(LeaksBy("site", {"callsite", "module", "cache", "objects", "bytes", "oldest_age_ns",
+                             "youngest_age_ns", "trust"}),
             (LeakLines{"inode+0x8 fat fat_inode 1 704 60000000000 60000000000 high",
                        "keep+0x10 null kmalloc-128 2 256 90000000000 80000000000 high",
                        "keep+0x20 null kmalloc-32 1 32 70000000000 70000000000 high"}));
 }
 
 TEST(Leaks, GroupsInEveryWay) {
-  EXPECT_EQ(LeaksBy(GroupBy::kFunction, {"function", "cache", "bytes"}),
+  EXPECT_EQ(LeaksBy("function", {"function", "cache", "bytes"}),
             (LeakLines{"inode fat_inode 704", "keep null 288"}));
-  EXPECT_EQ(LeaksBy(GroupBy::kCache, {"cache", "bytes"}),
+  EXPECT_EQ(LeaksBy("cache", {"cache", "bytes"}),
             (LeakLines{"fat_inode 704", "kmalloc-128 256", "kmalloc-32 32"}));
-  EXPECT_EQ(LeaksBy(GroupBy::kModule, {"module", "bytes"}), (LeakLines{"fat 704", "[kernel] 288"}));
-  EXPECT_EQ(LeaksBy(GroupBy::kTask, {"comm", "pid", "bytes"}),
-            (LeakLines{"dd 20 864", "cat 10 128"}));
-  EXPECT_EQ(LeaksBy(GroupBy::kStack, {"callsite", "bytes"}),
+  EXPECT_EQ(LeaksBy("module", {"module", "bytes"}), (LeakLines{"fat 704", "[kernel] 288"}));
+  EXPECT_EQ(LeaksBy("task", {"comm", "pid", "bytes"}), (LeakLines{"dd 20 864", "cat 10 128"}));
+  EXPECT_EQ(LeaksBy("stack", {"callsite", "bytes"}),
             (LeakLines{"inode+0x8 704", "keep+0x10 128", "keep+0x10 128", "keep+0x20 32"}));
 }
 
@@ -121,7 +120,7 @@ TEST(Leaks, TheGracePeriodIsNoSignThatGrowthStopped) {
   b.AsOtherTask().At(99 * kLeakSecond).Kfree(0x1000).Kmalloc("other", 0x800, 8, 8);
   EXPECT_EQ(RowsText(TableAt(LeaksOf(b), "slab"), {"objects", "trend", "trust"}),
             (LeakLines{"19 growing high", "1 settled high"}));
-  EXPECT_EQ(RowsText(TableAt(LeaksOf(b, {}, {.sites = {"once"}}), "slab"), {"trend"}),
+  EXPECT_EQ(RowsText(TableAt(LeaksOf(b, {}, FilterOf({{"site", "once"}})), "slab"), {"trend"}),
             LeakLines{"settled"});
 }
 

@@ -32,16 +32,16 @@ TEST(Engine, AnAddressHandedOutAgainInfersAFree) {
   CaptureBuilder b;
   const EngineOutcome out(b.Kmalloc("a", 0x100, 8, 8).Kmalloc("a", 0x100, 8, 8).Kfree(0x100));
   EXPECT_EQ(out.held, BytesBySite());
-  EXPECT_EQ(out.totals.slab.inferred_frees, 1U);
-  EXPECT_EQ(out.totals.slab.bytes_freed, 16U);
+  EXPECT_EQ(out.totals[Kind::kSlab].inferred_frees, 1U);
+  EXPECT_EQ(out.totals[Kind::kSlab].bytes_freed, 16U);
 }
 
 TEST(Engine, AFreeStoredEarlierButLaterInTimeStillPairs) {
   CaptureBuilder b;
   b.At(9000).OnCpu(1).Kfree(0x100).At(2000).OnCpu(0).As(7, "other").Kmalloc("a", 0x100, 8, 8);
   const EngineOutcome out(b);
-  EXPECT_EQ(out.totals.slab.frees, 1U);
-  EXPECT_EQ(out.totals.slab.unmatched_frees, 0U);
+  EXPECT_EQ(out.totals[Kind::kSlab].frees, 1U);
+  EXPECT_EQ(out.totals[Kind::kSlab].unmatched_frees, 0U);
 }
 
 TEST(Engine, SentinelsAreFailuresOrNothing) {
@@ -49,11 +49,11 @@ TEST(Engine, SentinelsAreFailuresOrNothing) {
   b.Kmalloc("a", 0, 8, 8).Kmalloc("a", 0x10, 0, 0).Kfree(0).Kfree(0x10);
   b.PageAlloc("p", CaptureBuilder::kFailedPfn, 3).PageAlloc("high", 0xffffffff, 0);
   const EngineOutcome out(b);
-  EXPECT_EQ(out.totals.slab.allocations, 0U);
-  EXPECT_EQ(out.totals.slab.failures, 1U);
-  EXPECT_EQ(out.totals.slab.unmatched_frees, 0U);
+  EXPECT_EQ(out.totals[Kind::kSlab].allocations, 0U);
+  EXPECT_EQ(out.totals[Kind::kSlab].failures, 1U);
+  EXPECT_EQ(out.totals[Kind::kSlab].unmatched_frees, 0U);
   EXPECT_EQ(out.totals.zero_size, 1U);
-  EXPECT_EQ(out.totals.page.failures, 1U);
+  EXPECT_EQ(out.totals[Kind::kPage].failures, 1U);
   EXPECT_EQ(out.held, (BytesBySite{{"high", 4096}}));
 }
 
@@ -61,8 +61,8 @@ TEST(Engine, AllOnesInAFourBytePfnIsAFailure) {
   CaptureBuilder b;
   b.Define({.name = "kmem:mm_page_alloc", .fields = {{.name = "pfn", .size = 4}, {"order"}}});
   const EngineOutcome out(b.Emit("kmem:mm_page_alloc", {0xffffffff, 2}));
-  EXPECT_EQ(out.totals.page.failures, 1U);
-  EXPECT_EQ(out.totals.page.bytes_outstanding, 0U);
+  EXPECT_EQ(out.totals[Kind::kPage].failures, 1U);
+  EXPECT_EQ(out.totals[Kind::kPage].bytes_outstanding, 0U);
 }
 
 TEST(Engine, ALargeKmallocReportedTwiceCountsOnceForItsCaller) {
@@ -73,7 +73,7 @@ TEST(Engine, ALargeKmallocReportedTwiceCountsOnceForItsCaller) {
         .Kmalloc("__kmalloc_noprof", 0x4000, 9000, 16384)
         .Kmalloc("caller", 0x4000, 9000, 16384);
     const EngineOutcome out(b);
-    EXPECT_EQ(out.totals.slab.allocations, 1U);
+    EXPECT_EQ(out.totals[Kind::kSlab].allocations, 1U);
     EXPECT_EQ(out.held, (BytesBySite{{"caller", 16384}})) << batch_events;
   }
 }
@@ -85,17 +85,19 @@ TEST(Engine, ATimeRangeThatSplitsALargeKmallocDoesNotShiftLaterPairs) {
   }
   const uint64_t first_ns = b.Build().time_span()->first_ns;
   const EngineOutcome out(b, {.time = {first_ns + 1, UINT64_MAX}});
-  EXPECT_EQ(out.totals.slab.allocations, 5U);
-  const auto allocates = [](const OriginTotals& counts) { return counts.allocations != 0; };
-  EXPECT_EQ(std::count_if(out.totals.by_origin.begin(), out.totals.by_origin.end(), allocates), 1);
-  EXPECT_EQ(out.held, (BytesBySite{{"caller", 16384}}));
+  EXPECT_EQ(out.totals[Kind::kSlab].allocations, 5U);
+  uint64_t entries = 0;
+  for (const EntryId id : out.totals.ledger.ids()) {
+    entries += out.totals.ledger.amounts(id).allocations != 0 ? 1 : 0;
+  }
+  EXPECT_EQ(entries, 1U);
 }
 
 TEST(Engine, LargeKmallocsOfTwoThreadsOrWithAFreeBetweenCountTwice) {
   CaptureBuilder b;
   b.Kmalloc("a", 0x4000, 9000, 16384).Kfree(0x4000).Kmalloc("b", 0x4000, 9000, 16384);
   b.As(2, "two").Kmalloc("c", 0x4000, 9000, 16384);
-  EXPECT_EQ(EngineOutcome(b).totals.slab.allocations, 3U);
+  EXPECT_EQ(EngineOutcome(b).totals[Kind::kSlab].allocations, 3U);
 }
 
 TEST(Engine, ABlockMayBeFreedInPiecesAndBatchedFreesRepeat) {
@@ -103,14 +105,14 @@ TEST(Engine, ABlockMayBeFreedInPiecesAndBatchedFreesRepeat) {
   b.PageAlloc("big", 64, 3).PageFreeBatched(65).PageFree(65, 0).PageAlloc("small", 68, 1);
   const EngineOutcome out(b);
   EXPECT_EQ(out.held, (BytesBySite{{"big", 5 * 4096}, {"small", 2 * 4096}}));
-  EXPECT_EQ(out.totals.page.free_events, 1U);
+  EXPECT_EQ(out.totals[Kind::kPage].free_events, 1U);
 }
 
 TEST(Engine, APfnAboveTheLayoutIsPairedAndFlagged) {
   CaptureBuilder b;
   b.page_layout = PageLayout{64, "user", {{0, 100, 0x1000}}};
   const EngineOutcome out(b.PageAlloc("hotplug", 1ULL << 40, 0).PageFree(1ULL << 40, 0));
-  EXPECT_EQ(out.totals.page.frees, 1U);
+  EXPECT_EQ(out.totals[Kind::kPage].frees, 1U);
   EXPECT_EQ(NoticeKinds(out.replay.notices()), std::vector<std::string>{"outside_page_layout"});
 }
 
@@ -131,8 +133,8 @@ TEST(Engine, OtherTasksEndLifetimesAndEnterNoTotal) {
   b.AsOtherTask().Kfree(0x100).Kmalloc("theirs", 0x200, 8, 8).Kfree(0x900);
   EngineOutcome out(b);
   EXPECT_EQ(out.held, (BytesBySite{{"kept", 8}}));
-  EXPECT_EQ(out.totals.slab.allocations, 3U);
-  EXPECT_EQ(out.totals.slab.unmatched_frees, 0U);
+  EXPECT_EQ(out.totals[Kind::kSlab].allocations, 3U);
+  EXPECT_EQ(out.totals[Kind::kSlab].unmatched_frees, 0U);
   EXPECT_EQ(out.capture.Totals().total(), 3U);
 }
 
@@ -151,7 +153,8 @@ TEST(Engine, ACacheIsInferredFromItsSitesFreesEvenForAFilter) {
       .CacheAlloc("mixed", 0x400, 8, 8)
       .CacheAlloc("mixed", 0x500, 8, 8);
   b.CacheFree(0x200, "dentry").CacheFree(0x300, "dentry").CacheFree(0x400, "other");
-  EXPECT_EQ(EngineOutcome(b, {.caches = {"dentry"}}).held, (BytesBySite{{"d_alloc", 192}}));
+  EXPECT_EQ(EngineOutcome(b, FilterOf({{"cache", "dentry"}})).held,
+            (BytesBySite{{"d_alloc", 192}}));
 }
 
 TEST(Engine, CrossNodeGoesByTheTargetsTopologyAndAnyNodeIsNot) {

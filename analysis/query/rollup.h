@@ -1,0 +1,40 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <vector>
+
+#include "kmem/analysis/query/grouping.h"
+
+namespace kmem {
+
+struct RollupRow {
+  RowKey key;
+  Amounts amounts;
+  std::vector<EntryId> entries;  // For a view that keeps more of each than the ledger does.
+};
+
+// What an entry adds to its row. One with no allocations is left out.
+using EntryAmounts = std::function<Amounts(EntryId)>;
+
+// The ledger's entries of the grouping's kinds, summed by its dimensions, in the order of their
+// keys. By default each adds Ledger::amounts.
+std::vector<RollupRow> Rollup(const Ledger& ledger, const Grouping& grouping,
+                              const EntryAmounts& amounts = nullptr);
+
+// Rows of one rank stay in their order, so the result depends on the capture alone.
+template <typename Row, typename Rank>
+void SortLargestFirst(std::vector<Row>& rows, Rank rank) {
+  std::stable_sort(rows.begin(), rows.end(),
+                   [&](const Row& a, const Row& b) { return rank(b) < rank(a); });
+}
+
+// For Grouping::StacksTable.
+template <typename Row>
+std::vector<RowKey> FirstKeys(const std::vector<Row>& rows, size_t count) {
+  std::vector<RowKey> keys;
+  for (size_t i = 0; i < std::min(count, rows.size()); ++i) keys.push_back(rows[i].key);
+  return keys;
+}
+
+}  // namespace kmem

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "kmem/analysis/lifetimes/replay.h"
+#include "kmem/analysis/query/report.h"
+
+// The totals of one kind, as `stat` and the overview give them.
+namespace kmem {
+
+// For programs: the record "KIND.summary".
+Table SummaryRecord(Replay& replay, const LifetimeTotals& totals, Kind kind);
+// The same for people.
+Table SummaryText(Replay& replay, const LifetimeTotals& totals, Kind kind);
+
+}  // namespace kmem
