@@ -59,6 +59,33 @@ TEST(Btf, GivesPageSizeAndGfpEnumeratorsInEitherByteOrder) {
   }
 }
 
+// As Linux 7.2 defines it: a header of 32 bytes, 24 bits of members, and 7 bits of kind.
+TEST(Btf, FollowsWideCountsAndSkipsNewKindsByTheLayoutSection) {
+  constexpr uint32_t kMany = 0x10001;
+  constexpr uint32_t kNewKind = 36;  // Its low five bits are those of a struct.
+  for (const ByteOrder order : {ByteOrder::kLittle, ByteOrder::kBig}) {
+    const std::string strings("\0page\0GFP_LAST\0GFP_MINUS\0", 25);
+    const std::string types =
+        ProbedWords({0, 15U << 24 | kMany, 0}, order) + std::string(size_t{12} * kMany, '\xff') +
+        ProbedWords({1, kNewKind << 24 | 2, 999}, order) + std::string(4 + 2 * 8, '\xff') +
+        ProbedWords({0, 6U << 24 | kMany, 4}, order) + std::string(size_t{8} * (kMany - 1), '\0') +
+        ProbedWords({6, 7}, order) +
+        ProbedWords({0, 1U << 31 | 6U << 24 | 1, 4, 15, 0xffffffff, 1, 4U << 24, 64}, order);
+    const std::string layout =
+        std::string(size_t{4} * kNewKind, '\0') + std::string("\4\x08\0\0", 4);
+    const auto types_size = static_cast<uint32_t>(types.size());
+    const auto layout_size = static_cast<uint32_t>(layout.size());
+    std::string btf(order == ByteOrder::kBig ? "\xeb\x9f\x01" : "\x9f\xeb\x01", 4);
+    btf += ProbedWords({32, 0, types_size, types_size + layout_size, 25, types_size, layout_size},
+                       order);
+    btf.append(types).append(layout).append(strings);
+    const KernelTypes read = ReadKernelTypes(ProbedFile(btf).path());
+    EXPECT_EQ(read.struct_page_size, 64U);
+    EXPECT_EQ(read.enumerators,
+              (decltype(read.enumerators){{"GFP_LAST", 7}, {"GFP_MINUS", UINT64_MAX}}));
+  }
+}
+
 TEST(Btf, CutOrMissingFileGivesNothing) {
   const std::string btf = MadeUpBtf(kHostByteOrder);
   for (size_t size = 0; size < btf.size(); ++size) {

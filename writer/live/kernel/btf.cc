@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <string_view>
+#include <vector>
 
 #include "kmem/format/bytes.h"
 #include "kmem/format/error.h"
@@ -15,7 +16,11 @@ namespace {
 
 constexpr uint16_t kBtfMagic = 0xeb9f;
 constexpr size_t kBtfHeaderBytes = 24;
+constexpr size_t kBtfLayoutPlaceBytes = 8;  // They follow the older fields, in a longer header.
 constexpr size_t kBtfWindowBytes = size_t{64} << 10;
+// As in Linux 7.2. Older kernels use only 5 and 16 of these bits, and leave the rest zero.
+constexpr uint32_t kBtfKindMask = 0x7f;
+constexpr uint32_t kBtfMemberCountMask = 0xffffff;
 constexpr uint32_t kBtfStruct = 4;
 constexpr uint32_t kBtfEnum = 6;
 constexpr uint32_t kBtfEnum64 = 19;
@@ -42,6 +47,12 @@ class BtfSection {
     while (window_.size() - used_ < count) Fill();
     used_ += count;
     return std::string_view(window_).substr(used_ - count, count);
+  }
+  void Skip(uint64_t count) {
+    const auto near = static_cast<size_t>(std::min<uint64_t>(count, window_.size() - used_));
+    used_ += near;
+    if (count - near > end_ - at_) throw Error("BTF is cut short or damaged");
+    at_ += count - near;
   }
   std::string_view TakeString() {
     size_t nul = 0;
@@ -82,34 +93,58 @@ BtfNames FindWantedBtfNames(BtfSection strings) {
   return names;
 }
 
-void AddBtfEnumerators(ByteCursor members, bool wide, const BtfNames& names, KernelTypes& types) {
-  while (!members.empty()) {
-    const auto name = names.find(members.U32());
-    uint64_t value = members.U32();
-    if (wide) value |= uint64_t{members.U32()} << 32;
-    if (name != names.end() && name->second != "page") types.enumerators[name->second] = value;
+void AddBtfEnumerator(ByteCursor member, bool is_signed, const BtfNames& names,
+                      KernelTypes& types) {
+  const auto name = names.find(member.U32());
+  uint64_t value = member.U32();
+  if (!member.empty()) {
+    value |= uint64_t{member.U32()} << 32;
+  } else if (is_signed) {
+    value = static_cast<uint64_t>(int64_t{static_cast<int32_t>(value)});
   }
+  if (name != names.end() && name->second != "page") types.enumerators[name->second] = value;
 }
 
-KernelTypes WalkBtfTypes(BtfSection section, ByteOrder order, const BtfNames& names) {
+KernelTypes WalkBtfTypes(BtfSection section, ByteOrder order, const std::vector<BtfKindSize>& sizes,
+                         const BtfNames& names) {
   KernelTypes types;
   while (!section.empty()) {
     ByteCursor head(section.Take(12), "BTF", order);
     const uint32_t name_offset = head.U32();
     const uint32_t info = head.U32();
     const uint32_t size = head.U32();
-    const uint32_t kind = (info >> 24) & 0x1f;
-    if (kind >= kBtfKindSizes.size()) break;  // Its length is unknown; what came before stands.
-    const std::string_view members =
-        section.Take(kBtfKindSizes[kind].fixed + kBtfKindSizes[kind].each * (info & 0xffff));
+    const uint32_t kind = (info >> 24) & kBtfKindMask;
+    const uint32_t members = info & kBtfMemberCountMask;
+    if (kind >= sizes.size()) break;  // Its length is unknown; what came before stands.
     if (kind == kBtfEnum || kind == kBtfEnum64) {
-      AddBtfEnumerators(ByteCursor(members, "BTF", order), kind == kBtfEnum64, names, types);
-    } else if (kind == kBtfStruct && !types.struct_page_size) {
+      for (uint32_t i = 0; i < members; ++i) {
+        AddBtfEnumerator(ByteCursor(section.Take(sizes[kind].each), "BTF", order),
+                         (info >> 31) != 0, names, types);
+      }
+      continue;
+    }
+    section.Skip(sizes[kind].fixed + uint64_t{sizes[kind].each} * members);
+    if (kind == kBtfStruct && !types.struct_page_size) {
       const auto name = names.find(name_offset);
       if (name != names.end() && name->second == "page") types.struct_page_size = size;
     }
   }
   return types;
+}
+
+// The layout section gives the sizes of kinds that are newer than this program.
+std::vector<BtfKindSize> ReadBtfKindSizes(int fd, uint64_t header_bytes, ByteOrder order) {
+  std::vector<BtfKindSize> sizes(kBtfKindSizes.begin(), kBtfKindSizes.end());
+  if (header_bytes < kBtfHeaderBytes + kBtfLayoutPlaceBytes) return sizes;
+  BtfSection header(fd, kBtfHeaderBytes, kBtfLayoutPlaceBytes);
+  ByteCursor place(header.Take(kBtfLayoutPlaceBytes), "BTF", order);
+  const uint64_t layout_at = header_bytes + place.U32();
+  BtfSection layout(fd, layout_at, place.U32());
+  for (size_t kind = 0; kind <= kBtfKindMask && !layout.empty(); ++kind) {
+    ByteCursor entry(layout.Take(4), "BTF", order);
+    if (kind == sizes.size()) sizes.push_back({entry.U8(), entry.U8()});
+  }
+  return sizes;
 }
 
 KernelTypes ReadBtfFile(int fd) {
@@ -124,6 +159,7 @@ KernelTypes ReadBtfFile(int fd) {
   const uint32_t strings_at = header.U32();
   const uint32_t strings_size = header.U32();
   return WalkBtfTypes(BtfSection(fd, base + types_at, types_size), order,
+                      ReadBtfKindSizes(fd, base, order),
                       FindWantedBtfNames(BtfSection(fd, base + strings_at, strings_size)));
 }
 
