@@ -1,4 +1,3 @@
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <malloc.h>
 #include <sys/resource.h>
@@ -6,14 +5,12 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <tuple>
 
 #include "kmem/cli/archive/record_signals.h"
 #include "kmem/cli/archive/recording_command.h"
 #include "kmem/cli/common/store_sources.h"
 #include "kmem/format/text.h"
 #include "kmem/io/clock.h"
-#include "kmem/io/unique_fd.h"
 #include "kmem/writer/live/recorder.h"
 #include "kmem/writer/live/recording_output.h"
 
@@ -23,12 +20,9 @@ namespace {
 // With the time that a sync takes, this keeps what a crash costs under two seconds.
 constexpr uint64_t kRecordTickNs = 750 * kNsPerMs;
 
-// The command has been forked by now, and gets neither. Both are refused to some users, who then
-// record without them.
+// The command has been forked by now, and does not get it. Some users are refused, and then record
+// without it.
 void ProtectRecorderFromLoad() {
-  constexpr std::string_view kNeverKill = "-1000";
-  const UniqueFd score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
-  std::ignore = write(score.get(), kNeverKill.data(), kNeverKill.size());
   constexpr int kWriterNiceness = -10;
   setpriority(PRIO_PROCESS, 0, kWriterNiceness);
 }
@@ -119,6 +113,7 @@ class RecordCommand : public RecordingCommand {
     if (all_stacks_) recording().stacks = RecordOptions::Stacks::kAll;
     if (no_stacks_) recording().stacks = RecordOptions::Stacks::kNone;
     recording().tick_ns = kRecordTickNs;
+    recording().outlives_oom = true;
     recording().command_output_to_stderr = to_stdout();
     KeepRecorderHeapSmall();
   }
@@ -147,6 +142,8 @@ class RecordCommand : public RecordingCommand {
       const RecordProgressLine line(!quiet_);
       const auto tick = [&](const RecordProgress& progress) {
         output.Sync();
+        Warn(recorder.notices());
+        Warn(output.warnings());
         line.Show(progress, output.saved().bytes);
       };
       result = recorder.Run(output.sink(), tick, output.Hooks());
@@ -163,12 +160,6 @@ class RecordCommand : public RecordingCommand {
     }
     if (!quiet_) Summarize(result.progress, output.saved());
     return result.command_status.value_or(kExitDone);
-  }
-
-  void Warn(const std::vector<Notice>& notices) {
-    for (const Notice& notice : notices) {
-      if (AddNotice(warned_, notice)) PrintDiagnostic("warning: " + notice.message);
-    }
   }
 
   static std::string WhatWasSaved(const RecordingOutput& output) {
@@ -193,15 +184,14 @@ class RecordCommand : public RecordingCommand {
         progress.other_events == 0 ? ""
                                    : fmt::format(" (and {} of other tasks)", progress.other_events),
         FormatLossCount(progress.lost_events, progress.lost_is_exact),
-        progress.lost_events == 0 && progress.lost_is_exact ? "" : remedy,
-        FormatDuration(progress.elapsed_ns), FormatSize(saved.bytes), place, files));
+        progress.lost_events == 0 ? "" : remedy, FormatDuration(progress.elapsed_ns),
+        FormatSize(saved.bytes), place, files));
   }
 
   OutputOptions output_;
   bool all_stacks_ = false;
   bool no_stacks_ = false;
   bool quiet_ = false;
-  std::vector<Notice> warned_;
 };
 
 const bool kRecordRegistered = Register<RecordCommand>({

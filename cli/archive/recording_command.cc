@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "kmem/format/text.h"
+#include "kmem/writer/live/memory_budget.h"
 
 namespace kmem {
 
@@ -24,6 +25,15 @@ void RecordingCommand::DeclareKernelInterface(Options& options) {
                  backend_);
 }
 
+void RecordingCommand::Warn(const std::vector<Notice>& notices) {
+  for (const Notice& notice : notices) {
+    // The figures of a shortage change from one moment to the next.
+    const bool is_new =
+        AddNotice(warned_, notice.kind == "low_memory" ? Notice{notice.kind} : notice);
+    if (is_new) PrintDiagnostic("warning: " + notice.message);
+  }
+}
+
 int RecordingCommand::Run(const std::vector<std::string>& operands) {
   Settle();
   for (const std::string& text : pids_) {
@@ -37,6 +47,8 @@ int RecordingCommand::Run(const std::vector<std::string>& operands) {
       grace_ns_.value_or(recording_.system_wide || recording_.boot ? 0 : recording_.grace_ns);
   recording_.command = operands;
   recording_.command_line = ProgramArguments();
+  // Now, since the recorder may not live through its own start.
+  if (const std::optional<Notice> shortage = MemoryBudget::Read().shortage()) Warn({*shortage});
   try {
     Recorder recorder(recording_);
     return Record(recorder);

@@ -19,6 +19,8 @@ class RecordingCommand : public Command {
  protected:
   void DeclareScope(Options& options);
   void DeclareKernelInterface(Options& options);
+  // Prints those that are new.
+  void Warn(const std::vector<Notice>& notices);
   RecordOptions& recording() { return recording_; }
   const RecordOptions& recording() const { return recording_; }
 
@@ -31,6 +33,7 @@ class RecordingCommand : public Command {
   std::vector<std::string> pids_;
   std::optional<uint64_t> grace_ns_;
   std::string backend_;
+  std::vector<Notice> warned_;
 };
 
 }  // namespace kmem

@@ -125,7 +125,8 @@ class TopCommand : public RecordingCommand {
 
   int Record(Recorder& recorder) override {
     const RecordSignals signals(recorder);
-    for (const Notice& notice : recorder.notices()) PrintDiagnostic("warning: " + notice.message);
+    Warn(recorder.notices());
+    const size_t warned = recorder.notices().size();
     LiveUsage usage(usage_);
     TopScreen screen(json_, plain_, rows_);
     uint64_t frames = 0;
@@ -133,9 +134,14 @@ class TopCommand : public RecordingCommand {
     bool started = false;
     bool enough = false;
     const auto show = [&](const RecordProgress& progress) {
-      screen.Show(
-          usage.NextFrame(progress.elapsed_ns, progress.lost_events, progress.lost_is_exact),
-          progress.elapsed_ns);
+      Report frame =
+          usage.NextFrame(progress.elapsed_ns, progress.lost_events, progress.lost_is_exact);
+      // A frame replaces what was on the screen, so the cause of a gap must be in each.
+      const std::vector<Notice>& notices = recorder.notices();
+      for (size_t i = 0; i < notices.size(); ++i) {
+        if (i >= warned || notices[i].kind == "bpf_attached") frame.notices.push_back(notices[i]);
+      }
+      screen.Show(std::move(frame), progress.elapsed_ns);
       shown_ns = progress.elapsed_ns;
       enough = ++frames == count_ || screen.closed();
     };

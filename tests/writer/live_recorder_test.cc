@@ -12,9 +12,11 @@
 
 #include "kmem/writer/live/backlog.h"
 #include "kmem/writer/live/event_selection.h"
+#include "kmem/writer/live/kernel/cpu_watch.h"
 #include "kmem/writer/live/kernel/module_watcher.h"
 #include "kmem/writer/live/kernel/proc_scan.h"
 #include "kmem/writer/live/kernel/target_facts.h"
+#include "kmem/writer/live/memory_budget.h"
 #include "kmem/writer/live/recording_plan.h"
 #include "kmem/writer/live/task_scope.h"
 
@@ -129,6 +131,68 @@ TEST_F(FakeMachineTest, LearnsTheCpusWithoutSysfs) {
   Put("proc/stat", "cpu  1 2\ncpu0 1 1\ncpu2 0 1\nintr 5\n");
   EXPECT_EQ(ReadOnlineCpus(root_), (std::vector<uint32_t>{0, 2}));
   EXPECT_TRUE(ReadTarget(root_).nodes.empty());
+}
+
+TEST_F(FakeMachineTest, SeesThatACpuHasRunAlthoughItIsOfflineAgain) {
+  Put("sys/devices/system/cpu/online", "0\n");
+  Put("proc/softirqs", "   CPU0  CPU1  CPU4\n HI: 0 0 0\n TIMER: 10 7 0\n");
+  const CpuWatch watch(root_);
+  Put("proc/softirqs", "   CPU0  CPU1  CPU4\n HI: 0 0 0\n TIMER: 20 7 1\n");
+  EXPECT_EQ(watch.Online(), std::vector<uint32_t>{0});
+  EXPECT_EQ(watch.HaveRun(), (std::vector<uint32_t>{0, 4}));
+  EXPECT_EQ(watch.HaveRunSinceBoot(), (std::vector<uint32_t>{0, 1}));
+}
+
+TEST_F(FakeMachineTest, KernelBuffersHaveOnlyLowMemory) {
+  // Half of the reclaimable slab is not counted.
+  const std::string common = "MemFree: 3000 kB\nActive(file): 100 kB\nSReclaimable: 20 kB\n";
+  EXPECT_EQ(MemoryBudget::Read(root_).available_bytes, std::nullopt);
+  Put("proc/meminfo", common);
+  EXPECT_EQ(MemoryBudget::Read(root_).available_bytes, 3110U << 10);
+  Put("proc/meminfo", common + "MemAvailable: 2900 kB\n");
+  EXPECT_EQ(MemoryBudget::Read(root_).available_bytes, 2890U << 10);
+  Put("proc/meminfo",
+      common + "MemAvailable: 2900 kB\nHighTotal: 3000 kB\nHighFree: 2500 kB\nLowFree: 500 kB\n");
+  EXPECT_EQ(MemoryBudget::Read(root_).available_bytes, 510U << 10);
+}
+
+TEST_F(FakeMachineTest, TheTightestCgroupAboveTheRecorderCounts) {
+  Put("proc/self/cgroup", "0::/a/b:c\n");
+  Put("sys/fs/cgroup/a/b:c/memory.max", "max\n");
+  EXPECT_FALSE(MemoryBudget::Read(root_).shortage());
+  Put("sys/fs/cgroup/a/memory.max", "9000\n");
+  Put("sys/fs/cgroup/a/memory.current", "8000\n");
+  Put("sys/fs/cgroup/a/memory.stat", "anon 7500\ninactive_file 300\nactive_file 200\n");
+  EXPECT_EQ(MemoryBudget::Read(root_).cgroup_bytes, 1500U);
+  EXPECT_TRUE(MemoryBudget::Read(root_).shortage());
+
+  Put("proc/self/cgroup", "4:memory:/not/shown\n0::/\n");
+  Put("sys/fs/cgroup/memory/memory.limit_in_bytes", "700\n");
+  EXPECT_EQ(MemoryBudget::Read(root_).cgroup_bytes, 700U);
+}
+
+TEST(MemoryBudgetTest, RefusesByAllCpusAndPerfsRoundingAndNamesASizeThatFits) {
+  const MemoryBudget budget{.available_bytes = 424 << 20};  // 300 MiB can be spared.
+  RecordingPlan plan{.online_cpus = {0, 1}, .cpus = {0, 1}, .buffer_bytes = 130 << 20};
+  EXPECT_EQ(TraceBufferBytes(plan, budget), 130U << 20);
+  try {
+    PerfBufferBytes(plan, budget);
+    ADD_FAILURE() << "twice 256 MiB was granted";
+  } catch (const BufferRefusal& refusal) {
+    EXPECT_TRUE(std::string_view(refusal.what()).ends_with("; -m 128M fits")) << refusal.what();
+  }
+  plan.cpus = {0};
+  EXPECT_EQ(PerfBufferBytes(plan, budget), 256U << 20);
+  plan.buffer_bytes = UINT64_MAX;
+  EXPECT_THROW(TraceBufferBytes(plan, budget), BufferRefusal);
+}
+
+TEST(MemoryBudgetTest, TheDefaultShrinksToWhatIsLeft) {
+  const RecordingPlan plan{.online_cpus = {0, 1}, .cpus = {0, 1}};
+  EXPECT_EQ(PerfBufferBytes(plan, {.available_bytes = 28 << 20}), 1U << 20);
+  EXPECT_EQ(TraceBufferBytes(plan, {.available_bytes = 28 << 20}), 1U << 20);
+  EXPECT_THROW(TraceBufferBytes(plan, {.available_bytes = 1 << 20}), Error);
+  EXPECT_EQ(PerfBufferBytes(plan, {.available_bytes = 1 << 20}), kSmallestDefaultBuffer);
 }
 
 TEST_F(FakeMachineTest, ReadsMigrateTypesInTheKernelsOrder) {

@@ -30,6 +30,7 @@ struct RecordingPlan {
   bool fault_stacks = false;  // Their stacks too.
   std::vector<uint32_t> online_cpus;
   std::vector<uint32_t> cpus;  // Those to record on: online, sorted and never empty.
+  bool all_cpus = false;       // And any that comes online later.
 
   // The processes in scope, with their threads and later children; empty for the whole system.
   // The recorder sorts events into scope, so a backend may always give more than these tasks'.
@@ -38,8 +39,12 @@ struct RecordingPlan {
   bool other_tasks = false;  // Every task's events are needed, whatever `pids` says.
 
   std::optional<uint64_t> buffer_bytes;  // For each CPU. Empty for the backend's own choice.
-  bool boot = false;                     // Take what has gathered since boot. Tracefs only.
+  uint64_t trace_file_bytes = 0;  // What the kernel needs for the files of our trace instances.
+  bool boot = false;              // Take what has gathered since boot. Tracefs only.
 
+  bool Records(uint32_t cpu) const {
+    return all_cpus || std::binary_search(cpus.begin(), cpus.end(), cpu);
+  }
   bool has_stacks() const {
     return fault_stacks || std::any_of(events.begin(), events.end(),
                                        [](const PlannedEvent& event) { return event.stack; });
@@ -67,6 +72,12 @@ class EventReceiver {
 
   // A module is about to run. Without this call it is noticed within 100 ms, if it stays so long.
   virtual void OnModuleLoad(uint64_t /*time_ns*/, std::string_view /*name*/) {}
+
+  // What the user and the capture should hear now. It may be repeated.
+  virtual void OnNotice(const Notice& notice) = 0;
+  // The backend had to open its events anew. It may have missed task records meanwhile, and may
+  // have other descriptors.
+  virtual void OnReopened() = 0;
 };
 
 // One way of getting events out of the kernel. Its constructor claims all that it needs and throws
@@ -85,6 +96,8 @@ class Backend {
   virtual std::vector<Notice> notices() const = 0;
   // Whether the kernel follows the plan's tasks by itself, and gives no others' events.
   virtual bool kernel_keeps_scope() const { return false; }
+  // The events that another tracer's BPF program may be hiding from this backend.
+  virtual std::vector<std::string> muted_events() const { return {}; }
 
   // Starts the task records ahead of the events, if the backend can. The recorder then reads /proc
   // between the two, which keeps its own allocations out of the recording.
@@ -93,6 +106,8 @@ class Backend {
 
   // Descriptors that poll as readable when a Drain is due. Drain is also called every 100 ms.
   virtual std::vector<int> descriptors() const = 0;
+  // How long the next Drain may wait, if that is less.
+  virtual uint64_t patience_ns() const { return UINT64_MAX; }
 
   // Hands over what the kernel holds, without waiting, up to about `until_ns`: a recent Now.
   // Later events stay for the next call, since another CPU may yet bring earlier ones.

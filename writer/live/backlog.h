@@ -17,6 +17,7 @@ namespace kmem {
 // What the draining thread hands to the writing thread at one time.
 struct Delivery {
   std::vector<std::string> new_modules;  // Their symbols are wanted.
+  std::vector<Notice> notices;
   std::vector<HistoryRecord> history;
   Batch batch;
   std::optional<RecordProgress> tick;

@@ -11,6 +11,7 @@
 #include "kmem/writer/live/kernel/btf.h"
 #include "kmem/writer/live/kernel/page_layout_probe.h"
 #include "kmem/writer/live/kernel/target_facts.h"
+#include "kmem/writer/live/memory_budget.h"
 #include "kmem/writer/live/perf/perf_backend.h"
 #include "kmem/writer/live/perf/perf_probe.h"
 #include "kmem/writer/live/recording_plan.h"
@@ -68,6 +69,19 @@ KernelCheck CheckSlabinfo() {
       "/proc/slabinfo cannot be read; run as root, on a kernel with CONFIG_SLUB_DEBUG=y");
 }
 
+KernelCheck CheckSpareMemory(const RecordingPlan& plan) {
+  const MemoryBudget budget = MemoryBudget::Read();
+  if (const std::optional<Notice> shortage = budget.shortage()) {
+    return CheckFailed(shortage->message, CheckStatus::kLimited);
+  }
+  if (!budget.available_bytes) {
+    return CheckFailed("/proc/meminfo cannot be read, so -m is not checked; mount /proc");
+  }
+  return CheckPassed(fmt::format("{} is available, so a buffer of {} for each CPU fits",
+                                 FormatSize(*budget.available_bytes),
+                                 FormatSize(LargestBufferBytes(plan, budget))));
+}
+
 class KernelDoctor {
  public:
   Diagnosis Run() {
@@ -75,6 +89,7 @@ class KernelDoctor {
     Add("tracefs", [&] { return FindTracefs(); });
     Add("tracepoints", [&] { return ListTracepoints(); });
     Add("perf_backend", [&] { return TryBackend(MakePerfBackend); });
+    Add("other_tracers", [&] { return CheckOtherTracers(); });
     Add("perf_stacks", [&] { return TryPerfStacks(); });
     Add("tracefs_backend", [&] { return TryBackend(MakeTracefsBackend); });
     Add("tracefs_stacks", [&] { return CheckTracefsStacks(); });
@@ -83,9 +98,14 @@ class KernelDoctor {
     Add("build_id", CheckKernelBuildId);
     Add("slabinfo", CheckSlabinfo);
     Add("page_layout", [&] { return TryPageLayout(); });
+    Add("memory", [&] {
+      Require("tracepoints");
+      return CheckSpareMemory(plan_);
+    });
     Add("boot_events", [&] { return CheckBootEvents(); });
     if (Passed("tracefs_backend")) diagnosis_.backend = "tracefs";
-    if (Passed("perf_backend") && (Passed("perf_stacks") || !diagnosis_.backend)) {
+    const bool perf_serves = Passed("perf_stacks") && muted_.empty();
+    if (Passed("perf_backend") && (perf_serves || !diagnosis_.backend)) {
       diagnosis_.backend = "perf";
     }
     return std::move(diagnosis_);
@@ -137,12 +157,31 @@ class KernelDoctor {
     Require("tracepoints");
     const std::unique_ptr<Backend> backend = make(tracefs(), plan_, RunningKernelEnums());
     notices_ = backend->notices();
+    for (const std::string& event : backend->muted_events()) muted_ += " " + event;
     return CheckPassed(fmt::format("with the {} clock", backend->clock()));
+  }
+
+  KernelCheck CheckOtherTracers() const {
+    Require("perf_backend");
+    if (!muted_.empty()) {
+      return CheckFailed(
+          fmt::format("a BPF program hides events from perf on{}; stop that tracer, or use "
+                      "--backend tracefs, which `record` then takes by itself",
+                      muted_),
+          CheckStatus::kLimited);
+    }
+    if (PerfTellsOfBpf(tracefs())) return CheckPassed("no BPF program is on these tracepoints");
+    return CheckFailed(
+        "perf cannot tell if a BPF program hides its events, which takes Linux 4.16 and "
+        "CAP_PERFMON; use --backend tracefs while another tracer runs",
+        CheckStatus::kLimited);
   }
 
   KernelCheck TryPerfStacks() const {
     Require("perf_backend");
-    if (PerfKernelStacksWork(tracefs())) return CheckPassed("kernel frames reach the callers");
+    const std::optional<bool> work = PerfKernelStacksWork(tracefs());
+    if (!work) throw Error("not tried; see other_tracers above");
+    if (*work) return CheckPassed("kernel frames reach the callers");
     return CheckFailed(
         "few or no kernel frames; use --backend tracefs, which `record` then takes by itself",
         CheckStatus::kLimited);
@@ -205,6 +244,7 @@ class KernelDoctor {
   std::optional<Tracefs> tracefs_;
   RecordingPlan plan_;
   std::vector<Notice> notices_;  // Of the last backend that could be made.
+  std::string muted_;            // Tracepoints, each after a blank.
   Diagnosis diagnosis_;
 };
 

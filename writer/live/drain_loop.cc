@@ -44,13 +44,17 @@ class DrainLoop {
     backend_.Start();
     if (!records_first) intake_.DescribePresent();
 
-    for (const int fd : backend_.descriptors()) polled_.push_back({fd, POLLIN, 0});
-    polled_.push_back({stop_.fd(), POLLIN, 0});
+    ListDescriptors();
     start_ns_ = ClockNs();
     if (limits_.duration_ns) end_ns_ = After(start_ns_, *limits_.duration_ns);
     next_tick_ns_ = start_ns_ + limits_.tick_ns;
     if (limits_.command != nullptr && !stop_.made()) limits_.command->Release();
     return started_ns;
+  }
+
+  void ListDescriptors() {
+    polled_.assign(1, {stop_.fd(), POLLIN, 0});
+    for (const int fd : backend_.descriptors()) polled_.push_back({fd, POLLIN, 0});
   }
 
   static uint64_t After(uint64_t time_ns, uint64_t delay_ns) {
@@ -64,7 +68,8 @@ class DrainLoop {
 
   void Wait() {
     const uint64_t now_ns = ClockNs();
-    uint64_t wake_ns = std::min({next_round_ns_, next_tick_ns_, end_ns_});
+    uint64_t wake_ns =
+        std::min({next_round_ns_, next_tick_ns_, end_ns_, After(now_ns, backend_.patience_ns())});
     if (ExitIsNear()) wake_ns = std::min(wake_ns, now_ns + 5 * kNsPerMs);
     const uint64_t wait_ms = wake_ns > now_ns ? (wake_ns - now_ns - 1) / kNsPerMs + 1 : 0;
     poll(polled_.data(), polled_.size(), static_cast<int>(wait_ms));
@@ -78,7 +83,10 @@ class DrainLoop {
     const bool tick = now_ns >= next_tick_ns_;
     const bool round = now_ns >= next_round_ns_;
     const uint64_t drained_ns = Drain(tick);
-    if (round) {
+    if (intake_.TakeReopened()) {
+      ListDescriptors();
+      intake_.Restate(Drain(false));
+    } else if (round) {
       next_round_ns_ = now_ns + kDrainRoundNs;
       intake_.LookAtModules();
       if (intake_.has_gap()) intake_.Restate(drained_ns);

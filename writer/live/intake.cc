@@ -86,9 +86,16 @@ void Intake::OnRecord(HistoryRecord record) {
   } else if (const auto* exit = std::get_if<TaskExit>(&record.what)) {
     if (exit->pid == exit->tid && !scope_.everything()) last_exit_ns_ = record.time_ns;
   } else if (std::holds_alternative<Gap>(record.what)) {
-    has_gap_ = ever_had_gap_ = true;
+    has_gap_ = true;
+    OnNotice({"task_records_lost",
+              "records of forks, names and mappings were lost, so some tasks may be unnamed, or "
+              "wrongly left out of the scope; record with a larger -m"});
   }
   Keep(std::move(record));
+}
+
+void Intake::OnNotice(const Notice& notice) {
+  if (AddNotice(noticed_, notice)) delivery_.notices.push_back(notice);
 }
 
 void Intake::Keep(HistoryRecord record) {

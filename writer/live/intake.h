@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <utility>
 #include <vector>
 
 #include "kmem/writer/collector.h"
@@ -27,12 +28,15 @@ class Intake : public EventReceiver, private Sink {
                    uint32_t cpu, const Task& task, uint64_t address) override;
   void OnRecord(HistoryRecord record) override;
   void OnModuleLoad(uint64_t time_ns, std::string_view name) override;
+  void OnNotice(const Notice& notice) override;
+  void OnReopened() override { reopened_ = true; }
 
   // The tasks, mappings and modules from before the recording.
   void DescribePresent();
   // Whether task records were lost since /proc was last read.
   bool has_gap() const { return has_gap_; }
-  bool ever_had_gap() const { return ever_had_gap_; }
+  // Whether the backend has reopened its events since the last call.
+  bool TakeReopened() { return std::exchange(reopened_, false); }
   // Reads /proc again, as a checkpoint. The backend must have been drained up to `time_ns`.
   void Restate(uint64_t time_ns);
 
@@ -73,7 +77,8 @@ class Intake : public EventReceiver, private Sink {
   uint64_t latest_ns_ = 0;
   uint64_t last_exit_ns_ = 0;
   bool has_gap_ = false;
-  bool ever_had_gap_ = false;
+  bool reopened_ = false;
+  std::vector<Notice> noticed_;
 };
 
 }  // namespace kmem

@@ -1,10 +1,13 @@
 #include "kmem/writer/live/recorder.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <csignal>
 #include <exception>
 #include <thread>
+#include <tuple>
 
 #include "kmem/format/text.h"
 #include "kmem/format/version.h"
@@ -15,12 +18,15 @@
 #include "kmem/writer/live/backlog.h"
 #include "kmem/writer/live/drain_loop.h"
 #include "kmem/writer/live/kernel/target_facts.h"
+#include "kmem/writer/live/memory_budget.h"
 #include "kmem/writer/live/recording_plan.h"
 
 namespace kmem {
 namespace {
 
 constexpr size_t kRecorderBacklogBytes = size_t{7} << 20;  // Three full batches.
+constexpr const char* kKillFirst = "1000";
+constexpr const char* kKillNever = "-1000";
 
 // Unique without the kernel's entropy, which a board may still lack early in its boot.
 std::string NewRecordingId(const Target& target) {
@@ -34,6 +40,12 @@ std::optional<Notice> NoticeOfSymbols(const KernelSymbols& symbols) {
   return Notice{"symbols_missing",
                 "there is no /proc/kallsyms, so kernel addresses have no names; report with -k "
                 "VMLINUX, or build the kernel with CONFIG_KALLSYMS=y"};
+}
+
+// Some users may not lower it, and then record without that protection.
+void SetOomScore(std::string_view score) {
+  const UniqueFd file(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
+  std::ignore = write(file.get(), score.data(), score.size());
 }
 
 std::unique_ptr<ChildCommand> ForkCommand(const RecordOptions& options) {
@@ -61,7 +73,7 @@ struct Recorder::State {
   void Deliver(const Delivery& delivery, Sink& sink, const RecordHooks& hooks);
   RecordProgress Write(Backlog& backlog, Sink& sink, const Tick& tick, const RecordHooks& hooks);
   DrainLimits Limits() const;
-  void NoteTroubles(const Intake& intake);
+  void LearnNewCpus();
   void EndCommand(RecordResult& result) const;
 
   RecordOptions options;
@@ -77,10 +89,17 @@ struct Recorder::State {
 
 Recorder::State::State(RecordOptions asked)
     : options(SettleOptions(std::move(asked))), command(ForkCommand(options)) {
+  const MemoryBudget memory = MemoryBudget::Read();
+  // The command has been forked by now, and keeps its own score.
+  if (memory.shortage()) SetOomScore(kKillFirst);
   const Tracefs tracefs = Tracefs::Find();
   facts.target = ReadTarget();
   plan = MakeRecordingPlan(tracefs, options, command_pid(), facts.target.cpus);
   backend = ChooseBackend(tracefs, plan, options.backend, facts.recording.notices);
+  const std::optional<Notice> shortage =
+      memory.shortage(backend->name() == "tracefs" ? plan.trace_file_bytes : 0);
+  Note(shortage);
+  if (shortage || options.outlives_oom) SetOomScore(shortage ? kKillFirst : kKillNever);
   LearnKernel(tracefs);
   DescribeRecording();
 }
@@ -105,7 +124,7 @@ void Recorder::State::DescribeRecording() {
   recording.wall_clock = WallClock{backend->Now(), ClockNs(CLOCK_REALTIME)};
   recording.scope = {.system_wide = options.system_wide,
                      .pids = plan.pids,
-                     .cpus = plan.cpus == plan.online_cpus ? std::vector<uint32_t>{} : plan.cpus,
+                     .cpus = plan.all_cpus ? std::vector<uint32_t>{} : plan.cpus,
                      .command = options.command,
                      .other_tasks = plan.other_tasks};
   if (!options.filter.empty()) recording.scope.filter = options.filter;
@@ -128,6 +147,7 @@ void Recorder::State::SendDescription(Sink& sink) {
 
 void Recorder::State::SendClosing(Sink& sink, uint64_t end_ns) {
   sink.AddSnapshot(TakeSnapshot(Snapshot::Phase::kEnd, backend->Now()));
+  LearnNewCpus();
   facts.recording.end_ns = end_ns;
   sink.SetFacts(facts);
 }
@@ -147,6 +167,10 @@ void Recorder::State::Deliver(const Delivery& delivery, Sink& sink, const Record
   // Every segment gets events, however small the size that was asked for.
   if (!events.empty() && last_event_ns != 0 && hooks.segment_is_full && hooks.segment_is_full()) {
     Rotate(sink, hooks);
+  }
+  if (!delivery.notices.empty()) {
+    for (const Notice& notice : delivery.notices) Note(notice);
+    sink.SetFacts(facts);  // At once, since the recording may end in a crash.
   }
   if (!delivery.history.empty()) sink.AddHistory(delivery.history);
   if (!delivery.new_modules.empty()) {
@@ -185,20 +209,17 @@ DrainLimits Recorder::State::Limits() const {
   return limits;
 }
 
-void Recorder::State::NoteTroubles(const Intake& intake) {
-  for (const Notice& notice : backend->notices()) Note(notice);
-  if (intake.ever_had_gap()) {
-    Note(Notice{"task_records_lost",
-                "records of forks, names and mappings were lost, so some tasks may be unnamed, or "
-                "wrongly left out of the scope; record with a larger -m"});
-  }
+// A report needs the node of each CPU that has events.
+void Recorder::State::LearnNewCpus() {
   const std::vector<uint32_t> online = ReadOnlineCpus();
-  if (online != plan.online_cpus) {
-    Note(Notice{"cpus_changed",
-                fmt::format("the online CPUs went from {} to {}, and events on a CPU that came "
-                            "online later are missing",
-                            FormatCpuList(plan.online_cpus), FormatCpuList(online))});
+  Target& target = facts.target;
+  if (online.size() <= target.cpus.size() ||
+      !std::includes(online.begin(), online.end(), target.cpus.begin(), target.cpus.end())) {
+    return;
   }
+  Target now = ReadTarget();
+  target.cpus = std::move(now.cpus);
+  target.nodes = std::move(now.nodes);
 }
 
 void Recorder::State::EndCommand(RecordResult& result) const {
@@ -252,7 +273,7 @@ RecordResult Recorder::Run(Sink& sink, const Tick& tick, const RecordHooks& hook
   if (!state.options.boot && recording.segment.value_or(0) == 0) {
     recording.start_ns = outcome.start_ns;
   }
-  state.NoteTroubles(intake);
+  for (const Notice& notice : state.backend->notices()) state.Note(notice);
   state.SendClosing(sink, std::max(outcome.end_ns, state.last_event_ns));
   if (state.command) state.EndCommand(result);
   return result;

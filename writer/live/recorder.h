@@ -40,6 +40,7 @@ struct RecordOptions {
   std::optional<uint64_t> buffer_bytes;  // For each CPU.
   BackendChoice backend = BackendChoice::kAutomatic;
   bool boot = false;  // Without a duration or a command, it stops when that much is drained.
+  bool outlives_oom = false;  // The OOM killer spares this process, if there is room for it now.
   PageLayoutWay page_layout_way = PageLayoutWay::kAuto;
 
   uint64_t tick_ns = 1'000'000'000;       // No event waits longer than this to reach the sink.
@@ -105,7 +106,7 @@ class Recorder {
   // then have been sent. What either throws ends the recording. It does not call Sink::Finish.
   RecordResult Run(Sink& sink, const Tick& tick, const RecordHooks& hooks = {});
 
-  // What the user should hear before the recording starts; after Run, all that the capture says.
+  // What the capture says so far. It grows during Run, so ask on that thread.
   const std::vector<Notice>& notices() const;
 
   // Safe in a signal handler and from any thread. A command that still runs is sent

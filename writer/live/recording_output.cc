@@ -7,6 +7,7 @@
 #include <mutex>
 #include <thread>
 
+#include "kmem/format/text.h"
 #include "kmem/io/output_file.h"
 #include "kmem/writer/capture_writer.h"
 
@@ -69,17 +70,14 @@ class RecordingOutput::Segment {
   std::thread syncer_;
 };
 
-std::string SegmentPath(const std::string& path, std::string_view number) {
-  constexpr std::string_view kSuffix = ".kmem";
-  std::string_view name = path;
-  if (name.ends_with(kSuffix)) name.remove_suffix(kSuffix.size());
-  return fmt::format("{}.{}{}", name, number, kSuffix);
-}
-
 RecordingOutput::RecordingOutput(OutputOptions options)
     : options_(std::move(options)),
+      earlier_segments_(options_.rotate_bytes ? std::make_optional<EarlierSegments>(options_.path)
+                                              : std::nullopt),
       segment_(std::make_unique<Segment>(PathOf(0))),
-      archive_(segment_->writer(), {.policy = options_.objects}) {}
+      archive_(segment_->writer(), {.policy = options_.objects}) {
+  if (earlier_segments_) ClaimSegment(segment_->file().fd());
+}
 
 RecordingOutput::~RecordingOutput() = default;
 
@@ -91,7 +89,7 @@ std::string RecordingOutput::PathOf(uint64_t segment) const {
 RecordHooks RecordingOutput::Hooks() {
   RecordHooks hooks;
   hooks.mapped = [this](const Mapping& mapping) { archive_.Hold(mapping); };
-  hooks.work = [this] { return archive_.CopySome(); };
+  hooks.work = [this] { return Work(); };
   if (const std::optional<uint64_t> bytes = options_.rotate_bytes) {
     hooks.segment_is_full = [this, bytes] { return segment_->writer().bytes_written() >= *bytes; };
     hooks.next_segment = [this] { return NextSegment(); };
@@ -99,15 +97,45 @@ RecordHooks RecordingOutput::Hooks() {
   return hooks;
 }
 
+bool RecordingOutput::Work() {
+  // The oldest segment goes only when the new one has something to show for it.
+  if (options_.keep && segment_->writer().totals().total() != 0) {
+    for (; saved().segments - removed_segments_ > *options_.keep; ++removed_segments_) {
+      unlink(PathOf(removed_segments_).c_str());
+    }
+  }
+  const uint64_t before = segment_->writer().bytes_written();
+  const bool more = archive_.CopySome();
+  object_bytes_ += segment_->writer().bytes_written() - before;
+  return more;
+}
+
+void RecordingOutput::WarnIfSegmentsAreSmall() {
+  const uint64_t fixed = description_bytes_ + object_bytes_;
+  if (!options_.rotate_bytes || fixed <= *options_.rotate_bytes / 2) return;
+  if (std::exchange(warned_of_size_, true)) return;
+  const bool binaries = object_bytes_ != 0;
+  warnings_.push_back(
+      {"small_segments",
+       fmt::format("--rotate {}: the kernel's symbols{} alone take {} of every segment, which "
+                   "leaves {} room for events; choose {}M or more{}",
+                   FormatSize(*options_.rotate_bytes),
+                   binaries ? ", the snapshots and the binaries" : " and the snapshots",
+                   FormatSize(fixed), fixed < *options_.rotate_bytes ? "little" : "no",
+                   (10 * fixed >> 20) + 1, binaries ? ", or --objects none" : "")});
+}
+
 std::vector<HistoryRecord> RecordingOutput::NextSegment() {
+  while (Work()) {
+  }
   archive_.Finish();
+  WarnIfSegmentsAreSmall();
+  object_bytes_ = 0;
   segment_->SyncSoon();
   std::vector<HistoryRecord> history = segment_->writer().RestateHistory();
   const Saved so_far = saved();
   auto next = std::make_unique<Segment>(PathOf(so_far.segments));
-  if (options_.keep && so_far.segments >= *options_.keep) {
-    unlink(PathOf(so_far.segments - *options_.keep).c_str());
-  }
+  ClaimSegment(next->file().fd());
   earlier_ = so_far;
   previous_ = std::exchange(segment_, std::move(next));
   archive_.StartSegment(segment_->writer());
@@ -117,8 +145,20 @@ std::vector<HistoryRecord> RecordingOutput::NextSegment() {
 void RecordingOutput::Sync() {
   if (std::exchange(synced_, true)) {
     segment_->SyncSoon();
-  } else {
-    segment_->file().Sync();
+    return;
+  }
+  const OutputFile& file = segment_->file();
+  file.Sync();
+  description_bytes_ = segment_->writer().bytes_written();
+  WarnIfSegmentsAreSmall();
+  if (earlier_segments_) {
+    if (const std::optional<Notice> moved = earlier_segments_->notice())
+      warnings_.push_back(*moved);
+  } else if (!file.kept_apart().empty() && !file.displaced_old()) {
+    warnings_.push_back(
+        {"earlier_kept", fmt::format("the earlier {0} is unfinished or has no events, so {0}.old "
+                                     "stays, and it is kept as {1}",
+                                     file.name(), file.kept_apart())});
   }
 }
 

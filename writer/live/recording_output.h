@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "kmem/writer/live/earlier_segments.h"
 #include "kmem/writer/live/recorder.h"
 #include "kmem/writer/objects/archiving_sink.h"
 
@@ -17,9 +18,6 @@ struct OutputOptions {
   std::optional<uint64_t> rotate_bytes;
   std::optional<uint64_t> keep;  // Segments, the one being written included.
 };
-
-// "run.0007.kmem" for "run.kmem" or "run".
-std::string SegmentPath(const std::string& path, std::string_view number);
 
 // Where a recording goes: one capture or a row of segments, with the binaries, kept on the disk.
 class RecordingOutput {
@@ -39,12 +37,15 @@ class RecordingOutput {
   Sink& sink() { return archive_; }
   RecordHooks Hooks();
 
-  // The first call waits until all is on the disk. Later ones only see to it, and throw Error if
-  // an earlier attempt failed.
+  // The first call, after the description, waits until all is on the disk. Later ones only see to
+  // it, and throw Error if an earlier attempt failed.
   void Sync();
   void Finish();
 
   Saved saved() const;
+  // Of the files, for the user alone: they are no part of the capture.
+  const std::vector<Notice>& warnings() const { return warnings_; }
+  // Of the binaries.
   std::vector<Notice> notices() const { return archive_.notices(); }
 
  private:
@@ -52,14 +53,22 @@ class RecordingOutput {
 
   std::string PathOf(uint64_t segment) const;
   std::vector<HistoryRecord> NextSegment();
+  bool Work();
+  void WarnIfSegmentsAreSmall();
 
   OutputOptions options_;
+  std::optional<EarlierSegments> earlier_segments_;  // Outlives ours, to see if any is left.
   Saved earlier_;
   std::unique_ptr<Segment> segment_;
   std::unique_ptr<Segment>
       previous_;  // Until the next rotation, so that nobody waits for its sync.
   ArchivingSink archive_;
   bool synced_ = false;
+  uint64_t removed_segments_ = 0;
+  uint64_t description_bytes_ = 0;
+  uint64_t object_bytes_ = 0;  // In this segment.
+  bool warned_of_size_ = false;
+  std::vector<Notice> warnings_;
 };
 
 }  // namespace kmem

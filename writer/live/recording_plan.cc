@@ -3,14 +3,19 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <exception>
+#include <functional>
 
 #include "kmem/format/text.h"
 #include "kmem/writer/live/event_selection.h"
 #include "kmem/writer/live/ftrace/tracefs_backend.h"
 #include "kmem/writer/live/kernel/btf.h"
 #include "kmem/writer/live/kernel/proc_scan.h"
+#include "kmem/writer/live/memory_budget.h"
 #include "kmem/writer/live/perf/perf_backend.h"
 #include "kmem/writer/live/perf/perf_probe.h"
+#include "kmem/writer/live/perf/perf_watch.h"
+#include "kmem/writer/live/switching_backend.h"
 
 namespace kmem {
 namespace {
@@ -48,16 +53,39 @@ std::vector<int32_t> ProcessesOfTasks(std::vector<int32_t> tasks) {
   return tasks;
 }
 
-// Null if it cannot be had.
-std::unique_ptr<Backend> TryTracefsBackend(const Tracefs& tracefs, const RecordingPlan& plan,
-                                           const EnumLookup& enums) {
+// Before eventfs, an instance pins a dentry and an inode for each file of each event.
+uint64_t TraceInstanceBytes(const Tracefs& tracefs) {
+  constexpr uint64_t kBytesPerEvent = uint64_t{7} * 104 * sizeof(void*);
+  const std::string events = tracefs.TryRead("available_events").value_or("");
+  return kBytesPerEvent * static_cast<uint64_t>(std::count(events.begin(), events.end(), '\n'));
+}
+
+// Null, with `failure` set, if this kernel does not offer it. A wrong request is passed on.
+std::unique_ptr<Backend> TryBackend(const std::function<std::unique_ptr<Backend>()>& make,
+                                    std::exception_ptr& failure) {
   try {
-    return MakeTracefsBackend(tracefs, plan, enums);
+    return make();
   } catch (const UsageError&) {
     throw;
+  } catch (const BufferRefusal&) {
+    throw;
   } catch (const Error&) {
+    if (!failure) failure = std::current_exception();
     return nullptr;
   }
+}
+
+std::vector<Notice> DrawbacksOfPerf(const Backend& perf, const Tracefs& tracefs,
+                                    const RecordingPlan& plan) {
+  std::vector<Notice> drawbacks;
+  for (const std::string& event : perf.muted_events()) drawbacks.push_back(MutedEventNotice(event));
+  if (plan.has_stacks() && PerfKernelStacksWork(tracefs) == false) {
+    drawbacks.push_back(
+        {"short_stacks",
+         "this kernel's perf events give few or no kernel frames, so callers may be "
+         "unknown; --backend tracefs, without --faults, gives whole stacks"});
+  }
+  return drawbacks;
 }
 
 }  // namespace
@@ -82,6 +110,7 @@ RecordingPlan MakeRecordingPlan(const Tracefs& tracefs, const RecordOptions& opt
   plan.fault_stacks = options.faults && options.stacks != RecordOptions::Stacks::kNone;
   plan.buffer_bytes = options.buffer_bytes;
   plan.boot = options.boot;
+  if (!plan.boot) plan.trace_file_bytes = (plan.has_stacks() ? 2 : 1) * TraceInstanceBytes(tracefs);
 
   plan.online_cpus = std::move(online_cpus);
   plan.cpus = options.cpus.empty() ? plan.online_cpus : options.cpus;
@@ -91,6 +120,8 @@ RecordingPlan MakeRecordingPlan(const Tracefs& tracefs, const RecordOptions& opt
                                    FormatCpuList(plan.online_cpus)));
     }
   }
+
+  plan.all_cpus = plan.cpus == plan.online_cpus;
 
   if (options.system_wide) return plan;
   plan.pids = options.pids;
@@ -108,22 +139,28 @@ std::unique_ptr<Backend> ChooseBackend(const Tracefs& tracefs, const RecordingPl
   if (choice == BackendChoice::kTracefs) return MakeTracefsBackend(tracefs, plan, enums);
   const bool may_switch = choice == BackendChoice::kAutomatic;
 
-  std::unique_ptr<Backend> perf;
-  try {
-    perf = MakePerfBackend(tracefs, plan, enums);
-    if (!plan.has_stacks() || PerfKernelStacksWork(tracefs)) return perf;
-  } catch (const UsageError&) {
-    throw;
-  } catch (const Error&) {
-    std::unique_ptr<Backend> other = may_switch ? TryTracefsBackend(tracefs, plan, enums) : nullptr;
-    if (!other) throw;
-    return other;
+  std::vector<Notice> drawbacks;
+  std::exception_ptr failure;
+  std::unique_ptr<Backend> backend = TryBackend(
+      [&] {
+        std::unique_ptr<Backend> perf = MakePerfBackend(tracefs, plan, enums);
+        drawbacks = DrawbacksOfPerf(*perf, tracefs, plan);
+        return perf;
+      },
+      failure);
+  if (may_switch && backend && drawbacks.empty()) {
+    return MakeSwitchingBackend(std::move(backend), tracefs, plan, enums);
   }
-  if (auto other = may_switch ? TryTracefsBackend(tracefs, plan, enums) : nullptr) return other;
-  notices.push_back({"short_stacks",
-                     "this kernel's perf events give few or no kernel frames, so callers may be "
-                     "unknown; --backend tracefs, without --faults, gives whole stacks"});
-  return perf;
+  if (may_switch) {
+    const bool perf_works = backend != nullptr;
+    backend.reset();  // The target may not have room for the buffers of both.
+    backend = TryBackend([&] { return MakeTracefsBackend(tracefs, plan, enums); }, failure);
+    if (backend) return backend;
+    if (perf_works) backend = MakePerfBackend(tracefs, plan, enums);
+  }
+  if (!backend) std::rethrow_exception(failure);
+  notices.insert(notices.end(), drawbacks.begin(), drawbacks.end());
+  return backend;
 }
 
 }  // namespace kmem

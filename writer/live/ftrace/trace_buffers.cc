@@ -9,6 +9,7 @@
 #include "kmem/io/file.h"
 #include "kmem/writer/live/ftrace/trace_tasks.h"
 #include "kmem/writer/live/kernel/proc_scan.h"
+#include "kmem/writer/live/memory_budget.h"
 
 namespace kmem {
 namespace {
@@ -21,16 +22,8 @@ std::string SelectedTraceClock(const Tracefs& files) {
   return clocks.substr(open + 1, clocks.find(']') - open - 1);
 }
 
-// All buffers together take at most a sixteenth of the RAM.
-uint64_t DefaultTraceBufferBytes(size_t cpus) {
-  const uint64_t ram =
-      static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
-  return std::clamp<uint64_t>(ram / 16 / cpus, uint64_t{256} << 10, uint64_t{8} << 20);
-}
-
 void SizeTraceBuffer(const TraceBuffer& buffer) {
   const std::string kilobytes = std::to_string(std::max<uint64_t>(buffer.bytes_per_cpu >> 10, 1));
-  buffer.files.Write("buffer_size_kb", "1");
   for (const uint32_t cpu : buffer.cpus) {
     if (buffer.files.TryWrite(fmt::format("per_cpu/cpu{}/buffer_size_kb", cpu), kilobytes)) {
       continue;
@@ -57,6 +50,7 @@ bool LimitToProcesses(const Tracefs& files, const std::vector<int32_t>& pids) {
 TraceBuffer MakePrivateBuffer(const Tracefs& tracefs, const RecordingPlan& plan, bool stacks) {
   auto instance = std::make_unique<TraceInstance>(tracefs);
   const Tracefs files = instance->files();
+  files.Write("buffer_size_kb", "1");     // It starts with over a megabyte for each CPU.
   files.TryWrite("trace_clock", "mono");  // From Linux 3.17.
   // A full buffer then counts each event that it turns away. An overwritten page may not say how
   // many it held, and counts stacks as events.
@@ -121,6 +115,7 @@ void NoteBootClock(TraceBuffers& boot) {
 
 TraceBuffers MakePrivateBuffers(const Tracefs& tracefs, const RecordingPlan& plan) {
   RequireInitialPidNamespace();
+  const uint64_t bytes = TraceBufferBytes(plan, MemoryBudget::Read());
   TraceBuffers made;
   made.buffers.push_back(MakePrivateBuffer(tracefs, plan, false));
   if (std::any_of(plan.events.begin(), plan.events.end(), NeedsSecondBuffer)) {
@@ -131,7 +126,6 @@ TraceBuffers MakePrivateBuffers(const Tracefs& tracefs, const RecordingPlan& pla
           {"no_stacks", "this kernel records no stacks; build it with CONFIG_STACKTRACE=y"});
     }
   }
-  const uint64_t bytes = plan.buffer_bytes.value_or(DefaultTraceBufferBytes(plan.cpus.size()));
   for (TraceBuffer& buffer : made.buffers) {
     buffer.bytes_per_cpu = bytes / made.buffers.size();
     SizeTraceBuffer(buffer);

@@ -13,6 +13,7 @@
 #include "kmem/writer/live/ftrace/trace_buffers.h"
 #include "kmem/writer/live/ftrace/trace_stream.h"
 #include "kmem/writer/live/ftrace/trace_tasks.h"
+#include "kmem/writer/live/kernel/cpu_watch.h"
 
 namespace kmem {
 namespace {
@@ -27,7 +28,8 @@ constexpr uint64_t kTraceStackDelayNs = 1'000'000;
 class TracefsBackend final : public Backend {
  public:
   TracefsBackend(const Tracefs& tracefs, const RecordingPlan& plan, const EnumLookup& enums)
-      : boot_(plan.boot),
+      : plan_(plan),
+        boot_(plan.boot),
         buffers_(boot_ ? AdoptBootBuffer(tracefs, plan) : MakePrivateBuffers(tracefs, plan)),
         page_format_(ParseHeaderPage(tracefs.Read("events/header_page"))),
         decoder_(page_format_, kHostByteOrder, unused_collector_,
@@ -40,8 +42,11 @@ class TracefsBackend final : public Backend {
     if (!timer_) throw SystemError("timerfd_create", errno, "build with CONFIG_TIMERFD=y");
     for (const TraceBuffer& buffer : buffers_.buffers) {
       for (const std::string& event : buffer.events) AddFormat(tracefs, event, enums, true);
-      OpenSources(buffer, plan.cpus);
+      for (const uint32_t cpu : buffer.cpus) OpenSource(buffer, cpu);
     }
+    clock_stream_ = &sources_.front().stream;
+    // One that is offline now may have run earlier in the boot.
+    if (boot_) AdoptCpus(cpus_.HaveRunSinceBoot());
     for (const std::string& event : buffers_.buffers.front().task_events) {
       AddFormat(tracefs, event, enums, false);
     }
@@ -52,7 +57,7 @@ class TracefsBackend final : public Backend {
     }
     // Our CLOCK_MONOTONIC is not the kernel's inside a time namespace.
     const uint64_t before_ns = ClockNs();
-    const uint64_t kernel_ns = sources_.front().stream.Now();
+    const uint64_t kernel_ns = clock_stream_->Now();
     on_our_clock_ =
         monotonic() && kernel_ns + kNsPerMs >= before_ns && kernel_ns <= ClockNs() + kNsPerMs;
   }
@@ -67,9 +72,7 @@ class TracefsBackend final : public Backend {
                        [](const TraceBuffer& buffer) { return buffer.limited_to_scope; });
   }
 
-  uint64_t Now() const override {
-    return on_our_clock_ ? ClockNs() : sources_.front().stream.Now();
-  }
+  uint64_t Now() const override { return on_our_clock_ ? ClockNs() : clock_stream_->Now(); }
 
   std::vector<Notice> notices() const override {
     std::vector<Notice> notices = buffers_.notices;
@@ -94,6 +97,7 @@ class TracefsBackend final : public Backend {
 
   void Drain(uint64_t until_ns, EventReceiver& receiver) override {
     receiver_ = &receiver;
+    AdoptCpus(cpus_.Online());
     ReadSources(Now(), until_ns);
     bool busy = false;
     for (Source& source : sources_) {
@@ -109,6 +113,8 @@ class TracefsBackend final : public Backend {
     receiver_ = &receiver;
     SetTracing("0");
     const uint64_t end_ns = Now();
+    AdoptCpus(cpus_.Online());
+    AdoptCpus(cpus_.HaveRun());
     ReadSources(boot_ ? end_ns : UINT64_MAX, end_ns);
     for (Source& source : sources_) CountLosses(source, end_ns);
     Release(boot_ ? end_ns : UINT64_MAX);
@@ -118,6 +124,7 @@ class TracefsBackend final : public Backend {
   // The decoder takes the index of a source for its CPU, since each CPU may have two.
   struct Source {
     TraceStream stream;
+    uint32_t index = 0;
     uint64_t capacity_bytes = 0;
     size_t page_bytes = 0;
     bool recorded = false;  // Else its CPU is read only to follow tasks.
@@ -148,16 +155,27 @@ class TracefsBackend final : public Backend {
     decoder_.AddFormat(std::move(format));
   }
 
-  void OpenSources(const TraceBuffer& buffer, const std::vector<uint32_t>& recorded_cpus) {
+  void OpenSource(const TraceBuffer& buffer, uint32_t cpu) {
     // From Linux 6.8, each buffer has a page size of its own.
     const size_t page_bytes = ParseHeaderPage(buffer.files.Read("events/header_page")).page_bytes;
-    for (const uint32_t cpu : buffer.cpus) {
-      sources_.push_back(
-          {.stream = TraceStream(buffer.files, cpu),
-           .capacity_bytes = buffer.bytes_per_cpu,
-           .page_bytes = page_bytes,
-           .recorded = std::binary_search(recorded_cpus.begin(), recorded_cpus.end(), cpu),
-           .follows_tasks = !buffer.task_events.empty()});
+    sources_.push_back({.stream = TraceStream(buffer.files, cpu),
+                        .index = static_cast<uint32_t>(sources_.size()),
+                        .capacity_bytes = buffer.bytes_per_cpu,
+                        .page_bytes = page_bytes,
+                        .recorded = plan_.Records(cpu),
+                        .follows_tasks = !buffer.task_events.empty()});
+  }
+
+  // The kernel gives a new CPU a buffer like the others' before it runs, and keeps that while the
+  // CPU is offline. So nothing is missed, if only the buffer is read.
+  void AdoptCpus(const std::vector<uint32_t>& cpus) {
+    for (TraceBuffer& buffer : buffers_.buffers) {
+      for (const uint32_t cpu : cpus) {
+        const auto place = std::lower_bound(buffer.cpus.begin(), buffer.cpus.end(), cpu);
+        if (place != buffer.cpus.end() && *place == cpu) continue;
+        buffer.cpus.insert(place, cpu);
+        OpenSource(buffer, cpu);
+      }
     }
   }
 
@@ -203,7 +221,7 @@ class TracefsBackend final : public Backend {
     // Only the top-level buffer overwrites, and marks the page that follows what it lost.
     const RingPageReader reader(page_, page_format_, kHostByteOrder);
     if (reader.missed_events()) CountLosses(source, reader.time_ns());
-    source.last_ns = decoder_.AddPage(static_cast<uint32_t>(&source - sources_.data()), page_);
+    source.last_ns = decoder_.AddPage(source.index, page_);
   }
 
   void CountLosses(Source& source, uint64_t time_ns) {
@@ -243,10 +261,13 @@ class TracefsBackend final : public Backend {
     receiver_->OnEvent(schemas_[schema.id], parts.View());
   }
 
+  const RecordingPlan plan_;
+  CpuWatch cpus_;
   bool boot_;
   bool on_our_clock_ = false;
   TraceBuffers buffers_;
-  std::vector<Source> sources_;  // Closed before the instances are removed.
+  std::deque<Source> sources_;  // Closed before the instances are removed.
+  const TraceStream* clock_stream_ = nullptr;
   RingPageFormat page_format_;
   // Events leave through OnEntry, and losses are counted from the kernel's statistics.
   Sink unused_sink_;

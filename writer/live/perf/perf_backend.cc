@@ -11,6 +11,7 @@
 #include "kmem/writer/live/kernel/proc_scan.h"
 #include "kmem/writer/live/perf/perf_probe.h"
 #include "kmem/writer/live/perf/perf_session.h"
+#include "kmem/writer/live/perf/perf_watch.h"
 
 namespace kmem {
 namespace {
@@ -56,12 +57,12 @@ class ExitedTasks {
 class PerfBackend : public Backend {
  public:
   PerfBackend(const Tracefs& tracefs, const RecordingPlan& plan, const EnumLookup& enums)
-      : clock_(ProbePerfClock()), session_(tracefs, plan, clock_.monotonic, enums) {
+      : clock_(ProbePerfClock()),
+        session_(tracefs, plan, clock_.monotonic, enums),
+        watch_(session_, plan) {
     for (const PerfSource& source : session_.sources()) {
       if (source.gives_events()) schemas_.push_back(source.schema);
     }
-    for (const OpenPerfEvent& event : session_.events()) sources_[event.id] = event.source;
-    for (PerfBuffer& buffer : session_.buffers()) streams_.push_back({&buffer});
   }
 
   std::string name() const override { return "perf"; }
@@ -84,7 +85,11 @@ class PerfBackend : public Backend {
     return notices;
   }
 
+  std::vector<std::string> muted_events() const override { return watch_.muted(); }
+  uint64_t patience_ns() const override { return watch_.patience_ns(); }
+
   bool StartRecords() override {
+    watch_.Prepare(Now());
     session_.EnableRecords();
     return true;
   }
@@ -94,19 +99,24 @@ class PerfBackend : public Backend {
   }
 
   std::vector<int> descriptors() const override {
-    std::vector<int> descriptors;
+    std::vector<int> descriptors{watch_.fd()};
     for (const PerfBuffer& buffer : session_.buffers()) descriptors.push_back(buffer.ring.fd());
     return descriptors;
   }
 
   void Drain(uint64_t until_ns, EventReceiver& receiver) override {
     // Perf's own clock drifts from ours, so there we cannot tell what is recent.
-    Merge(clock_.monotonic ? until_ns : UINT64_MAX, receiver);
+    if (!clock_.monotonic) until_ns = UINT64_MAX;
+    Merge(until_ns, receiver);
+    watch_.SendLosses(until_ns, receiver);
+    watch_.Look(Now(), receiver);
   }
 
   void Stop(EventReceiver& receiver) override {
+    watch_.LookLast(Now(), receiver);
     session_.DisableAll();
     Merge(UINT64_MAX, receiver);
+    watch_.SendLosses(UINT64_MAX, receiver);
     for (size_t i = 0; i < streams_.size(); ++i) ReportLastLoss(i, receiver);
   }
 
@@ -147,7 +157,19 @@ class PerfBackend : public Backend {
     return PerfRecordHeader::At(record.data(), kHostByteOrder).type;
   }
 
+  // The session may have opened more since the last time. Those come last.
+  void LearnNewEvents() {
+    const std::vector<OpenPerfEvent>& events = session_.events();
+    for (auto event = events.rbegin(); event != events.rend(); ++event) {
+      if (!sources_.emplace(event->id, event->source).second) break;
+    }
+    while (streams_.size() < session_.buffers().size()) {
+      streams_.push_back({&session_.buffers()[streams_.size()]});
+    }
+  }
+
   void Merge(uint64_t until_ns, EventReceiver& receiver) {
+    LearnNewEvents();
     for (Stream& stream : streams_) stream.buffer->ring.Refresh();
     for (size_t i = 0; i < streams_.size(); ++i) {
       Stream& stream = streams_[i];
@@ -179,7 +201,9 @@ class PerfBackend : public Backend {
   }
 
   void Deliver(Stream& stream, EventReceiver& receiver) {
-    if (TypeOf(stream.record) != PERF_RECORD_SAMPLE) {
+    if (TypeOf(stream.record) == PERF_RECORD_BPF_EVENT) {
+      watch_.OnBpfRecord(stream.record, stream.time_ns, receiver);
+    } else if (TypeOf(stream.record) != PERF_RECORD_SAMPLE) {
       DeliverRecord(stream, receiver);
     } else if (stream.source->gives_events()) {
       DeliverSample(stream, receiver);
@@ -203,6 +227,7 @@ class PerfBackend : public Backend {
       ++malformed_;
       return;
     }
+    if (sample_.pid == own_pid_ && IsEchoOfWatch(source)) return;
     stream.weighted |= sample_.period > 1;
     const Task task = TaskOfSample(source);
     Collector::Likeness* likeness =
@@ -223,6 +248,12 @@ class PerfBackend : public Backend {
     parts_.task = task;
     const Collector::Likeness added = receiver.OnEvent(source.schema, parts_.View());
     if (likeness != nullptr) *likeness = added;
+  }
+
+  // Each question about BPF programs makes the kernel free an array of no bytes.
+  bool IsEchoOfWatch(const PerfSource& source) const {
+    constexpr uint64_t kZeroSizePointer = 16;
+    return source.format && source.format->Address(sample_.raw) == kZeroSizePointer;
   }
 
   Task TaskOfSample(const PerfSource& source) const {
@@ -257,7 +288,7 @@ class PerfBackend : public Backend {
   void ReportLastLoss(size_t buffer, EventReceiver& receiver) {
     const Stream& stream = streams_[buffer];
     if (!stream.buffer->holds_events || !stream.buffer->ring.TakeCrowded()) return;
-    uint64_t hits = 0;
+    uint64_t hits = stream.buffer->closed_hits;
     for (const OpenPerfEvent& event : session_.events()) {
       if (event.buffer == buffer) hits += ReadPerfCounter(event.fd.get()).hits;
     }
@@ -269,6 +300,7 @@ class PerfBackend : public Backend {
 
   PerfClock clock_;
   PerfSession session_;
+  PerfWatch watch_;
   std::vector<Schema> schemas_;
   boost::unordered_flat_map<uint64_t, const PerfSource*> sources_;  // By the id of each event.
   std::vector<Stream> streams_;                                     // One for each buffer.
@@ -277,6 +309,7 @@ class PerfBackend : public Backend {
   SampleMemo memo_{size_t{512} << 10};
   EventParts parts_;
   ExitedTasks exited_;
+  int32_t own_pid_ = getpid();
   bool has_host_pids_ = !InNestedPidNamespace();
   uint64_t malformed_ = 0;
 };

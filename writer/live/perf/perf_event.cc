@@ -1,9 +1,11 @@
 #include "kmem/writer/live/perf/perf_event.h"
 
 #include <fmt/core.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include <array>
 #include <cerrno>
 #include <cstddef>
 #include <ctime>
@@ -43,7 +45,7 @@ perf_event_attr MakePerfAttr(uint32_t type, uint64_t config, bool monotonic) {
   attr.config = config;
   attr.sample_period = 1;
   attr.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
-  attr.read_format = PERF_FORMAT_ID;
+  attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_ID;
   attr.disabled = 1;
   attr.sample_id_all = 1;
   if (monotonic) {
@@ -88,6 +90,13 @@ PerfCounter ReadPerfCounter(int event) {
   PerfCounter counter;
   if (read(event, &counter, sizeof counter) < 0) throw SystemError("reading a perf event", errno);
   return counter;
+}
+
+std::optional<uint32_t> CountBpfPrograms(int event) {
+  std::array<uint32_t, 2> query{};  // A perf_event_query_bpf with room for no ids, and its count.
+  if (ioctl(event, PERF_EVENT_IOC_QUERY_BPF, query.data()) == 0) return query[1];
+  if (errno == EOPNOTSUPP) return 0;  // Built without CONFIG_BPF_EVENTS.
+  return std::nullopt;
 }
 
 std::optional<PerfRing> PerfRing::Map(UniqueFd owner, uint32_t bytes) {

@@ -31,9 +31,14 @@ Error PerfOpenError(std::string_view event, int error_number);
 
 struct PerfCounter {
   uint64_t hits = 0;  // Those that passed the filter, whether or not the buffer had room.
+  uint64_t enabled_ns = 0;
   uint64_t id = 0;
 };
 PerfCounter ReadPerfCounter(int event);
+
+// How many BPF programs anyone has attached to the tracepoint of `event`. Empty if the kernel does
+// not tell: before Linux 4.16, or without CAP_PERFMON.
+std::optional<uint32_t> CountBpfPrograms(int event);
 
 // The buffer of one event, which others may share.
 class PerfRing {

@@ -26,6 +26,13 @@ PerfRing OpenProbeRing(perf_event_attr attr, std::string_view name) {
   return std::move(*ring);
 }
 
+constexpr std::string_view kTrialEvent = "kmem:mm_page_alloc";
+
+perf_event_attr TrialEventAttr(const Tracefs& tracefs) {
+  const auto id = ParseDecimal(Trim(tracefs.Read(EventPath(kTrialEvent, "id"))));
+  return MakePerfAttr(PERF_TYPE_TRACEPOINT, id.value_or(0), false);
+}
+
 void ProvokePageAllocations() {
   constexpr size_t kPages = 16;
   const auto page_bytes = static_cast<size_t>(sysconf(_SC_PAGESIZE));
@@ -61,15 +68,13 @@ PerfClock ProbePerfClock() {
   return clock;
 }
 
-bool PerfKernelStacksWork(const Tracefs& tracefs) {
+std::optional<bool> PerfKernelStacksWork(const Tracefs& tracefs) {
   // The allocator, its wrapper, the fault handler and the exception entry, at the very least.
   constexpr size_t kUsefulFrames = 4;
-  constexpr std::string_view kEvent = "kmem:mm_page_alloc";
-  const auto id = ParseDecimal(Trim(tracefs.Read(EventPath(kEvent, "id"))));
-  perf_event_attr attr = MakePerfAttr(PERF_TYPE_TRACEPOINT, id.value_or(0), false);
+  perf_event_attr attr = TrialEventAttr(tracefs);
   attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
   attr.exclude_callchain_user = 1;
-  PerfRing ring = OpenProbeRing(attr, kEvent);
+  PerfRing ring = OpenProbeRing(attr, kTrialEvent);
   ProvokePageAllocations();
 
   const PerfRecordParser parser = MakePerfParser(attr);
@@ -87,7 +92,12 @@ bool PerfKernelStacksWork(const Tracefs& tracefs) {
     }
     ring.Pop(record.size());
   }
+  if (samples == 0 && CountBpfPrograms(ring.fd()).value_or(0) != 0) return std::nullopt;
   return 2 * useful > samples;
+}
+
+bool PerfTellsOfBpf(const Tracefs& tracefs) {
+  return CountBpfPrograms(OpenProbeRing(TrialEventAttr(tracefs), kTrialEvent).fd()).has_value();
 }
 
 }  // namespace kmem

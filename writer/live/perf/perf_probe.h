@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "kmem/writer/live/kernel/tracefs.h"
 
-// Short experiments on this thread that show what the kernel's perf events are good for. Both
+// Short experiments on this thread that show what the kernel's perf events are good for. All
 // throw Error, with the remedy, if perf events cannot be had.
 namespace kmem {
 
@@ -17,7 +18,10 @@ struct PerfClock {
 PerfClock ProbePerfClock();
 
 // Whether the kernel callchains of allocations reach their callers. Some architectures give none,
-// or stop after a frame or two.
-bool PerfKernelStacksWork(const Tracefs& tracefs);
+// or stop after a frame or two. Empty if a BPF program may have hidden the trial's events.
+std::optional<bool> PerfKernelStacksWork(const Tracefs& tracefs);
+
+// Whether the kernel tells us of the BPF programs on a tracepoint.
+bool PerfTellsOfBpf(const Tracefs& tracefs);
 
 }  // namespace kmem
