@@ -1,6 +1,6 @@
 #include "kmem/analysis/census/log_figures.h"
 
-#include <span>
+#include <utility>
 
 #include "kmem/analysis/census/log_scanner.h"
 
@@ -66,13 +66,17 @@ constexpr auto kCgroupKeys = std::to_array<LogFigureKey>({
     {"slab_unreclaimable", LogFigure::kSlabUnreclaimable},
 });
 
-std::optional<LogFigure> FindLogFigure(std::span<const LogFigureKey> keys, std::string_view key) {
-  for (const LogFigureKey& each : keys) {
-    if (each.key.size() == key.size() && each.key.front() == key.front() && each.key == key) {
-      return each.figure;
-    }
+// Unrolled, so that each key is a literal to the compiler.
+template <const auto& kKeys>
+std::optional<LogFigure> FindLogFigure(std::string_view key) {
+  return [key]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+    std::optional<LogFigure> found;
+    static_cast<void>(((key.size() == kKeys[kIndex].key.size() &&
+                        TextStarts(key, kKeys[kIndex].key) && (found = kKeys[kIndex].figure)) ||
+                       ...));
+    return found;
   }
-  return std::nullopt;
+  (std::make_index_sequence<kKeys.size()>());
 }
 
 }  // namespace
@@ -92,8 +96,8 @@ bool ReadKilobyteFigures(std::string_view text, LogFigures& figures) {
     const std::optional<uint64_t> value = in.Number();
     if (!value) return false;
     const bool has_unit = in.KilobyteUnit();
-    std::optional<LogFigure> figure = FindLogFigure(kMemInfoKeys, key);
-    if (!figure) figure = FindLogFigure(kKilobyteKeys, key);
+    std::optional<LogFigure> figure = FindLogFigure<kMemInfoKeys>(key);
+    if (!figure) figure = FindLogFigure<kKilobyteKeys>(key);
     if (!figure) continue;
     if (!has_unit) return false;
     figures.Set(*figure, CappedProduct(*value, 1024));
@@ -102,39 +106,39 @@ bool ReadKilobyteFigures(std::string_view text, LogFigures& figures) {
 }
 
 bool ReadPageFigures(std::string_view text, LogFigures& figures) {
-  LogScanner in(text);
-  LogFigures read;
-  while (!in.Blanks().done()) {
-    const std::string_view key = in.Name();
-    if (key.empty() || LogScanner::IsDigit(key.front()) || !in.Take(':')) return false;
+  std::optional<LogFigure> figure;
+  uint64_t value = 0;
+  for (LogScanner in(text);;) {
+    const std::string_view key = in.Blanks().Name();
+    const bool at_end = key.empty() && in.done();
+    if (!at_end && (key.empty() || LogScanner::IsDigit(key.front()) || !in.Take(':'))) return false;
     // With no unit to end a number, only a sound key after it shows that it is whole.
-    figures = read;
-    const std::optional<uint64_t> value = in.Number();
-    const std::optional<LogFigure> figure = FindLogFigure(kMemInfoKeys, key);
-    if (!value || (!in.done() && in.next() != ' ')) return false;
-    if (figure) read.Set(*figure, *value);
+    if (figure) figures.Set(*figure, value);
+    if (at_end) return true;
+    const std::optional<uint64_t> number = in.Number();
+    if (!number || (!in.done() && in.next() != ' ')) return false;
+    figure = FindLogFigure<kMemInfoKeys>(key);
+    value = *number;
   }
-  figures = read;
-  return true;
 }
 
 bool ReadCgroupFigures(std::string_view text, LogFigures& figures) {
-  LogScanner in(text);
-  LogFigures read;
-  while (!in.Blanks().done()) {
+  for (LogScanner in(text); !in.Blanks().done();) {
     const std::string_view key = in.Name();
     const std::optional<uint64_t> value = in.Blanks().Number();
-    if (key.empty() || !value || (!in.done() && in.next() != ' ')) return false;
-    if (const auto figure = FindLogFigure(kCgroupKeys, key)) read.Set(*figure, *value);
+    if (key.empty() || !value || (!in.done() && in.next() != ' ')) {
+      figures.Clear();
+      return false;
+    }
+    if (const auto figure = FindLogFigure<kCgroupKeys>(key)) figures.Set(*figure, *value);
   }
-  figures = read;
   return true;
 }
 
 bool IsPageFigureKey(std::string_view key) {
-  return key == "bounce" || key == "unstable" || FindLogFigure(kMemInfoKeys, key);
+  return key == "bounce" || key == "unstable" || FindLogFigure<kMemInfoKeys>(key);
 }
 
-bool IsCgroupFigureKey(std::string_view key) { return FindLogFigure(kCgroupKeys, key).has_value(); }
+bool IsCgroupFigureKey(std::string_view key) { return FindLogFigure<kCgroupKeys>(key).has_value(); }
 
 }  // namespace kmem

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -83,8 +84,14 @@ class LogFigures {
   bool Overlaps(const LogFigures& other) const { return (known_ & other.known_) != 0; }
   void Add(const LogFigures& other) {
     known_ |= other.known_;
-    for (size_t i = 0; i < values_.size(); ++i) {
-      if (other.values_[i] != 0) values_[i] = CappedSum(values_[i], other.values_[i]);
+    for (uint64_t left = other.known_; left != 0; left &= left - 1) {
+      const auto i = static_cast<size_t>(std::countr_zero(left));
+      values_[i] = CappedSum(values_[i], other.values_[i]);
+    }
+  }
+  void Clear() {
+    for (; known_ != 0; known_ &= known_ - 1) {
+      values_[static_cast<size_t>(std::countr_zero(known_))] = 0;
     }
   }
 

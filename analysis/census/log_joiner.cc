@@ -50,7 +50,7 @@ bool EndsInDigits(const LogMessage& message) {
 }
 
 void KeepLogText(std::string& kept, std::string_view text) {
-  if (kept != text) kept = text;
+  if (!(kept.empty() && text.empty()) && kept != text) kept = text;
 }
 
 }  // namespace
@@ -108,7 +108,8 @@ void LogJoiner::Add(const LogLine& line) {
   has_prefix_ = line.prefix.present;
   may_be_cut_ = line.is_last;
   width_ = line.width;
-  spaced_ = line.text;
+  spaced_.clear();
+  spaced_ += line.text;
   pieces_.push_back({spaced_.size(), spaced_.size()});
 }
 
@@ -158,7 +159,7 @@ void LogJoiner::Flush() {
   const size_t taken = ReadLongestJoin();
   if (may_be_cut_ && taken == pieces_.size() && EndsInDigits(message_)) {
     message_.whole = false;
-    message_.figures = {};
+    message_.figures.Clear();
   }
   if (message_.kind == LogMessageKind::kTaskHeading) {
     task_columns_ = static_cast<size_t>(message_.number);

@@ -11,13 +11,26 @@ namespace {
 // The kernel's own lines have at most 1 KiB, and a logger may join a few.
 constexpr size_t kLongestLogLine = size_t{1} << 16;
 
-// No early exit, so that the compiler can test many bytes at once.
-bool NeedsCleaning(std::string_view raw) {
+// Whether there may be escapes or control characters. Most logs have none,
+// so this looks at all of a read at once, in blocks that the compiler makes vectors of.
+bool MayNeedCleaning(std::string_view bytes) {
+  const auto is_odd = [](char c) {
+    return static_cast<unsigned char>(
+        ((static_cast<signed char>(c) < ' ') & (c != '\n') & (c != '\r')) | (c == '\\'));
+  };
+  constexpr size_t kBlock = 32;
   unsigned char found = 0;
-  for (const char c : raw) {
-    found |= static_cast<unsigned char>((static_cast<signed char>(c) < ' ') | (c == '\\'));
+  size_t at = 0;
+  for (; at + kBlock <= bytes.size() && found == 0; at += kBlock) {
+    for (size_t i = 0; i < kBlock; ++i) found |= is_odd(bytes[at + i]);
   }
-  return found != 0 || TextHas(raw, "#01");
+  for (; at < bytes.size() && found == 0; ++at) found |= is_odd(bytes[at]);
+  return found != 0 || TextHas(bytes, "#01");
+}
+
+// The flags of any report give it away.
+bool IsQuotedPrintable(std::string_view line) {
+  return TextHas(line, "=3D0") || line == "Content-Transfer-Encoding: quoted-printable";
 }
 
 // The value of one key of journalctl's JSON, with its escapes.
@@ -39,6 +52,7 @@ void LogLineSplitter::Feed(std::string_view bytes) {
   size_t feed = bytes.find('\n');
   size_t carriage = bytes.find('\r');
   size_t start = 0;
+  const bool is_plain = !MayNeedCleaning(bytes);
   for (size_t end = 0; (end = std::min(feed, carriage)) != std::string_view::npos;) {
     const std::string_view line = bytes.substr(start, end - start);
     if (!partial_.empty() || line.size() > kLongestLogLine) {
@@ -46,7 +60,9 @@ void LogLineSplitter::Feed(std::string_view bytes) {
       AddFileLine(partial_, false);
       partial_.clear();
     } else if (!line.empty()) {
+      is_plain_ = is_plain;
       AddFileLine(line, false);
+      is_plain_ = false;
     }
     start = end + 1;
     if (end == feed) {
@@ -80,13 +96,13 @@ void LogLineSplitter::Finish() {
 }
 
 std::string_view LogLineSplitter::Clean(std::string_view raw) {
-  if (!NeedsCleaning(raw)) return raw;
+  if (is_plain_ || !MayNeedCleaning(raw)) return raw;
   clean_.clear();
-  const auto is_plain = [](char c) {
+  const auto is_text = [](char c) {
     return static_cast<unsigned char>(c) >= ' ' && c != '#' && c != '\\' && c != '\xc2' &&
            c != '\xef';
   };
-  for (LogScanner in(raw); clean_ += in.While(is_plain), !in.done();) {
+  for (LogScanner in(raw); clean_ += in.While(is_text), !in.done();) {
     if (in.Take("#012") || in.Take("\\x0a") || in.Take("\\n")) {
       clean_ += '\n';
     } else if (in.Take('\t') || in.Take("#011") || in.Take("\xc2\xa0")) {
@@ -117,16 +133,16 @@ bool LogLineSplitter::AddQuotedPrintable(std::string_view raw) {
 }
 
 void LogLineSplitter::AddFileLine(std::string_view raw, bool is_last) {
-  quoted_printable_ = quoted_printable_ || TextHas(raw, "mask=3D") ||
-                      raw == "Content-Transfer-Encoding: quoted-printable";
+  quoted_printable_ = quoted_printable_ || IsQuotedPrintable(raw);
   std::string joined;
   if (quoted_printable_) {
+    is_plain_ = false;
     if (AddQuotedPrintable(raw) && !is_last) return;
     joined.swap(decoded_);
     raw = joined;
   }
   LogLine line{.number = number_, .width = raw.size(), .is_last = is_last};
-  if (raw.starts_with("{\"") && TextHas(raw, "\"__CURSOR\"")) {
+  if (TextStarts(raw, "{\"") && TextHas(raw, "\"__CURSOR\"")) {
     if (JournalField(raw, "\"_TRANSPORT\"") != "kernel") return;
     const auto microseconds =
         LogScanner(JournalField(raw, "\"_SOURCE_MONOTONIC_TIMESTAMP\"")).Number();
@@ -138,15 +154,16 @@ void LogLineSplitter::AddFileLine(std::string_view raw, bool is_last) {
     return AddCleanLine(Clean(JournalField(raw, "\"MESSAGE\"")), line);
   }
   std::string_view text = Clean(raw);
-  const size_t indent = text.find_first_not_of(" >|");
-  if (indent == std::string_view::npos) return;
+  const size_t indent =
+      LogScanner(text).While([](char c) { return c == ' ' || c == '>' || c == '|'; }).size();
+  if (indent == text.size()) return;
   line.prefix = TakeLogPrefix(text);
   if (line.prefix.present) indent_ = indent;
   line.indented = indent > indent_;
   AddCleanLine(text, line);
 }
 
-void LogLineSplitter::AddCleanLine(std::string_view text, LogLine line) {
+void LogLineSplitter::AddCleanLine(std::string_view text, LogLine& line) {
   const bool is_last = line.is_last;
   line.is_last = false;
   // On a console a message starts wherever the cursor is: after a prompt, or within another one.
@@ -160,7 +177,8 @@ void LogLineSplitter::AddCleanLine(std::string_view text, LogLine line) {
     stamp = text.empty() ? std::string_view::npos : FindKernelStamp(text.substr(1));
     if (stamp != std::string_view::npos) ++stamp;
     LogScanner in(text.substr(0, stamp));
-    while (const std::optional<std::string_view> part = in.Through("\n")) {
+    while (const std::optional<std::string_view> part =
+               is_plain_ ? std::nullopt : in.Through("\n")) {
       line.text = *part;
       take_(line);
       line.prefix.present = true;

@@ -34,12 +34,13 @@ class LogLineSplitter {
   void Hold(std::string_view bytes);
   void AddFileLine(std::string_view raw, bool is_last);
   bool AddQuotedPrintable(std::string_view raw);
-  void AddCleanLine(std::string_view text, LogLine line);
+  void AddCleanLine(std::string_view text, LogLine& line);
   std::string_view Clean(std::string_view raw);
 
   Take take_;
   std::string partial_;
   std::string clean_;
+  bool is_plain_ = false;  // The line is known to need no cleaning.
   bool quoted_printable_ = false;
   std::string decoded_;
   uint64_t number_ = 1;

@@ -120,19 +120,20 @@ bool ReadTaskLine(LogScanner in, LogMessage& message) {
 
 // Every architecture has "name+0x1a/0x40 [module]". ARM has two, and the second is the new one.
 bool ReadFrameLine(std::string_view text, LogMessage& message) {
-  size_t end = text.find("+0x");
-  if (const size_t from = text.find(" from "); from != std::string_view::npos) {
-    end = text.find("+0x", from);
-    if (end == std::string_view::npos) return true;
+  // "name+0x1a" is the usual form, and "? name+0x1a" a guess of the unwinder's.
+  LogScanner in(text);
+  bool sure = !in.Take("? ");
+  message.name = in.While([](char c) { return LogScanner::IsNamePart(c) || c == '.'; });
+  if (!in.Take("+0x") || TextHas(in.rest(), "from ")) {
+    in = LogScanner(text);
+    in.Through(" from ");
+    const std::optional<std::string_view> lead = in.Through("+0x");
+    if (!lead) return true;
+    message.name = lead->substr(lead->find_last_of(" (]") + 1);
+    sure = !TextHas(*lead, "?") && !TextHas(*lead, ":") && !TextHas(*lead, " at ");
   }
-  size_t start = end;
-  while (start > 0 && (LogScanner::IsNamePart(text[start - 1]) || text[start - 1] == '.')) --start;
-  message.name = text.substr(start, end - start);
-  const std::string_view lead = text.substr(0, start);
-  message.number = !TextHas(lead, "?") && !TextHas(lead, ":") && !TextHas(lead, " at ") ? 1 : 0;
-  LogScanner in(text.substr(end));
-  in.Word();
-  if (in.Blanks().Take('[')) message.text = in.Name();
+  message.number = sure ? 1 : 0;
+  if (in.Through("[")) message.text = in.Name();
   return true;
 }
 
@@ -213,9 +214,13 @@ bool ReadTotalLine(LogScanner in, LogMessage& message) {
   } else if (in.Take(" pages reserved") || in.Take(" reserved pages")) {
     message.figures.Set(LogFigure::kReserved, pages);
   } else {
-    for (const char* unused : {"HighMem", "cma", "hwpoisoned", "shared", "non-shared", "swap",
-                               "in pagetable", "dirty", "writeback", "mapped", "slab", "paget"}) {
-      if (LogScanner(in).Take(" pages ") && in.rest().substr(7).starts_with(unused)) return true;
+    using std::string_view_literals::operator""sv;
+    LogScanner rest = in;
+    rest.Take(" pages ");
+    for (const std::string_view unused :
+         {"HighMem"sv, "cma"sv, "hwpoisoned"sv, "shared"sv, "non-shared"sv, "swap"sv,
+          "in pagetable"sv, "dirty"sv, "writeback"sv, "mapped"sv, "slab"sv, "paget"sv}) {
+      if (rest.Take(unused)) return true;
     }
     message.kind = LogMessageKind::kOther;
     message.text = in.rest();
@@ -429,7 +434,7 @@ void ReadLogMessage(LogMessageKind kind, std::string_view text, size_t task_colu
   message.gfp_names.reset();
   message.number = 0;
   message.numbers.clear();
-  if (!message.figures.empty()) message.figures = {};
+  message.figures.Clear();
   message.whole =
       ReadMessageOfKind(text.substr(0, text.find_last_not_of(' ') + 1), task_columns, message);
 }

@@ -32,7 +32,14 @@ constexpr auto kLogMessageStarts = std::to_array<LogMessageStart>({
     {"Kernel panic - not syncing: Out of memory", LogMessageKind::kNoVictim},
     {"SLUB: Unable to allocate memory", LogMessageKind::kSlabFailure},
     {"SLAB: Unable to allocate memory", LogMessageKind::kSlabFailure},
-    {"cache: ", LogMessageKind::kSlabCache},
+    {"warn_alloc: ", LogMessageKind::kSuppressed},
+    {"warn_alloc_failed: ", LogMessageKind::kSuppressed},
+    {"warn_alloc_show_mem: ", LogMessageKind::kRemark},
+    {"dump_header: ", LogMessageKind::kSuppressed},
+    {"oom_kill_process: ", LogMessageKind::kSuppressed},
+    {"Out of memory", LogMessageKind::kChosen},
+    {"Memory cgroup out of memory", LogMessageKind::kChosen},
+    {"No available memory", LogMessageKind::kChosen},
     {"percpu: allocation failed", LogMessageKind::kFailureHeader},
     {"PERCPU: allocation failed", LogMessageKind::kFailureHeader},
     {"Memory cgroup min prot", LogMessageKind::kRemark},
@@ -44,23 +51,40 @@ constexpr auto kLogMessageStarts = std::to_array<LogMessageStart>({
     {"sysrq: SysRq : Show Memory", LogMessageKind::kOtherHeader},
 });
 
-// These start with a task's name. Each search starts at a rare letter.
-LogMessageKind KindOfHeader(std::string_view text) {
-  if (TextHas(text, "voked oom-killer:")) return LogMessageKind::kOomHeader;
-  if (const size_t at = text.find("ge alloc"); at != std::string_view::npos) {
-    const std::string_view rest = text.substr(at);
-    if (rest.starts_with("ge allocation failure") && TextHas(text, ": page") &&
-        TextHas(rest, "order:")) {
-      return LogMessageKind::kFailureHeader;
-    }
-    if (rest.starts_with("ge allocation stalls")) return LogMessageKind::kOtherHeader;
+// The first letters of those, to spare most lines the search.
+constexpr auto kStartsALogMessage = [] {
+  std::array<bool, 256> letters{};
+  for (const LogMessageStart& start : kLogMessageStarts) {
+    letters[static_cast<unsigned char>(start.text.front())] = true;
   }
-  if (TextHas(text, "vmalloc error: ") || TextHas(text, "vmalloc: allocation failure") ||
+  return letters;
+}();
+
+LogMessageKind KindByStart(std::string_view text) {
+  if (text.size() < 2 || !kStartsALogMessage[static_cast<unsigned char>(text[0])]) {
+    return LogMessageKind::kOther;
+  }
+  for (const LogMessageStart& start : kLogMessageStarts) {
+    if (start.text[0] == text[0] && start.text[1] == text[1] && text.starts_with(start.text)) {
+      return start.kind;
+    }
+  }
+  return LogMessageKind::kOther;
+}
+
+// These start with a task's name, or with an unknown prefix.
+LogMessageKind KindByKeyWords(std::string_view text) {
+  if (TextHas(text, "killer:") && TextHas(text, "voked oom-killer:"))
+    return LogMessageKind::kOomHeader;
+  if (!TextHas(text, "llo")) return LogMessageKind::kOther;
+  if (TextHas(text, ": page allocation stalls")) return LogMessageKind::kOtherHeader;
+  if ((TextHas(text, ": page allocation failure") && TextHas(text, "order:")) ||
+      TextHas(text, "vmalloc error: ") || TextHas(text, "vmalloc: allocation failure") ||
       TextHas(text, "vmemmap alloc failure") ||
       (TextHas(text, "vmalloc size ") && TextHas(text, "allocation failure"))) {
     return LogMessageKind::kFailureHeader;
   }
-  return LogMessageKind::kOther;
+  return TextHas(text, " mems_allowed=") ? LogMessageKind::kAllowedNodes : LogMessageKind::kOther;
 }
 
 // What follows "Node 0 ", or starts the line on a machine with no NUMA.
@@ -81,26 +105,41 @@ LogMessageKind KindOfNodeLine(LogScanner in) {
 }
 
 LogMessageKind KindOfKillLine(std::string_view text) {
-  if (!text.starts_with("Out of memory") && !text.starts_with("Memory cgroup out of memory") &&
-      !text.starts_with("No available memory")) {
-    return LogMessageKind::kOther;
-  }
   if (TextHas(text, "Killed process")) return LogMessageKind::kKilled;
   return TextHas(text, "ill process") || TextHas(text, "OOM victim") ? LogMessageKind::kChosen
                                                                      : LogMessageKind::kOther;
 }
 
-bool IsCacheRow(std::string_view text) {
-  if (!TextHas(text, "KB")) return false;
-  LogScanner in(text);
+bool IsCacheRow(LogScanner in) {
   return !in.Word().ends_with("KB") && in.Blanks().Number() && in.Take("KB");
+}
+
+// By the first word, `name`, and what follows it.
+LogMessageKind KindOfFigures(std::string_view name, LogScanner in) {
+  if (LogScanner::IsDigit(name.front())) {
+    if (in.Take(" pages ") || in.Take(" total pagec") || in.Take(" reserved pa")) {
+      return LogMessageKind::kTotal;
+    }
+    return TextHas(in.rest(), "func:") ? LogMessageKind::kOwnerRow : LogMessageKind::kOther;
+  }
+  if (name.front() <= 'Z') {
+    return name == "Node" && in.Blanks().Number() ? KindOfNodeLine(in) : KindOfZoneLine(name, in);
+  }
+  const bool has_colon = in.Take(':');
+  if ((has_colon || in.Take(' ')) && LogScanner::IsDigit(in.next())) {
+    if (!has_colon)
+      return IsCgroupFigureKey(name) ? LogMessageKind::kCgroupFigures : LogMessageKind::kOther;
+    if (IsPageFigureKey(name) && !TextHas(in.rest(), "B")) return LogMessageKind::kPageFigures;
+  }
+  return name == "cache" && TextHas(in.rest(), ", object") ? LogMessageKind::kSlabCache
+                                                           : LogMessageKind::kOther;
 }
 
 }  // namespace
 
 LogMessageKind KindOfLogMessage(std::string_view text) {
-  if (text.empty() || text.starts_with("Subject:")) return LogMessageKind::kOther;
   LogScanner in(text);
+  if (in.done() || in.Take("Subject:")) return LogMessageKind::kOther;
   if (in.Take('[')) {
     if (in.Blanks().Number() && in.Take("] ") && LogScanner::IsDigit(in.Blanks().next())) {
       return LogMessageKind::kTaskRow;
@@ -108,37 +147,14 @@ LogMessageKind KindOfLogMessage(std::string_view text) {
     if (in.Take("pid") && in.Blanks().Take(']')) return LogMessageKind::kTaskHeading;
   }
   if (TextHas(text, "+0x")) return LogMessageKind::kFrame;
-  if (const LogMessageKind kind = KindOfHeader(text); kind != LogMessageKind::kOther) return kind;
-  for (const LogMessageStart& start : kLogMessageStarts) {
-    if (start.text.front() == text.front() && text.starts_with(start.text)) return start.kind;
-  }
-
+  LogMessageKind kind = KindByStart(text);
+  if (kind == LogMessageKind::kChosen) return KindOfKillLine(text);
+  if (kind != LogMessageKind::kOther) return kind;
   in = LogScanner(text);
-  if (in.Number() && (in.Take(" pages ") || in.Take(" total pagec") || in.Take(" reserved pa"))) {
-    return LogMessageKind::kTotal;
-  }
-  in = LogScanner(text);
-  const std::string_view name = in.Name();
-  if (name == "Node" && in.Blanks().Number()) return KindOfNodeLine(in);
-  if (const auto kind = KindOfZoneLine(name, in);
-      kind != LogMessageKind::kOther && text.front() >= 'A' && text.front() <= 'Z') {
-    return kind;
-  }
-  if (in.next() == ':' && IsPageFigureKey(name) && !TextHas(text, "kB") && !TextHas(text, "KB")) {
-    return LogMessageKind::kPageFigures;
-  }
-  if (in.Take(' ') && LogScanner::IsDigit(in.next()) && IsCgroupFigureKey(name)) {
-    return LogMessageKind::kCgroupFigures;
-  }
-  if (const LogMessageKind kind = KindOfKillLine(text); kind != LogMessageKind::kOther) return kind;
-  if (LogScanner::IsDigit(text.front()) && TextHas(text, " func:"))
-    return LogMessageKind::kOwnerRow;
-  if (IsCacheRow(text)) return LogMessageKind::kCacheRow;
-  if (TextHas(text, " mems_allowed=")) return LogMessageKind::kAllowedNodes;
-  const bool prints_reports =
-      name.starts_with("warn_alloc") || name == "dump_header" || name == "oom_kill_process";
-  return prints_reports && TextHas(text, "callbacks suppressed") ? LogMessageKind::kSuppressed
-                                                                 : LogMessageKind::kOther;
+  if (const std::string_view name = in.Name(); !name.empty()) kind = KindOfFigures(name, in);
+  if (kind != LogMessageKind::kOther) return kind;
+  if (TextHas(text, "KB") && IsCacheRow(LogScanner(text))) return LogMessageKind::kCacheRow;
+  return KindByKeyWords(text);
 }
 
 }  // namespace kmem

@@ -15,12 +15,12 @@ std::optional<uint64_t> TakeStampSeconds(LogScanner& in) {
   LogScanner ahead = in;
   const std::optional<int32_t> seconds = ahead.Blanks().SmallNumber();
   if (!seconds || !ahead.Take('.')) return std::nullopt;
-  const std::string_view fraction = ahead.Digits();
-  if (fraction.size() < 3 || fraction.size() > kFractionDigits) return std::nullopt;
-  auto time_ns = static_cast<uint64_t>(*seconds);
-  for (size_t i = 0; i < kFractionDigits; ++i) {
-    time_ns = time_ns * 10 + (i < fraction.size() ? static_cast<uint64_t>(fraction[i] - '0') : 0);
-  }
+  const size_t before = ahead.rest().size();
+  uint64_t fraction = ahead.Number().value_or(0);
+  size_t digits = before - ahead.rest().size();
+  if (digits < 3 || digits > kFractionDigits) return std::nullopt;
+  for (; digits < kFractionDigits; ++digits) fraction *= 10;
+  const uint64_t time_ns = static_cast<uint64_t>(*seconds) * 1'000'000'000 + fraction;
   in = ahead;
   return time_ns;
 }
@@ -62,8 +62,8 @@ void ReadLoggerLead(std::string_view lead, LogPrefix& prefix) {
   for (int word = 0; word < 2; ++word) {
     const size_t start = lead.rfind(' ') + 1;
     const std::string_view last = lead.substr(start);
-    const bool is_year = last.size() == 4 && ParseDecimal(last);
-    if (is_year || last.find_first_of(":]") != std::string_view::npos) break;
+    const bool is_year = last.size() == 4 && LogScanner(last).Digits() == last;
+    if (is_year || TextHas(last, ":") || last.ends_with(']')) break;
     lead = Trim(lead.substr(0, start));
     if (last.starts_with("kern.") || last.starts_with("user.")) continue;  // BusyBox's level.
     prefix.host = last;
@@ -75,7 +75,7 @@ void ReadLoggerLead(std::string_view lead, LogPrefix& prefix) {
 // "Feb  9 11:55:27 host kernel: " and its relatives.
 bool TakeSyslogPrefix(LogScanner& in, LogPrefix& prefix) {
   const std::string_view line = in.rest();
-  const size_t at = line.substr(0, kLongestLoggerPrefix).find("kernel");
+  const size_t at = FindInText(line.substr(0, kLongestLoggerPrefix), "kernel");
   if (at == std::string_view::npos || (at > 0 && line[at - 1] != ' ' && line[at - 1] != '>')) {
     return false;
   }
@@ -109,9 +109,11 @@ bool TakeBareDate(LogScanner& in, LogPrefix& prefix) {
   constexpr size_t kLongestDate = 32;
   const std::string_view line = in.rest();
   const std::optional<size_t> colon = TimeOfDayColon(line.substr(0, kLongestDate));
-  if (!colon || line.substr(0, *colon).find_first_of("[<=") != std::string_view::npos) return false;
+  const auto is_date_part = [](char c) { return c != '[' && c != '<' && c != '='; };
+  if (!colon || LogScanner(line.substr(0, *colon)).While(is_date_part).size() < *colon)
+    return false;
   LogScanner ahead(line.substr(*colon));
-  if (ahead.Word().substr(3, 1) != ":") return false;
+  if (!ahead.Word().substr(3).starts_with(':')) return false;
   prefix.date = line.substr(0, line.size() - ahead.rest().size());
   in = ahead;
   if (TakeLogcatTag(in)) return true;
@@ -142,7 +144,18 @@ bool TakeFacilityAndLevel(LogScanner& in) {
   return true;
 }
 
+// "[  12.345678]", the most common of all.
+bool TakePlainStamp(LogScanner& in, LogPrefix& prefix) {
+  LogScanner ahead = in;
+  const std::optional<uint64_t> time_ns = ahead.Take('[') ? TakeStampSeconds(ahead) : std::nullopt;
+  if (!time_ns || !ahead.Take(']')) return false;
+  prefix.time_ns = time_ns;
+  in = ahead;
+  return true;
+}
+
 bool TakeBracket(LogScanner& in, LogPrefix& prefix) {
+  if (TakePlainStamp(in, prefix)) return true;
   LogScanner ahead = in;
   if (prefix.present && ahead.next() != '[') {
     // Android's vendors: "-(0)[123:comm]", "I[0: comm: 123]".
@@ -202,13 +215,25 @@ LogPrefix TakeLogPrefix(std::string_view& line) {
   LogPrefix prefix;
   LogScanner in(line);
   in.While([](char c) { return c == ' ' || c == '>' || c == '|'; });
-  SkipGrepMark(in);
-  // MESSAGE= is journalctl's, with -o verbose or export.
-  prefix.present = TakeKmsgFields(in, prefix) || in.Take("MESSAGE=") ||
-                   TakeSyslogPrefix(in, prefix) || TakeFacilityAndLevel(in) ||
-                   TakeBareDate(in, prefix) || TakeLogcatTag(in);
-  for (;;) {
-    const size_t before = in.Blanks().rest().size();
+  if (TakePlainStamp(in, prefix)) {
+    prefix.present = true;
+    // journalctl's host and tag may follow it.
+    LogScanner ahead = in;
+    const std::string_view host = TextHas(in.rest(), "kernel:") ? ahead.Word() : "";
+    if (!host.empty() && ahead.Take(" kernel:")) {
+      prefix.host = host;
+      in = ahead;
+    }
+  } else {
+    SkipGrepMark(in);
+    // MESSAGE= is journalctl's, with -o verbose or export.
+    prefix.present = TakeKmsgFields(in, prefix) || in.Take("MESSAGE=") ||
+                     TakeSyslogPrefix(in, prefix) || TakeFacilityAndLevel(in) ||
+                     TakeBareDate(in, prefix) || TakeLogcatTag(in);
+  }
+  for (char next = 0; (next = in.Blanks().next()) == '[' || next == '<' || next == '(' ||
+                      next == '-' || next == '.' || next == 'I';) {
+    const size_t before = in.rest().size();
     SkipLevel(in);
     if (!TakeBracket(in, prefix) && in.rest().size() == before) break;
     prefix.present = true;

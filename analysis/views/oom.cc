@@ -31,15 +31,41 @@ const char* IncidentKindWords(IncidentKind kind) {
 
 Value IncidentTextCell(const std::string& text) { return text.empty() ? Value() : Value(text); }
 
-std::vector<const IncidentTask*> LargestTasks(const Incident& incident, size_t rows) {
-  std::vector<const IncidentTask*> tasks;
-  tasks.reserve(incident.tasks.size());
-  for (const IncidentTask& task : incident.tasks) tasks.push_back(&task);
-  std::sort(tasks.begin(), tasks.end(), [](const IncidentTask* a, const IncidentTask* b) {
-    return a->rss_pages != b->rss_pages ? a->rss_pages > b->rss_pages : a < b;
+// At most `rows` of them. Equal ones keep the log's order.
+template <typename Row, typename Size>
+std::vector<const Row*> LargestLoggedFirst(const std::vector<Row>& all, size_t rows,
+                                           Size Row::*size) {
+  std::vector<const Row*> largest;
+  if (rows == 0) return largest;
+  largest.reserve(all.size());
+  for (const Row& row : all) largest.push_back(&row);
+  std::sort(largest.begin(), largest.end(), [size](const Row* a, const Row* b) {
+    return a->*size != b->*size ? a->*size > b->*size : a < b;
   });
-  tasks.resize(std::min(rows, tasks.size()));
-  return tasks;
+  largest.resize(std::min(rows, largest.size()));
+  return largest;
+}
+
+// The rows have the keys of account's tables, but are made without them, and without the copies
+// that braces make: on a log full of incidents those took longer than reading it.
+void AddObjectMembers(Value::Object& /*object*/) {}
+void AddObjectMembers(Value::Object& object, std::string_view key, auto&& value, auto&&... more) {
+  object.emplace_back(key, std::forward<decltype(value)>(value));
+  AddObjectMembers(object, std::forward<decltype(more)>(more)...);
+}
+
+Value ObjectOfMembers(auto&&... keys_and_values) {
+  Value::Object object;
+  object.reserve(sizeof...(keys_and_values) / 2);
+  AddObjectMembers(object, std::forward<decltype(keys_and_values)>(keys_and_values)...);
+  return object;
+}
+
+Value ListOfRows(const auto& rows, const auto& make_object) {
+  Value::List list;
+  list.reserve(rows.size());
+  for (const auto& row : rows) list.push_back(make_object(row));
+  return list;
 }
 
 Table FirstRowsOf(Table table, size_t rows) {
@@ -119,7 +145,8 @@ std::vector<Table> IncidentTables(const Incident& incident, uint64_t number,
     Table& table = tables.emplace_back(
         Table{.title = "Largest tasks",
               .columns = {{"", "PID"}, {"", "Name"}, {"", "Resident", Unit::kBytes}}});
-    for (const IncidentTask* task : LargestTasks(incident, rows)) {
+    for (const IncidentTask* task :
+         LargestLoggedFirst(incident.tasks, rows, &IncidentTask::rss_pages)) {
       table.rows.push_back({task->pid, task->comm, incident.Bytes(task->rss_pages)});
     }
     if (incident.tasks.size() > rows) {
@@ -184,41 +211,44 @@ Value::Object IncidentObject(const Incident& incident, const IncidentCallers::Ca
   object.emplace_back("module", caller.module);
   object.emplace_back("cache", IncidentTextCell(incident.cache));
   object.emplace_back("cgroup", incident.cgroup);
-  Value victim;
-  if (incident.victim) {
-    victim = Value::Object{{"pid", incident.victim->pid},
-                           {"comm", incident.victim->comm},
-                           {"anon_rss_bytes", incident.victim->anon_rss_bytes}};
-  }
-  object.emplace_back("victim", std::move(victim));
+  const std::optional<IncidentVictim>& victim = incident.victim;
+  object.emplace_back("victim", victim ? ObjectOfMembers("pid", victim->pid, "comm", victim->comm,
+                                                         "anon_rss_bytes", victim->anon_rss_bytes)
+                                       : Value());
   object.emplace_back("cause", incident.cause);
-  Value::List reasons;
-  for (const IncidentReason& reason : incident.reasons) {
-    reasons.emplace_back(Value::Object{{"reason", reason.reason}, {"message", reason.message}});
-  }
-  object.emplace_back("reasons", std::move(reasons));
+  object.emplace_back("reasons", ListOfRows(incident.reasons, [](const IncidentReason& each) {
+                        return ObjectOfMembers("reason", each.reason, "message", each.message);
+                      }));
   object.emplace_back("total_bytes", incident.sheet.total_bytes);
-  object.emplace_back(
-      "lines", incident.sheet.lines.empty() ? Value::List() : RowsCell(LinesTable(incident.sheet)));
+  const auto lines = LargestLoggedFirst(incident.sheet.lines, SIZE_MAX, &BalanceLine::bytes);
+  object.emplace_back("lines", ListOfRows(lines, [](const BalanceLine* line) {
+                        return ObjectOfMembers("name", line->name, "bytes", line->bytes);
+                      }));
   object.emplace_back("unaccounted_bytes", incident.sheet.unaccounted_bytes());
-
-  const auto add_rows = [&](const char* key, bool has_rows, const auto& make_table) {
-    object.emplace_back(
-        key, has_rows && rows != 0 ? RowsCell(FirstRowsOf(make_table(), rows)) : Value::List());
-  };
-  add_rows("zones", !incident.zones.empty(), [&] { return ZonesTable(ZonesOfIncident(incident)); });
-  add_rows("caches", !incident.caches.empty(), [&] { return CachesTable(incident.caches); });
-  Value::List tasks;
-  tasks.reserve(std::min(rows, incident.tasks.size()));
-  for (const IncidentTask* task : LargestTasks(incident, rows)) {
-    Value::Object row;
-    row.reserve(3);
-    row.emplace_back("pid", task->pid);
-    row.emplace_back("comm", task->comm);
-    row.emplace_back("rss_bytes", incident.Bytes(task->rss_pages));
-    tasks.emplace_back(std::move(row));
-  }
-  object.emplace_back("tasks", std::move(tasks));
+  const std::vector<MemoryZone> zones = ZonesOfIncident(incident);
+  object.emplace_back(
+      "zones", ListOfRows(LargestLoggedFirst(zones, rows, &MemoryZone::free_bytes),
+                          [](const MemoryZone* zone) {
+                            return ObjectOfMembers(
+                                "node", zone->node, "zone", zone->name, "free_bytes",
+                                zone->free_bytes, "min_bytes", zone->min_bytes, "managed_bytes",
+                                zone->managed_bytes, "free_blocks",
+                                Value::List(zone->free_blocks.begin(), zone->free_blocks.end()));
+                          }));
+  object.emplace_back("caches",
+                      ListOfRows(LargestLoggedFirst(incident.caches, rows, &SlabCache::bytes),
+                                 [](const SlabCache* cache) {
+                                   return ObjectOfMembers(
+                                       "cache", cache->name, "aliases", Value::List(), "bytes",
+                                       cache->bytes, "objects", cache->objects, "object_bytes",
+                                       cache->object_bytes, "reclaimable", cache->reclaimable);
+                                 }));
+  object.emplace_back(
+      "tasks", ListOfRows(LargestLoggedFirst(incident.tasks, rows, &IncidentTask::rss_pages),
+                          [&](const IncidentTask* task) {
+                            return ObjectOfMembers("pid", task->pid, "comm", task->comm,
+                                                   "rss_bytes", incident.Bytes(task->rss_pages));
+                          }));
   return object;
 }
 

@@ -35,7 +35,7 @@ uint64_t FingerprintOf(const Incident& incident) {
 
 // Each incident of an earlier log stands for one of this log, so equal ones within a log all count.
 bool OomLogs::IsRepeat(const Incident& incident) {
-  if (log_ == 1 && seen_.size() >= kMostFingerprints) return false;  // Spare the hash.
+  if (only_log_) return false;
   const uint64_t fingerprint = FingerprintOf(incident);
   constexpr size_t kMostEqual = 64;
   size_t equal = 0;

@@ -22,6 +22,9 @@ class OomLogs {
   using Take = std::function<void(const Incident& incident, uint64_t number)>;
   explicit OomLogs(Take take) : take_(std::move(take)) {}
 
+  // Spares the search for repeats.
+  void ExpectOneLog() { only_log_ = true; }
+
   // Each returns whether it found a kernel's log.
   bool Read(InputFile file);
   bool Read(std::span<Capture> segments);  // Of one recording, in order.
@@ -43,6 +46,7 @@ class OomLogs {
     uint64_t log = 0;
     std::optional<uint64_t> time_ns;
   };
+  bool only_log_ = false;
   uint64_t log_ = 0;
   std::unordered_multimap<uint64_t, Seen> seen_;  // By fingerprint.
 };

@@ -40,7 +40,7 @@ class OomInputReader {
   explicit OomInputReader(OomLogs& logs) : logs_(logs) {}
 
   // `input` is empty for a folder or a zip.
-  void Add(const std::string& path, std::optional<Input> input) {
+  void Add(const std::string& path, std::optional<Input> input, bool is_only) {
     if (input && LooksLikeCapture(input->file) && !IsForeignTar(input->file)) {
       std::vector<Input> alone;
       alone.push_back(std::move(*input));
@@ -54,6 +54,7 @@ class OomInputReader {
     }
     ReadSegments();
     if (!input || IsForeignTar(input->file)) return AddBundle(path, input);
+    if (is_only) logs_.ExpectOneLog();
     const std::string name = input->file.name();
     if (input->file.size() == 0) {
       refusals_.push_back(name + ": the file is empty; give " + kLogKinds);
@@ -145,7 +146,9 @@ OomInputs ReadOomInputs(const std::vector<std::string>& paths, OomLogs& logs) {
     if (!IsFolderOrZip(paths[i])) inputs[i] = OpenInput(paths[i]);
   }
   OomInputReader reader(logs);
-  for (size_t i = 0; i < paths.size(); ++i) reader.Add(paths[i], std::move(inputs[i]));
+  for (size_t i = 0; i < paths.size(); ++i) {
+    reader.Add(paths[i], std::move(inputs[i]), paths.size() == 1);
+  }
   return reader.Finish(paths.size());
 }
 
