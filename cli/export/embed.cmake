@@ -15,7 +15,8 @@ endfunction()
 # Compiles the HTML report's style and script into `target`.
 function(kmem_embed_page target)
   kmem_read_page(style report.css)
-  kmem_read_page(script common.js tables.js flame_graph.js timeline.js memory_map.js main.js)
+  kmem_read_page(script common.js tables.js flame_graph.js timeline.js memory_map.js account.js
+                 main.js)
   configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/html_assets.cc.in html_assets.cc @ONLY)
   target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/html_assets.cc)
 endfunction()

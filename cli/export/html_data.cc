@@ -4,6 +4,7 @@
 #include <map>
 
 #include "kmem/analysis/query/columns.h"
+#include "kmem/cli/export/html_account.h"
 #include "kmem/cli/render/escape.h"
 #include "kmem/cli/render/text_renderer.h"
 #include "kmem/cli/render/utf8.h"
@@ -70,7 +71,9 @@ Value HtmlSection(const char* id, const char* title, const Report& report,
   return Value::Object{{"id", id}, {"title", title}, {"tables", std::move(tables)}};
 }
 
-Value HtmlSections(const Dashboard& dashboard) {
+Value HtmlSections(const Dashboard& dashboard, const HtmlAccount& account) {
+  const Value sheet = HtmlSection("account", "Balance sheet", account.report);
+  if (account.is_all) return Value::List{sheet};
   // The overview's short lists appear in full further down, and points and pageblocks are drawn.
   const TableChoice heading = [](const Table& table) { return table.path == "."; };
   const TableChoice not_points = [](const Table& table) { return table.path != "points"; };
@@ -81,7 +84,8 @@ Value HtmlSections(const Dashboard& dashboard) {
                      HtmlSection("memory", "Physical memory", dashboard.pages, not_letters),
                      HtmlSection("sites", "Call sites", dashboard.callers),
                      HtmlSection("outstanding", "Outstanding", dashboard.outstanding),
-                     HtmlSection("caches", "Caches", dashboard.caches)};
+                     HtmlSection("caches", "Caches", dashboard.caches),
+                     sheet};
 }
 
 Value HtmlFrame(const Frame& frame, const Catalog& catalog) {
@@ -229,11 +233,15 @@ Value HtmlNotices(const std::vector<Notice>& notices) {
 }  // namespace
 
 Value HtmlData(const Dashboard& dashboard, const FrameTable& frames, Replay& replay) {
+  const HtmlAccount account = ReadHtmlAccount(replay.capture());
+  std::vector<Notice> notices = account.is_all ? replay.capture().notices() : dashboard.notices;
+  for (const Notice& notice : account.report.notices) AddNotice(notices, notice);
   // The folder would tell the page's readers about the machine that made it.
   const std::string_view path = replay.capture().name();
   return Value::Object{{"title", HtmlText(path.substr(path.rfind('/') + 1))},
-                       {"notices", HtmlNotices(dashboard.notices)},
-                       {"sections", HtmlSections(dashboard)},
+                       {"notices", HtmlNotices(notices)},
+                       {"sections", HtmlSections(dashboard, account)},
+                       {"sheets", account.sheets},
                        {"flames", HtmlFlames(dashboard.flames, frames, replay.catalog())},
                        {"timeline", HtmlTimeline(dashboard.series)},
                        {"map", HtmlMap(dashboard.map, replay.catalog())}};

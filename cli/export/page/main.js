@@ -5,6 +5,7 @@ function noticeList(notices) {
 
 // The pictures that come before a section's tables.
 function sectionPictures(id, data) {
+  if (id === 'account' && data.sheets !== null) return accountCards(data.sheets);
   if (id === 'flames' && data.flames.graphs.length > 0) return [new FlameGraph(data.flames).card];
   if (id === 'timeline') {
     return data.timeline.series.map((series) => timelineCard(data.timeline, series));

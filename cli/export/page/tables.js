@@ -69,7 +69,7 @@ function tableCard(table, sectionTitle) {
   const card = element('div', {class: 'card wide'});
   if (table.title !== sectionTitle) card.append(element('h3', {}, table.title));
   if (table.rows.length === 0) {
-    card.append(note('None.'));
+    if (table.columns.length > 0) card.append(note('None.'));
   } else {
     card.append(...(table.record ? recordTable(table) : new SortableTable(table).nodes));
   }

@@ -16,12 +16,12 @@ function byteAxis(step, steps, y) {
           formatBytes(i * step).replace('.0 ', ' '))));
 }
 
-function timeAxis(length, x) {
+function timeAxis(length, x, unit = 's') {
   const step = roundStep(length, 8);
   const digits = Math.max(0, -Math.floor(Math.log10(step)));
   return Array.from({length: Math.floor(length * 0.97 / step) + 1}, (_, i) => shape(
       'text', {'x': x(i * step), 'y': chart.bottom + 17, 'text-anchor': 'middle'},
-      `${(i * step).toFixed(digits)} s`));
+      `${(i * step).toFixed(digits)} ${unit}`));
 }
 
 function timelineCard(timeline, series) {
