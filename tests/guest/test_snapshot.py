@@ -110,7 +110,8 @@ def test_a_series_keeps_the_report_of_a_kill_once_and_no_other_line(boot):
 
 def test_a_recording_has_the_same_files_at_both_ends(boot):
     [alone] = snapshots_of(boot.capture("idle"))
-    assert [sorted(files) for files in snapshots_of(boot.capture("recorded"))] == [sorted(alone)] * 2
+    start, end = snapshots_of(boot.capture("recorded"))
+    assert start.keys() == end.keys() == alone.keys()
     assert "driver_pages" in lines_of(report_json("account", boot.capture("recorded")))
 
 
