@@ -6,6 +6,7 @@
 #include <set>
 #include <thread>
 
+#include "kmem/format/notice_kinds.h"
 #include "kmem/reader/capture_notices.h"
 #include "kmem/reader/chunk_replay.h"
 #include "kmem/reader/history_index.h"
@@ -396,9 +397,7 @@ const std::vector<Damage>& Capture::damage() const {
 
 bool Capture::complete() const {
   const std::vector<Notice> all = notices();
-  return std::none_of(all.begin(), all.end(), [](const Notice& notice) {
-    return notice.kind == "cut" || notice.kind == "damaged" || notice.kind == "input_damaged";
-  });
+  return std::none_of(all.begin(), all.end(), IsDamage);
 }
 
 std::vector<Notice> Capture::notices() const {

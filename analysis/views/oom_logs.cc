@@ -122,7 +122,7 @@ std::vector<Notice> OomLogs::notices() const {
                                                  "incident is shown once"});
   }
   if (assumed_page_sizes_ != 0) {
-    notices.push_back({"page_size_assumed", "the page size is not stated or implied in " +
+    notices.push_back({"assumed_page_size", "the page size is not stated or implied in " +
                                                 CountWithNoun(assumed_page_sizes_, "report") +
                                                 "; 4,096 bytes is assumed"});
   }

@@ -14,6 +14,7 @@
 #include "kmem/analysis/census/text_sorter.h"
 #include "kmem/cli/common/command.h"
 #include "kmem/cli/common/stack_events.h"
+#include "kmem/format/notice_kinds.h"
 #include "kmem/io/file.h"
 #include "kmem/writer/capture_writer.h"
 #include "kmem/writer/import/import.h"
@@ -197,7 +198,7 @@ Capture CaptureOfStacks(Capture& capture) {
   Facts facts = capture.facts();
   facts.recording.notices = capture.notices();
   for (Notice& notice : facts.recording.notices) {
-    if (notice.kind == "cut" || notice.kind == "damaged") notice.kind = kInputDamaged;
+    if (IsDamage(notice)) notice.kind = kInputDamaged;
   }
   std::vector<Input> segments;
   try {

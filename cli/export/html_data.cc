@@ -8,6 +8,7 @@
 #include "kmem/cli/render/escape.h"
 #include "kmem/cli/render/text_renderer.h"
 #include "kmem/cli/render/utf8.h"
+#include "kmem/format/notice_kinds.h"
 #include "kmem/format/text.h"
 
 namespace kmem {

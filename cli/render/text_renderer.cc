@@ -11,6 +11,7 @@
 #include "kmem/cli/render/escape.h"
 #include "kmem/cli/render/json_writer.h"
 #include "kmem/cli/render/utf8.h"
+#include "kmem/format/notice_kinds.h"
 #include "kmem/format/text.h"
 
 namespace kmem {
@@ -254,13 +255,6 @@ std::optional<size_t> TerminalWidth(std::FILE* file) {
 
 std::string CellText(const Value& value, Unit unit) {
   return std::visit(CellFormatter{unit}, value.data);
-}
-
-bool IsWarning(const Notice& notice) {
-  constexpr std::array<std::string_view, 7> kKinds = {
-      "cut",       "damaged", "input_damaged", "lost", "segment_gap", "repeated_tracepoint",
-      "unreliable"};
-  return std::find(kKinds.begin(), kKinds.end(), notice.kind) != kKinds.end();
 }
 
 std::string NoticeText(const Notice& notice) {

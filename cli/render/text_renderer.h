@@ -15,8 +15,6 @@ std::optional<size_t> TerminalWidth(std::FILE* file);
 // A value as people see it, not yet escaped. Null is "unknown".
 std::string CellText(const Value& value, Unit unit);
 
-// Loss and damage change every number of a report, so they come before it; other notices follow.
-bool IsWarning(const Notice& notice);
 // "Warning: ..." or "Note: ...", not yet escaped.
 std::string NoticeText(const Notice& notice);
 

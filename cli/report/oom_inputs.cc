@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "kmem/analysis/census/saved_files.h"
+#include "kmem/format/notice_kinds.h"
 #include "kmem/format/text.h"
 #include "kmem/io/bundle.h"
 #include "kmem/io/input.h"
@@ -117,7 +118,7 @@ class OomInputReader {
     const bool has_log = logs_.Read(segments_);
     for (const Capture& capture : segments_) {
       for (const Notice& notice : capture.notices()) {
-        if (notice.kind == "cut" || notice.kind == "damaged" || notice.kind == "input_damaged") {
+        if (IsDamage(notice)) {
           NoteDamage(notice);
         }
       }

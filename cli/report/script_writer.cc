@@ -7,6 +7,7 @@
 #include "kmem/cli/render/escape.h"
 #include "kmem/cli/render/text_renderer.h"
 #include "kmem/cli/report/event_formatter.h"
+#include "kmem/format/notice_kinds.h"
 
 namespace kmem {
 namespace {

@@ -234,7 +234,7 @@ def test_a_child_may_die_for_its_parent_and_its_size_gives_the_page_size():
                                  {"pid": 8, "comm": "2 (x)", "rss_bytes": 10 * 65536}]
     assert (incident["comm"], incident["cgroup"], document["notices"]) == ("a b", "/a", [])
     assert "memory+swap limit" in incident["reasons"][0]["message"]
-    assert "page_size_assumed" in notice_kinds(oom(OLD_CGROUP_KILL.rpartition("Killed")[0]))
+    assert "assumed_page_size" in notice_kinds(oom(OLD_CGROUP_KILL.rpartition("Killed")[0]))
 
 
 def test_a_group_that_is_killed_together_is_one_incident():
