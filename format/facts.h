@@ -85,6 +85,7 @@ struct Recording {
   // Further header lines of an imported file, as name and text, for `info` to show.
   std::vector<std::pair<std::string, std::string>> header;
   std::vector<Notice> notices;  // What the writer wants every report to say.
+  std::optional<uint64_t> grace_start_ns;  // The command had ended, and only frees were awaited.
 
   bool operator==(const Recording&) const = default;
 };

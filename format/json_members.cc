@@ -78,6 +78,7 @@ void Keys(Recording& v, auto& key) {
   key("wall_clock", v.wall_clock);
   key("start_ns", v.start_ns);
   key("end_ns", v.end_ns);
+  key("grace_start_ns", v.grace_start_ns);
   key("scope", v.scope);
   key("hashed_pointers", v.hashed_pointers);
   key("header", v.header);

@@ -124,6 +124,7 @@ struct Capture::State {
   void AddDescription(const Segment& segment) {
     const Recording& later = segment.facts().recording;
     facts.recording.end_ns = later.end_ns;
+    facts.recording.grace_start_ns = later.grace_start_ns;
     for (const Notice& notice : later.notices) AddNotice(facts.recording.notices, notice);
     for (const Schema& schema : segment.schemas().all()) {
       if (const Schema* known = schemas.Find(schema.id); known != nullptr && *known != schema) {

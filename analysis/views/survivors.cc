@@ -15,6 +15,12 @@ void WidenToInclude(TimeRange& range, uint64_t time_ns) {
   range.last_ns = std::max(range.last_ns, time_ns);
 }
 
+TimeRange WithoutGrace(TimeRange span, const Recording& recording) {
+  const uint64_t grace_ns = recording.grace_start_ns.value_or(UINT64_MAX);
+  if (grace_ns > span.first_ns) span.last_ns = std::min(span.last_ns, grace_ns);
+  return span;
+}
+
 }  // namespace
 
 void Survivors::Add(const Survivors& more) {
@@ -42,7 +48,7 @@ SurvivorCensus::SurvivorCensus(Replay& replay, LifetimeOptions wanted, uint64_t 
     : wanted_(wanted),
       older_ns_(older_ns),
       span_(replay.time_span().value_or(TimeRange{0, 0})),
-      work_(span_),
+      work_(WithoutGrace(span_, replay.capture().facts().recording)),
       has_other_tasks_(replay.capture().facts().recording.scope.other_tasks) {
   // The chosen allocations alone would not tell when the tasks stopped.
   wanted_.every_event = has_other_tasks_;

@@ -27,7 +27,7 @@ FACTS = {
     "recording": {
         "id": str, "segment": U32, "tool": str, "command_line": [str], "source": str,
         "clock": str, "wall_clock": {"time_ns!": U64, "unix_ns!": U64},
-        "start_ns": U64, "end_ns": U64, "hashed_pointers": bool,
+        "start_ns": U64, "end_ns": U64, "grace_start_ns": U64, "hashed_pointers": bool,
         "scope": {"system_wide": bool, "pids": [range(-2**31, 2**31)], "command": [str],
                   "cpus": CPUS, "other_tasks": bool, "filter": str},
         "header": [{"name!": str, "text!": str}], "notices": [{"kind!": str, "message!": str}],

@@ -124,6 +124,17 @@ TEST(Leaks, TheGracePeriodIsNoSignThatGrowthStopped) {
             LeakLines{"settled"});
 }
 
+TEST(Leaks, NorIsThatOfASystemWideRecording) {
+  CaptureBuilder b = LongLeakRecording();
+  b.facts.recording.scope = {.system_wide = true};
+  for (uint64_t i = 1; i <= 20; ++i) {
+    b.At(i * kLeakSecond).Kmalloc("leak", 0x1000 * i, 64, 64);
+  }
+  EXPECT_EQ(RowsText(TableAt(LeaksOf(b), "slab"), {"trend"}), LeakLines{"settled"});
+  b.facts.recording.grace_start_ns = 21 * kLeakSecond;
+  EXPECT_EQ(RowsText(TableAt(LeaksOf(b), "slab"), {"trend"}), LeakLines{"growing"});
+}
+
 TEST(Leaks, AMissedFreeIsNoLeak) {
   CaptureBuilder b;
   b.Kmalloc("rcu", 0x1000, 8, 8).Kmalloc("rcu", 0x1000, 8, 8).Kfree(0x1000);

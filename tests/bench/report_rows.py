@@ -29,7 +29,7 @@ def _outstanding(capture: Path) -> int:
 def size(work: Work) -> Iterator[Result]:
     """bytes an event, imported from perf record -g"""
     for name, load, plain, target in [
-            ("churn", work.churn(), work.churn_perf_data(stacks=True), 3.5),
+            ("churn", work.churn(), work.churn_perf_data(stacks=True), 3.0),
             ("fork-heavy", work.forks(), work.perf_data("forks", "-g", work.forks()), 4.5)]:
         packed = work.perf_data(f"{name}-packed", "-g -z", load)
         info = report_json("info", work.imported(plain))
@@ -42,15 +42,20 @@ def size(work: Work) -> Iterator[Result]:
 
 
 def stat(work: Work) -> Iterator[Result]:
-    """CPU time of stat --slab --caller against perf kmem"""
-    for stacks, kind, target in [(False, "no stacks", 15), (True, "stacks", 20)]:
+    """CPU and wall time of stat --slab --caller against perf kmem"""
+    for stacks, kind, target, wall_target in [(False, "no stacks", 15, 25),
+                                              (True, "stacks", 22, 35)]:
         data = work.churn_perf_data(stacks)
         perf, ours, direct = median_costs(work.sizes.runs, [
             ["perf", "kmem", "-i", data, "--slab", "--caller", "stat"],
             _stat(work.imported(data)), _stat(data)])
         peer = f"perf kmem {perf.cpu_s:.3f} s and {perf.peak_bytes / MB:.0f} MB"
         yield Result(f"stat on a capture, {kind}: perf's CPU / ours", perf.cpu_s / ours.cpu_s,
-                     f"{ours.cpu_s:.3f} s; {peer}", at_least=target)
+                     f"{ours.cpu_s:.3f} s and {ours.peak_bytes / MB:.0f} MB; {peer}",
+                     at_least=target)
+        yield Result(f"stat on a capture, {kind}: perf's wall time / ours",
+                     perf.wall_s / ours.wall_s,
+                     f"{ours.wall_s:.3f} s; perf kmem {perf.wall_s:.3f} s", at_least=wall_target)
         yield Result(f"stat on perf.data, {kind}: our CPU / perf's", direct.cpu_s / perf.cpu_s,
                      f"{direct.cpu_s:.3f} s and {direct.peak_bytes / MB:.0f} MB", at_most=0.5)
 

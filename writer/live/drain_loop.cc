@@ -31,6 +31,7 @@ class DrainLoop {
     backend_.Stop(intake_);
     intake_.LookAtModules();
     outcome.end_ns = backend_.Now();
+    outcome.grace_start_ns = grace_start_ns_;
     intake_.Advance(outcome.end_ns);
     intake_.Tick(ClockNs() - start_ns_, in_grace_);
     return outcome;
@@ -97,6 +98,7 @@ class DrainLoop {
     }
     if (!in_grace_ && (round || ExitIsNear()) && TasksHaveEnded()) {
       in_grace_ = true;
+      if (limits_.grace_ns != 0) grace_start_ns_ = drained_ns;
       end_ns_ = std::min(end_ns_, After(ClockNs(), limits_.grace_ns));
     }
   }
@@ -129,6 +131,7 @@ class DrainLoop {
   uint64_t next_tick_ns_ = 0;
   uint64_t next_round_ns_ = 0;
   bool in_grace_ = false;
+  std::optional<uint64_t> grace_start_ns_;  // On the backend's clock.
 };
 
 }  // namespace

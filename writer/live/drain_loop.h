@@ -42,6 +42,7 @@ struct DrainLimits {
 struct DrainOutcome {
   uint64_t start_ns = 0;
   uint64_t end_ns = 0;
+  std::optional<uint64_t> grace_start_ns;
 };
 
 // The whole life of the draining thread: starts the backend and the command, empties the kernel's

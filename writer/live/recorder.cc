@@ -273,6 +273,7 @@ RecordResult Recorder::Run(Sink& sink, const Tick& tick, const RecordHooks& hook
   if (!state.options.boot && recording.segment.value_or(0) == 0) {
     recording.start_ns = outcome.start_ns;
   }
+  recording.grace_start_ns = outcome.grace_start_ns;
   for (const Notice& notice : state.backend->notices()) state.Note(notice);
   state.SendClosing(sink, std::max(outcome.end_ns, state.last_event_ns));
   if (state.command) state.EndCommand(result);
