@@ -116,6 +116,7 @@ constexpr auto kNoticeKinds = std::to_array<NoticeKind>({
     {"unknown_sizes"},
     {"unlike_accounts"},
     {"sum_over_limit"},
+    {"filters_unused"},
     {"no_kernel_log"},
     {"repeated_incidents"},
     {"incidents_filtered"},

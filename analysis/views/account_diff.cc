@@ -146,6 +146,7 @@ Table AccountChangesText(const AccountListForm& form, const std::vector<AccountC
                          size_t text_rows) {
   const bool is_sheet = form.list == AccountList::kLines;
   Table table{.columns = AccountChangeColumns(), .text_rows = is_sheet ? SIZE_MAX : text_rows};
+  table.is_whole = is_sheet;
   table.columns.push_back({"", form.name_title});
   table.columns.push_back({"", "Limit"});
   for (const AccountChange& each : changes) {
@@ -160,6 +161,7 @@ Table AccountChangesText(const AccountListForm& form, const std::vector<AccountC
     row.emplace_back(std::move(label));
     row.emplace_back(each.over_limit == true ? "passed" : "");
   }
+  if (table.rows.empty() && !table.title.empty()) table.title += ": none";
   HideEmptyColumns(table);
   return table;
 }
@@ -194,6 +196,17 @@ std::vector<Finding> FindingsOfChanges(const std::vector<AccountChange>& changes
                      more)});
   }
   return findings;
+}
+
+void StepBackForEvents(Report& report) {
+  for (Table& table : report.tables) {
+    const bool is_sheet = table.title == kAccountListForms.front().title && table.size() != 0;
+    table.title = is_sheet ? "The whole machine, from the end of A to the end of B" : "";
+  }
+  Table notices{.path = "account.notices", .columns = {{"kind"}, {"message"}}};
+  for (const Notice& notice : report.notices) notices.rows.push_back({notice.kind, notice.message});
+  report.tables.push_back(std::move(notices));
+  report.notices.clear();
 }
 
 }  // namespace
@@ -248,7 +261,42 @@ AccountDiff MakeAccountDiff(const Account& a, const Account& b, const AccountDif
   if (a.dying_cgroups && b.dying_cgroups && a.dying_cgroups != b.dying_cgroups)
     dying.title = "Dying cgroups";
   report.tables.push_back(std::move(dying));
+  if (options.beside_events) StepBackForEvents(report);
   return diff;
+}
+
+DiffResult MakeAccountDiffReport(Capture& a, Capture& b, const DiffOptions& options,
+                                 const OwnerRule& owner_rule) {
+  const auto read = [&](Capture& capture) {
+    std::optional<Account> account = ReadLastAccount(capture, owner_rule);
+    if (!account) {
+      throw Error(capture.name() +
+                  ": holds no snapshot, and one of the two has no events; compare two recordings, "
+                  "or two snapshots or copies of /proc files");
+    }
+    const std::vector<Notice> own = capture.notices();
+    account->notices.insert(account->notices.begin(), own.begin(), own.end());
+    return std::move(*account);
+  };
+  AccountDiffOptions chosen{.text_rows = options.text_rows};
+  if (options.fail_over) {
+    chosen.passes_limit = std::bind_front(&GrowthLimit::PassedBy, *options.fail_over);
+  }
+  const Account before = read(a);
+  AccountDiff diff = MakeAccountDiff(before, read(b), chosen);
+  if (options.fail_over && !diff.over_limit) {
+    throw Error(fmt::format(
+        "{} and {}: they have no kernel memory in common that could leak, so --fail-over can "
+        "judge nothing; give two snapshots, or meminfo or slabinfo on both sides",
+        a.name(), b.name()));
+  }
+  Table heading{.path = ".", .title = "Compared"};
+  heading.AddField({"a", "A"}, a.name());
+  heading.AddField({"b", "B"}, b.name());
+  heading.AddField({"metric", ""}, "outstanding");
+  heading.AddField({"over_limit", options.fail_over ? "Over the limit" : ""}, diff.over_limit);
+  diff.report.tables.insert(diff.report.tables.begin(), std::move(heading));
+  return {.report = std::move(diff.report), .over_limit = diff.over_limit == true};
 }
 
 }  // namespace kmem

@@ -6,6 +6,8 @@
 
 #include "kmem/analysis/census/account.h"
 #include "kmem/analysis/query/report.h"
+#include "kmem/analysis/views/diff.h"
+#include "kmem/reader/capture.h"
 
 namespace kmem {
 
@@ -14,6 +16,9 @@ struct AccountDiffOptions {
   // Without it nothing is held against a limit.
   std::function<bool(int64_t growth, uint64_t total_before)> passes_limit;
   size_t text_rows = 10;
+  // Events answer the question. Text then shows only the lines, and the notices, which say nothing
+  // about the events, stay below "account".
+  bool beside_events = false;
 };
 
 struct AccountDiff {
@@ -24,5 +29,10 @@ struct AccountDiff {
 
 // What changed from `a` to `b`, the largest growth first.
 AccountDiff MakeAccountDiff(const Account& a, const Account& b, const AccountDiffOptions& options);
+
+// The whole of `diff` where either side has no events. Throws Error if one has no snapshot, or if
+// there is a limit and nothing to hold against it.
+DiffResult MakeAccountDiffReport(Capture& a, Capture& b, const DiffOptions& options,
+                                 const OwnerRule& owner_rule);
 
 }  // namespace kmem

@@ -126,6 +126,11 @@ Table AccountGrowthTable(const AccountHistory& history) {
 
 }  // namespace
 
+Notice UnusedFiltersNotice() {
+  return {"filters_unused",
+          "an account is of the whole machine; options that choose events do not change it"};
+}
+
 Value AccountNameCell(std::string_view name) {
   return name.empty() || name.starts_with('?') ? Value() : Value(name);
 }

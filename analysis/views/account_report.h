@@ -18,6 +18,9 @@ struct AccountOptions {
 Report MakeAccountReport(Capture& capture, const AccountOptions& options);
 Report MakeAccountReport(const AccountHistory& history, size_t text_rows);
 
+// For a user who gave a filter or a metric where there are no events to apply it to.
+Notice UnusedFiltersNotice();
+
 // A function, a module or a cgroup; null where the input does not name it.
 Value AccountNameCell(std::string_view name);
 

@@ -72,7 +72,8 @@ Table BalanceSheetText(const BalanceSheet& sheet) {
               .columns = {{"", "Line"},
                           {"", "Size", Unit::kBytes},
                           {"", "Share", Unit::kPercent},
-                          {"", "What it is"}}};
+                          {"", "What it is"}},
+              .is_whole = true};
   const uint64_t total = sheet.total_bytes.value_or(0);
   for (const BalanceLine& line : LinesLargestFirst(sheet)) {
     if (line.bytes == 0) continue;

@@ -14,7 +14,10 @@ class AccountCommand : public View {
   }
 
   int Show(Replay& replay) override {
-    return Print(MakeAccountReport(replay.capture(), options_), replay);
+    options_.owner_rule = owner_rule();
+    Report report = MakeAccountReport(replay.capture(), options_);
+    if (filter().NarrowsAnything()) report.notices.push_back(UnusedFiltersNotice());
+    return Print(std::move(report), replay);
   }
 
   AccountOptions options_;

@@ -1,6 +1,10 @@
 #include <algorithm>
 
+#include "kmem/analysis/census/account_history.h"
+#include "kmem/analysis/views/account_diff.h"
+#include "kmem/analysis/views/account_report.h"
 #include "kmem/analysis/views/diff.h"
+#include "kmem/cli/common/open_capture.h"
 #include "kmem/cli/report/memory_options.h"
 #include "kmem/cli/report/view.h"
 
@@ -16,17 +20,44 @@ class DiffCommand : public View {
     }
     Capture capture = Open({paths[0]});
     Capture later = Open({paths[1]});
+    if (IsWithoutEvents(capture) || IsWithoutEvents(later)) {
+      return Finish(CompareAccounts(capture, later), capture, later);
+    }
+    // Before the events, whose report gathers the notices of any damage that this finds.
+    std::vector<Table> account = AccountBesideEvents(capture, later);
     Replay a = MakeReplay(capture);
     Replay b = MakeReplay(later);
     AllowDownloads(a);
     AllowDownloads(b);
     DiffResult result = MakeDiffReport(a, b, ChosenOptions());
-    Print(std::move(result.report));
-    const int code = std::max(ExitCode(capture), ExitCode(later));
-    return code == kExitDone && result.over_limit ? kExitOverThreshold : code;
+    result.report.tables.insert(result.report.tables.end(), account.begin(), account.end());
+    return Finish(std::move(result), capture, later);
   }
 
  private:
+  int Finish(DiffResult result, const Capture& a, const Capture& b) const {
+    Print(std::move(result.report));
+    const int code = std::max(ExitCode(a), ExitCode(b));
+    return code == kExitDone && result.over_limit ? kExitOverThreshold : code;
+  }
+
+  std::vector<Table> AccountBesideEvents(Capture& a, Capture& b) const {
+    // More tables would move the columns of CSV.
+    if (format() == OutputFormat::kCsv) return {};
+    const std::optional<Account> before = ReadLastAccount(a, owner_rule());
+    const std::optional<Account> after = ReadLastAccount(b, owner_rule());
+    if (!before || !after) return {};
+    return MakeAccountDiff(*before, *after, {.beside_events = true}).report.tables;
+  }
+
+  DiffResult CompareAccounts(Capture& a, Capture& b) const {
+    DiffResult result = MakeAccountDiffReport(a, b, options_, owner_rule());
+    if (filter().NarrowsAnything() || !metric_.empty()) {
+      result.report.notices.push_back(UnusedFiltersNotice());
+    }
+    return result;
+  }
+
   void DeclareOwn(Options& options) override {
     kinds_.Declare(options);
     DeclareDimensions(options, "What a row stands for (default function)", options_.by);
@@ -62,8 +93,9 @@ class DiffCommand : public View {
 };
 
 const bool kDiffRegistered = Register<DiffCommand>(
-    {"diff", 120, "A B", "What changed between two captures, by function",
+    {"diff", 120, "A B", "What changed between two captures, snapshots or copies of /proc files",
      "kmem-report diff before.kmem after.kmem\n"
+     "kmem-report diff meminfo.monday meminfo.friday\n"
      "kmem-report diff --slab --fail-over 256K before.kmem after.kmem\n"
      "kmem-report diff --metric allocated --fail-over 10% before.kmem after.kmem"});
 

@@ -17,7 +17,7 @@ class OomCommand : public View {
     if (filter().NarrowsOrigins() || !filter().cpus.empty()) {
       throw UsageError("only --time, --pid, --comm and --incident choose incidents");
     }
-    OomPrinter printer(format(), std::nullopt, !numbers_.empty());
+    OomPrinter printer(format(), limit(), !numbers_.empty());
     uint64_t found = 0;
     uint64_t chosen = 0;
     OomLogs logs([&](const Incident& incident, uint64_t number) {

@@ -29,7 +29,7 @@ class OverviewCommand : public View {
   int Show(Replay& replay) override {
     Capture& capture = replay.capture();
     if (!IsWithoutEvents(capture)) return Print(MakeOverviewReport(replay), replay);
-    const AccountOptions options;
+    const AccountOptions options{.owner_rule = owner_rule()};
     if (const auto history = ReadAccountHistory(capture, options.owner_rule)) {
       return Print(MakeAccountReport(*history, options.text_rows), replay);
     }
@@ -41,7 +41,7 @@ class OverviewCommand : public View {
   }
 
   int ShowIncidents(const std::function<OomInputs(OomLogs&)>& read) const {
-    OomPrinter printer(format(), std::nullopt, false);
+    OomPrinter printer(format(), limit(), false);
     OomLogs logs([&](const Incident& incident, uint64_t number) { printer.Add(incident, number); });
     OomInputs inputs = read(logs);
     for (const Notice& notice : logs.notices()) inputs.notices.push_back(notice);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kmem/analysis/lifetimes/replay.h"
+#include "kmem/analysis/names/owner_rule.h"
 #include "kmem/analysis/query/report.h"
 #include "kmem/cli/common/command.h"
 #include "kmem/cli/common/source_options.h"
@@ -44,6 +45,7 @@ class View : public Command {
   OutputFormat format() const { return format_; }
   const std::optional<uint64_t>& limit() const { return limit_; }  // Print applies it.
   const Filter& filter() const { return filter_; }
+  OwnerRule owner_rule() const { return OwnerRule(allocators_); }
 
  private:
   std::vector<std::string> inputs_;

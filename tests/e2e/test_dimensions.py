@@ -21,7 +21,7 @@ def files_of(view):
 @pytest.mark.parametrize("view", ["stat", "leaks", "timeline", "diff"])
 def test_rows_of_every_dimension_are_described_and_add_up(view):
     document = report_json(view, "--slab", "--by", DIMENSIONS, *files_of(view))
-    assert_described(view, {**document, "rows": document["rows"][:50]})
+    assert_described(f"output/{view}", {**document, "rows": document["rows"][:50]})
     summary = report_json("stat", "--slab", "--caller", EXAMPLE)["slab"]["summary"]
     assert sum(row["bytes_outstanding"] for row in document["rows"]) == summary["bytes_outstanding"]
 
