@@ -85,6 +85,7 @@ constexpr auto kNoticeKinds = std::to_array<NoticeKind>({
     {"no_match"},
     {"filter_unsure"},
     {"not_recorded"},
+    {"not_compared"},
     {"no_stacks"},
     {"user_stacks_cut"},
     {"vmalloc_fallback"},

@@ -22,6 +22,7 @@ class AllocatorFrames {
   // `more` are glob patterns of the user's own wrappers.
   explicit AllocatorFrames(std::vector<std::string> more = {}) : more_(std::move(more)) {}
 
+  const std::vector<std::string>& more() const { return more_; }
   bool IsAllocator(std::string_view function) const;
   Caller FindCaller(std::span<const uint64_t> kernel_stack, uint64_t time_ns,
                     Catalog& catalog) const;
@@ -29,9 +30,5 @@ class AllocatorFrames {
  private:
   std::vector<std::string> more_;
 };
-
-// Without what the compiler, the ABI and allocation profiling add: "__alloc_pages_noprof.cold".
-std::string_view BareFunctionName(std::string_view function);
-FrameKind ClassifyFrame(std::string_view function);
 
 }  // namespace kmem

@@ -6,7 +6,6 @@
 #include <map>
 #include <tuple>
 
-#include "kmem/analysis/lifetimes/allocator_frames.h"
 #include "kmem/format/intern_table.h"
 #include "kmem/format/text.h"
 
@@ -101,7 +100,7 @@ struct Catalog::State {
              SameLocation(sites[known].location, location);
     });
     if (index != fresh) return SiteId{index};
-    if (!user) site.kind = ClassifyFrame(location.symbol);
+    if (!user) site.role = RoleOfFunction(location.symbol);
     sites.push_back(site);
     return SiteId{index};
   }
@@ -178,7 +177,7 @@ StackId Catalog::StackOf(const Batch& batch, const Event& event) {
   Names::Use use = Names::Use::kExact;
   for (const uint64_t address : batch.Stack(batch.shapes[event.shape].kernel_stack)) {
     const SiteId id = KernelSite(address, event.time_ns, use);
-    if (!frames.empty() || site(id).kind != FrameKind::kTracer) frames.push_back(id);
+    if (!frames.empty() || site(id).role != FunctionRole::kTracer) frames.push_back(id);
     use = Names::Use::kReturnAddress;
   }
   use = Names::Use::kExact;

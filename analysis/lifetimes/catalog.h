@@ -12,10 +12,9 @@
 #include "kmem/analysis/lifetimes/ids.h"
 #include "kmem/analysis/lifetimes/kmem_event.h"
 #include "kmem/analysis/names/names.h"
+#include "kmem/analysis/names/owner_rule.h"
 
 namespace kmem {
-
-enum class FrameKind : uint8_t { kOrdinary, kTracer, kPageAllocator, kSlabAllocator };
 
 // A place in code: a call site or a frame.
 struct Site {
@@ -24,7 +23,7 @@ struct Site {
   std::optional<uint64_t> address;
   Location location;
   bool user = false;
-  FrameKind kind = FrameKind::kOrdinary;
+  FunctionRole role = FunctionRole::kOrdinary;
 
   // As FormatLocation gives it; empty for the unknown site.
   std::optional<std::string> Text() const;

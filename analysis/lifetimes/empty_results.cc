@@ -1,6 +1,5 @@
 #include "kmem/analysis/lifetimes/empty_results.h"
 
-#include "kmem/analysis/lifetimes/allocator_frames.h"
 #include "kmem/analysis/lifetimes/gfp_flags.h"
 
 namespace kmem {
@@ -39,7 +38,7 @@ EmptyResult ExplainEmptyResult(const OriginFacts& facts, std::span<const SiteId>
   for (const SiteId id : stack) {
     const Site& frame = facts.catalog.site(id);
     if (IsKvmalloc(frame)) return EmptyResult::kVmallocFallback;
-    if (frame.kind == FrameKind::kOrdinary) break;
+    if (IsCaller(frame.role)) break;
   }
   return EmptyResult::kFailure;
 }

@@ -101,7 +101,7 @@ EmptyResult ShapePlanner::ExplainEmpty(const Batch& batch, const Shape& shape, u
   std::vector<SiteId> stack;
   for (const uint64_t frame : batch.Stack(shape.kernel_stack)) {
     stack.push_back(catalog_.KernelSite(frame, time_ns, Names::Use::kReturnAddress));
-    if (catalog_.site(stack.back()).kind == FrameKind::kOrdinary) break;
+    if (IsCaller(catalog_.site(stack.back()).role)) break;
   }
   return ExplainEmptyResult(FactsOf(*plan.origin, shape), stack);
 }

@@ -8,7 +8,7 @@
 namespace kmem {
 namespace {
 
-// These are matched against UndecoratedName. They are listed one by one where a pattern would
+// These are matched against BareFunctionName. They are listed one by one where a pattern would
 // also take a real caller, such as alloc_page_buffers or folio_alloc_swap.
 constexpr std::array kPageAllocatorNames = {
     "alloc_pages",
@@ -36,8 +36,6 @@ constexpr std::array kPageAllocatorNames = {
     "alloc_frozen_contig_*",
     "split_free_pages",
     "split_map_pages",
-    "vma_alloc_zeroed_movable_folio",
-    "alloc_zeroed_user_highpage*",
 };
 
 constexpr std::array kSlabAllocatorNames = {
@@ -256,18 +254,17 @@ constexpr std::array kAllocatingHelperNames = {
     "mas_node_count*",
     "mas_preallocate",
     "mt_alloc_*",
-    // The page cache's own wrappers of the page allocator.
+    // The page cache's and the fault handler's own wrappers of the page allocator.
+    "vma_alloc_zeroed_movable_folio",
+    "alloc_zeroed_user_highpage*",
     "page_cache_alloc",
     "filemap_alloc_folio",
 };
 
-// Without what the compiler, the ABI and allocation profiling add: "__alloc_pages_noprof.cold".
-std::string_view UndecoratedName(std::string_view function) {
-  function.remove_prefix(std::min(function.find_first_not_of("._"), function.size()));
-  function = function.substr(0, function.find('.'));
-  if (function.ends_with("_noprof")) function.remove_suffix(std::string_view("_noprof").size());
-  return function;
-}
+constexpr std::array kInterruptEntryNames = {
+    "do_softirq*",       "handle_softirqs", "softirqentry_text_start",       "handle_irq_event*",
+    "hrtimer_interrupt", "irq_exit*",       "flush_smp_call_function_queue",
+};
 
 bool IsOneOfNames(const auto& patterns, std::string_view name) {
   return std::any_of(patterns.begin(), patterns.end(),
@@ -277,10 +274,11 @@ bool IsOneOfNames(const auto& patterns, std::string_view name) {
 }  // namespace
 
 FunctionRole RoleOfFunction(std::string_view function) {
-  const std::string_view name = UndecoratedName(function);
+  const std::string_view name = BareFunctionName(function);
   if (IsOneOfNames(kPageAllocatorNames, name)) return FunctionRole::kPageAllocator;
   if (IsOneOfNames(kTracerNames, name)) return FunctionRole::kTracer;
   if (IsOneOfNames(kSlabAllocatorNames, name)) return FunctionRole::kSlabAllocator;
+  if (IsOneOfNames(kInterruptEntryNames, name)) return FunctionRole::kInterruptEntry;
   return IsOneOfNames(kAllocatingHelperNames, name) ? FunctionRole::kHelper
                                                     : FunctionRole::kOrdinary;
 }
@@ -291,19 +289,33 @@ std::string_view WithoutCompilerSuffix(std::string_view symbol) {
   return symbol.substr(0, symbol.find('.', 1));
 }
 
+std::string_view BareFunctionName(std::string_view function) {
+  function.remove_prefix(std::min(function.find_first_not_of("._"), function.size()));
+  function = function.substr(0, function.find('.'));
+  if (function.ends_with("_noprof")) function.remove_suffix(std::string_view("_noprof").size());
+  return function;
+}
+
 std::optional<size_t> OwnerRule::FindOwner(std::span<const NamedFrame> stack) const {
   const auto is_users_helper = [this](const NamedFrame& frame) {
     return IsOneOfNames(more_helpers_, frame.function) ||
            IsOneOfNames(more_helpers_, WithoutCompilerSuffix(frame.function));
   };
+  const auto role_of = [](const NamedFrame& frame) {
+    return frame.role ? *frame.role : RoleOfFunction(frame.function);
+  };
+  const auto is_entry = [](const NamedFrame& frame) {
+    return frame.role ? frame.role == FunctionRole::kInterruptEntry
+                      : IsOneOfNames(kInterruptEntryNames, BareFunctionName(frame.function));
+  };
   for (size_t i = 0; i < stack.size(); ++i) {
-    if (!stack[i].module.empty() && !is_users_helper(stack[i])) return i;
+    if (stack[i].module.empty() || is_users_helper(stack[i])) continue;
+    if (std::none_of(stack.begin(), stack.begin() + static_cast<ptrdiff_t>(i), is_entry)) return i;
+    break;
   }
   for (size_t i = 0; i < stack.size(); ++i) {
-    if (RoleOfFunction(stack[i].function) == FunctionRole::kOrdinary &&
-        !is_users_helper(stack[i])) {
-      return i;
-    }
+    const FunctionRole role = role_of(stack[i]);
+    if (IsCaller(role) && role != FunctionRole::kHelper && !is_users_helper(stack[i])) return i;
   }
   return std::nullopt;
 }

@@ -83,7 +83,7 @@ class StackEventSender {
       if (address == 0 || (role == FunctionRole::kTracer && site_ == 0) ||
           stack_.size() == limits::kStackDepth)
         continue;
-      const bool outside = role == FunctionRole::kOrdinary || role == FunctionRole::kHelper;
+      const bool outside = IsCaller(role);
       if (record.pages && outside && stack_.empty()) stack_.push_back(AddressOf({"__alloc_pages"}));
       if (outside && site_ == 0) site_ = address;
       stack_.push_back(address);

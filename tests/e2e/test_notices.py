@@ -10,7 +10,7 @@ SOURCES = [path.read_text() for folder in FOLDERS for path in (ROOT / folder).rg
            if path.suffix in (".cc", ".h") and path != TABLE]
 # A word that opens a list or a call, in a statement that speaks of notices.
 FIRST_ARGUMENT = re.compile(r'[({]\s*"([a-z_]+)",')
-OF_NOTICES = re.compile(r"[Nn]otice|Note\(|[Ww]arnings|drawbacks")
+OF_NOTICES = re.compile(r"[Nn]otice|Note\(|Tell\(|[Ww]arnings|drawbacks")
 # What such statements name that is no kind: keys of JSON, and a view.
 OTHER_WORDS = {"kind", "notices", "overview", "source", "warnings"}
 
