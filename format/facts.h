@@ -45,6 +45,7 @@ struct Target {
   std::vector<NumaNode> nodes;
   std::vector<std::string> migrate_types;  // By number, in upper case: "UNMOVABLE".
   std::vector<std::string> assumed;        // Names of the members above that were not observed.
+  std::optional<uint32_t> possible_cpus;   // Per-CPU memory has a copy for each.
 
   bool operator==(const Target&) const = default;
 };
@@ -69,6 +70,16 @@ struct WallClock {
   bool operator==(const WallClock&) const = default;
 };
 
+// Calls that fire no tracepoint, and that a recording did not see, or not all of.
+struct BlindSpot {
+  std::string name;    // Of the probe event that is lacking: "kfree_rcu".
+  std::string reason;  // For people: "cause; remedy".
+  // Set if the calls were followed, but for this many calls or objects.
+  std::optional<uint64_t> missed;
+
+  bool operator==(const BlindSpot&) const = default;
+};
+
 struct Recording {
   std::optional<std::string> id;    // Shared by the segments of one recording.
   std::optional<uint32_t> segment;  // From 0; absent unless the recording was rotated.
@@ -85,6 +96,7 @@ struct Recording {
   // Further header lines of an imported file, as name and text, for `info` to show.
   std::vector<std::pair<std::string, std::string>> header;
   std::vector<Notice> notices;  // What the writer wants every report to say.
+  std::vector<BlindSpot> blind_spots;
   std::optional<uint64_t> grace_start_ns;  // The command had ended, and only frees were awaited.
 
   bool operator==(const Recording&) const = default;

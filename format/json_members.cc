@@ -55,6 +55,12 @@ void Keys(Target& v, auto& key) {
   key("nodes", v.nodes);
   key("migrate_types", v.migrate_types);
   key("assumed", v.assumed);
+  key("possible_cpus", v.possible_cpus);
+}
+void Keys(BlindSpot& v, auto& key) {
+  key.Required("name", v.name);
+  key.Required("reason", v.reason);
+  key("missed", v.missed);
 }
 void Keys(Scope& v, auto& key) {
   key("system_wide", v.system_wide);
@@ -83,6 +89,7 @@ void Keys(Recording& v, auto& key) {
   key("hashed_pointers", v.hashed_pointers);
   key("header", v.header);
   key("notices", v.notices);
+  key("blind_spots", v.blind_spots);
 }
 void Keys(Facts& v, auto& key) {
   key("target", v.target);

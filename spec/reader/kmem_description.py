@@ -23,6 +23,7 @@ FACTS = {
         "boot_id": str, "kernel_build_id": re.compile("[0-9a-f]*"),
         "text_anchor": {"symbol!": {"_text", "_stext"}, "address!": HEX}, "cpus": CPUS,
         "nodes": [{"id!": U32, "cpus": CPUS}], "migrate_types": [str], "assumed": [str],
+        "possible_cpus": U32,
     },
     "recording": {
         "id": str, "segment": U32, "tool": str, "command_line": [str], "source": str,
@@ -31,6 +32,7 @@ FACTS = {
         "scope": {"system_wide": bool, "pids": [range(-2**31, 2**31)], "command": [str],
                   "cpus": CPUS, "other_tasks": bool, "filter": str},
         "header": [{"name!": str, "text!": str}], "notices": [{"kind!": str, "message!": str}],
+        "blind_spots": [{"name!": str, "reason!": str, "missed": U64}],
     },
 }
 FIELD = {

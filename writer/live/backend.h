@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "kmem/format/error.h"
+#include "kmem/format/facts.h"
 #include "kmem/format/history_record.h"
+#include "kmem/format/probe_event.h"
 #include "kmem/format/schema.h"
 #include "kmem/writer/collector.h"
 
@@ -23,9 +25,18 @@ struct PlannedEvent {
   bool tracks_lifetimes = false;  // It allocates or frees, so other tasks' events matter too.
 };
 
+// Calls that fire no tracepoint. probes/probe_points.h says where to find them.
+struct PlannedProbe {
+  ProbeEvent event;
+  bool stack = false;
+};
+
 // What a backend is asked to take.
 struct RecordingPlan {
   std::vector<PlannedEvent> events;
+  // Wishes: a backend has a schema for each that it follows, and a blind spot for any other that
+  // this kernel has. All of them allocate or free, so other tasks' matter too.
+  std::vector<PlannedProbe> probes;
   bool faults = false;        // Page faults, with addresses and data mappings. Perf only.
   bool fault_stacks = false;  // Their stacks too.
   std::vector<uint32_t> online_cpus;
@@ -46,8 +57,9 @@ struct RecordingPlan {
     return all_cpus || std::binary_search(cpus.begin(), cpus.end(), cpu);
   }
   bool has_stacks() const {
-    return fault_stacks || std::any_of(events.begin(), events.end(),
-                                       [](const PlannedEvent& event) { return event.stack; });
+    const auto has_stack = [](const auto& planned) { return planned.stack; };
+    return fault_stacks || std::any_of(events.begin(), events.end(), has_stack) ||
+           std::any_of(probes.begin(), probes.end(), has_stack);
   }
   bool needs_mappings() const { return faults || has_stacks(); }
 };
@@ -94,6 +106,8 @@ class Backend {
   virtual const std::vector<Schema>& schemas() const = 0;
   // What reports should say of this recording. It is asked before Start and after the last Drain.
   virtual std::vector<Notice> notices() const = 0;
+  // What it cannot see of the plan's probes, and what it has missed. Asked when notices are.
+  virtual std::vector<BlindSpot> blind_spots() const { return {}; }
   // Whether the kernel follows the plan's tasks by itself, and gives no others' events.
   virtual bool kernel_keeps_scope() const { return false; }
   // The events that another tracer's BPF program may be hiding from this backend.

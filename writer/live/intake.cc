@@ -16,9 +16,11 @@ std::vector<bool> SchemasThatTrackLifetimes(const Backend& backend, const Record
   std::vector<bool> tracks;
   for (const Schema& schema : backend.schemas()) {
     if (schema.id >= tracks.size()) tracks.resize(schema.id + 1);
-    tracks[schema.id] = std::any_of(plan.events.begin(), plan.events.end(), [&](const auto& event) {
+    const auto tracked = [&](const PlannedEvent& event) {
       return event.tracks_lifetimes && event.system + ":" + event.name == schema.name;
-    });
+    };
+    tracks[schema.id] = schema.name.starts_with(kProbeSystem) ||
+                        std::any_of(plan.events.begin(), plan.events.end(), tracked);
   }
   return tracks;
 }

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "kmem/format/probe_event.h"
+#include "kmem/format/schema.h"
+
+// Where each probe event comes from, whichever backend places the probes.
+//
+//   Event             When    Arguments, by position from 1
+//   kVmalloc          return  1 size, 5 gfp_mask, 9 caller; the result is the pointer
+//   kVfree            entry   1 addr
+//   kKfreeRcu         entry   1 head, 2 see KfreeRcuObject
+//   kSlabAllocBulk    return  1 s, 2 flags, 3 size, 4 p. Unless the result is 0, all `size` are
+//                             new. It is an int or a bool, so only its low bits are defined.
+//   kSlabFreeBulk     entry   1 s (may be null), 2 size, 3 p
+//   kPageAllocBulk    return  1 gfp, 4 nr_pages, and page_array, which is the last: the 6th, or
+//                             the 5th where there is no page_list. Only the slots that were null
+//                             at entry are new. If that is a single one, the function fell back
+//                             on the path that fires mm_page_alloc, and there is no event.
+//   kPageAllocContig  return  1 start, 2 end (pfns), 4 gfp_mask; only if the int result is 0
+//   kPageMove         entry   1 the new page, 2 the old page
+namespace kmem {
+
+// The names that the function has had, in the order in which to try them. Take only the first that
+// the kernel has: a later one may call it.
+std::span<const std::string_view> ProbedFunctions(ProbeEvent event);
+
+// The fields, in this order:
+//
+//   kVmalloc          call_site ptr bytes_req bytes_alloc gfp_flags
+//   kVfree            call_site ptr
+//   kKfreeRcu         call_site ptr
+//   kSlabAllocBulk    call_site ptr bytes_req bytes_alloc gfp_flags name
+//   kSlabFreeBulk     call_site ptr
+//   kPageAllocBulk    page order gfp_flags
+//   kPageAllocContig  pfn order gfp_flags
+//   kPageMove         page new_page
+//
+// `gfp_names` are those of the kernel's own gfp_flags fields.
+Schema ProbeSchema(ProbeEvent event, SchemaId id, uint32_t word_bytes,
+                   const std::optional<ValueNames>& gfp_names);
+
+// The second argument is the object, or on older kernels the offset of `head` within it.
+constexpr uint64_t KfreeRcuObject(uint64_t head, uint64_t second) {
+  constexpr uint64_t kLargestOffset = 4095;
+  return head != 0 && second <= kLargestOffset ? head - second : second;
+}
+
+// A range of frames as the aligned blocks that kPageAllocContig events hold.
+struct PageBlock {
+  uint64_t pfn = 0;
+  uint32_t order = 0;
+
+  bool operator==(const PageBlock&) const = default;
+};
+std::vector<PageBlock> BlocksOfRange(uint64_t first_pfn, uint64_t end_pfn);
+
+}  // namespace kmem
