@@ -6,6 +6,7 @@ bin=build/native/bin capture=build/demo.kmem
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cc -O1 -o build/native/churn tests/lab/workloads/churn.c
+export KMEM_NO_PROBES=1 # A demonstration should not patch this machine's kernel.
 
 say "kmem-archive record -o $capture -- churn 2000 DIR"
 rm -f "$capture"

@@ -1,6 +1,7 @@
 #include <array>
 #include <cstdio>
 
+#include "kmem/cli/archive/probe_option.h"
 #include "kmem/cli/common/command.h"
 #include "kmem/cli/render/render.h"
 #include "kmem/writer/live/diagnosis.h"
@@ -33,17 +34,21 @@ Report MakeDoctorReport(const Diagnosis& diagnosis) {
 
 class DoctorCommand : public Command {
  public:
-  void Declare(Options& options) override { options.Flag("--json", "Print JSON", json_); }
+  void Declare(Options& options) override {
+    options.Flag("--json", "Print JSON", json_);
+    probe_option_.Declare(options);
+  }
 
   int Run(const std::vector<std::string>& operands) override {
     if (!operands.empty()) throw UsageError("doctor takes no operands; leave out " + operands[0]);
-    const Diagnosis diagnosis = DiagnoseKernel();
+    const Diagnosis diagnosis = DiagnoseKernel(probe_option_.allows_probes());
     Render(MakeDoctorReport(diagnosis), json_ ? OutputFormat::kJson : OutputFormat::kText, stdout);
     return diagnosis.backend ? kExitDone : kExitFailed;
   }
 
  private:
   bool json_ = false;
+  ProbeOption probe_option_;
 };
 
 const bool kDoctorRegistered = Register<DoctorCommand>({

@@ -23,6 +23,7 @@ void RecordingCommand::DeclareKernelInterface(Options& options) {
                recording_.buffer_bytes);
   options.Choice("--backend", {"perf", "tracefs"}, "How to take events (perf, where it serves)",
                  backend_);
+  probe_option_.Declare(options);
 }
 
 void RecordingCommand::Warn(const std::vector<Notice>& notices) {
@@ -45,6 +46,7 @@ int RecordingCommand::Run(const std::vector<std::string>& operands) {
   if (backend_ == "tracefs") recording_.backend = RecordOptions::BackendChoice::kTracefs;
   recording_.grace_ns =
       grace_ns_.value_or(recording_.system_wide || recording_.boot ? 0 : recording_.grace_ns);
+  recording_.probes = probe_option_.allows_probes();
   recording_.command = operands;
   recording_.command_line = ProgramArguments();
   // Now, since the recorder may not live through its own start.

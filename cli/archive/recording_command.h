@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "kmem/cli/archive/probe_option.h"
 #include "kmem/cli/common/command.h"
 #include "kmem/writer/live/recorder.h"
 
@@ -33,6 +34,7 @@ class RecordingCommand : public Command {
   std::vector<std::string> pids_;
   std::optional<uint64_t> grace_ns_;
   std::string backend_;
+  ProbeOption probe_option_;
   std::vector<Notice> warned_;
 };
 

@@ -1,6 +1,7 @@
 """The loads, and the recordings of them that several rows share. Each is made when first needed."""
 
 import json
+import os
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +14,9 @@ from measure import Command, Failure, output_of
 ROOT = Path(__file__).resolve().parents[2]
 ARCHIVE = ROOT / "build/native/bin/kmem-archive"
 REPORT = ROOT / "build/native/bin/kmem-report"
+
+# This machine's kernel is not ours to patch, and the peers take tracepoints alone.
+os.environ["KMEM_NO_PROBES"] = "1"
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,13 @@
 import functools
+import os
 
 import pytest
 
 from made_capture import MadeCapture, Program
 from support import CORPUS, WORKLOADS, archive, run
+
+# These tests record the machine that runs them, whose kernel is not theirs to patch.
+os.environ["KMEM_NO_PROBES"] = "1"
 
 
 @pytest.fixture(scope="session")

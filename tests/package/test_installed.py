@@ -17,6 +17,8 @@ SAMPLE = ROOT / "examples/s390x.kmem"
 PROGRAMS = ["kmem-archive", "kmem-report"]
 QEMU = {"armhf": "arm", "arm64": "aarch64", "amd64": "x86_64", "ppc64el": "ppc64le"}
 
+os.environ["KMEM_NO_PROBES"] = "1"  # This machine's kernel is not ours to patch.
+
 
 def run(*command, cwd=None, **environment):
     """The output of a command that must succeed."""

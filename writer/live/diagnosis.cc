@@ -84,6 +84,8 @@ KernelCheck CheckSpareMemory(const RecordingPlan& plan) {
 
 class KernelDoctor {
  public:
+  explicit KernelDoctor(bool probes) : probes_(probes) {}
+
   Diagnosis Run() {
     Add("lockdown", CheckLockdown);
     Add("tracefs", [&] { return FindTracefs(); });
@@ -145,8 +147,10 @@ class KernelDoctor {
 
   // The plan of a plain `record`, but for this process alone and with small buffers.
   KernelCheck ListTracepoints() {
-    const RecordOptions options{
-        .pids = {getpid()}, .own_only = true, .buffer_bytes = uint64_t{64} << 10};
+    const RecordOptions options{.probes = probes_,
+                                .pids = {getpid()},
+                                .own_only = true,
+                                .buffer_bytes = uint64_t{64} << 10};
     plan_ = MakeRecordingPlan(tracefs(), options, std::nullopt, ReadOnlineCpus());
     std::string names;
     for (const PlannedEvent& event : plan_.events) names += (names.empty() ? "" : " ") + event.name;
@@ -208,7 +212,8 @@ class KernelDoctor {
   }
 
   KernelCheck TryPageLayout() const {
-    const PageLayoutFinding finding = ProbePageLayout(tracefs(), symbols_);
+    const PageLayoutFinding finding =
+        ProbePageLayout(tracefs(), symbols_, PageLayoutWay::kAuto, probes_);
     KernelCheck check = CheckPassed("unknown");
     if (finding.layout) {
       const size_t ranges = finding.layout->ranges.size();
@@ -240,6 +245,7 @@ class KernelDoctor {
         "trace_clock=local`");
   }
 
+  bool probes_;
   KernelSymbols symbols_ = ReadKernelSymbols();
   std::optional<Tracefs> tracefs_;
   RecordingPlan plan_;
@@ -250,6 +256,6 @@ class KernelDoctor {
 
 }  // namespace
 
-Diagnosis DiagnoseKernel() { return KernelDoctor().Run(); }
+Diagnosis DiagnoseKernel(bool probes) { return KernelDoctor(probes).Run(); }
 
 }  // namespace kmem

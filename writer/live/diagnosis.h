@@ -25,7 +25,8 @@ struct Diagnosis {
   std::optional<std::string> backend;  // The one that a plain `record` takes; empty if it fails.
 };
 
-// Tries each thing for real, on this process alone, and leaves nothing behind.
-Diagnosis DiagnoseKernel();
+// Tries each thing for real, on this process alone, and leaves nothing behind. `probes` is as in
+// RecordOptions.
+Diagnosis DiagnoseKernel(bool probes);
 
 }  // namespace kmem

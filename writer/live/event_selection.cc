@@ -12,7 +12,7 @@
 namespace kmem {
 namespace {
 
-enum class EventFamily { kSlab, kPage, kByNameOnly };
+enum class EventFamily { kSlab, kPage, kPercpu, kByNameOnly };
 enum class EventRole { kAllocation, kFree, kContext };
 
 struct KnownEvent {
@@ -20,6 +20,8 @@ struct KnownEvent {
   EventFamily family;
   EventRole role;
 };
+
+constexpr std::string_view kPercpuAllocation = "percpu:percpu_alloc_percpu";
 
 constexpr auto kKnownEvents = std::to_array<KnownEvent>({
     {"kmem:kmalloc", EventFamily::kSlab, EventRole::kAllocation},
@@ -33,6 +35,8 @@ constexpr auto kKnownEvents = std::to_array<KnownEvent>({
     {"kmem:mm_page_free", EventFamily::kPage, EventRole::kFree},
     {"kmem:mm_page_free_direct", EventFamily::kPage, EventRole::kFree},  // Its name before 3.3.
     {"kmem:mm_page_alloc_extfrag", EventFamily::kPage, EventRole::kContext},
+    {kPercpuAllocation, EventFamily::kPercpu, EventRole::kAllocation},
+    {"percpu:percpu_free_percpu", EventFamily::kPercpu, EventRole::kFree},
     // These two only repeat the frees above.
     {"kmem:mm_page_free_batched", EventFamily::kByNameOnly, EventRole::kFree},
     {"kmem:mm_pagevec_free", EventFamily::kByNameOnly, EventRole::kFree},
@@ -49,6 +53,10 @@ std::vector<std::string> EventsOfFamily(const Tracefs& tracefs, EventFamily fami
   std::vector<std::string> names;
   for (const KnownEvent& known : kKnownEvents) {
     if (known.family == family && tracefs.HasEvent(known.name)) names.emplace_back(known.name);
+  }
+  if (names.empty() && family == EventFamily::kPercpu) {
+    throw Error(
+        "--percpu: this kernel has no tracepoints for per-CPU memory; they need Linux 4.13");
   }
   if (names.empty()) {
     throw Error(fmt::format("{}: this kernel has no {} tracepoints; it needs CONFIG_EVENT_TRACING",
@@ -77,16 +85,24 @@ std::vector<std::string> EventsMatching(const Tracefs& tracefs, const std::strin
   return names;
 }
 
+bool TakesEveryAllocator(const RecordOptions& options) {
+  return !options.slab && !options.page && !options.vmalloc && !options.percpu && !options.faults &&
+         options.events.empty();
+}
+
 std::vector<std::string> ChosenEventNames(const Tracefs& tracefs, const RecordOptions& options) {
-  const bool both = !options.slab && !options.page && !options.faults && options.events.empty();
+  const bool all = TakesEveryAllocator(options);
   std::vector<std::string> chosen;
   const auto add = [&](const std::vector<std::string>& names) {
     for (const std::string& name : names) {
       if (std::find(chosen.begin(), chosen.end(), name) == chosen.end()) chosen.push_back(name);
     }
   };
-  if (both || options.slab) add(EventsOfFamily(tracefs, EventFamily::kSlab));
-  if (both || options.page) add(EventsOfFamily(tracefs, EventFamily::kPage));
+  if (all || options.slab) add(EventsOfFamily(tracefs, EventFamily::kSlab));
+  if (all || options.page) add(EventsOfFamily(tracefs, EventFamily::kPage));
+  if (options.percpu || (all && tracefs.HasEvent(kPercpuAllocation))) {
+    add(EventsOfFamily(tracefs, EventFamily::kPercpu));
+  }
   for (const std::string& pattern : options.events) add(EventsMatching(tracefs, pattern));
   return chosen;
 }
@@ -106,8 +122,10 @@ bool EventHasFields(const std::string& format, const std::vector<std::string>& w
 
 bool EventTakesStack(std::string_view name, RecordOptions::Stacks stacks) {
   if (stacks == RecordOptions::Stacks::kAll) return RoleOfEvent(name) != EventRole::kFree;
+  // The call site of per-CPU memory is missing on older kernels, and often a wrapper on newer ones.
   return stacks == RecordOptions::Stacks::kDefault &&
-         (name == "kmem:mm_page_alloc" || name == "kmem:mm_page_alloc_extfrag");
+         (name == "kmem:mm_page_alloc" || name == "kmem:mm_page_alloc_extfrag" ||
+          name == kPercpuAllocation);
 }
 
 bool IsFieldNameCharacter(char c) {
@@ -160,6 +178,31 @@ std::vector<PlannedEvent> SelectEvents(const Tracefs& tracefs, const RecordOptio
         options.filter));
   }
   return events;
+}
+
+std::vector<PlannedProbe> SelectProbes(const RecordOptions& options) {
+  const bool all = TakesEveryAllocator(options);
+  const bool stacks = options.stacks != RecordOptions::Stacks::kNone;
+  // The kernel cannot hold a filter against what only the recorder puts together.
+  const bool unfiltered = options.filter.empty();
+  std::vector<PlannedProbe> probes;
+  if (options.vmalloc || (all && unfiltered)) {
+    probes.push_back({ProbeEvent::kVmalloc, stacks});
+    probes.push_back({ProbeEvent::kVfree});
+  }
+  if (all || options.slab) {
+    if (unfiltered) {
+      probes.push_back({ProbeEvent::kSlabAllocBulk, options.stacks == RecordOptions::Stacks::kAll});
+    }
+    probes.push_back({ProbeEvent::kSlabFreeBulk});
+  }
+  if (all || options.slab || options.vmalloc) probes.push_back({ProbeEvent::kKfreeRcu});
+  if (all || options.page) {
+    if (unfiltered) probes.push_back({ProbeEvent::kPageAllocBulk, stacks});
+    if (unfiltered) probes.push_back({ProbeEvent::kPageAllocContig, stacks});
+    probes.push_back({ProbeEvent::kPageMove});
+  }
+  return probes;
 }
 
 }  // namespace kmem

@@ -109,7 +109,8 @@ void Recorder::State::LearnKernel(const Tracefs& tracefs) {
   symbols = SymbolListing{backend->Now(), ReadKernelSymbols()};
   facts.target.text_anchor = FindTextAnchor(symbols->symbols);
   Note(NoticeOfSymbols(symbols->symbols));
-  PageLayoutFinding finding = ProbePageLayout(tracefs, symbols->symbols, options.page_layout_way);
+  PageLayoutFinding finding =
+      ProbePageLayout(tracefs, symbols->symbols, options.page_layout_way, options.probes);
   page_layout = std::move(finding.layout);
   Note(finding.notice);
 }

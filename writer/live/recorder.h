@@ -21,11 +21,14 @@ struct RecordOptions {
   };
   enum class BackendChoice { kAutomatic, kPerf, kTracefs };
 
-  // With none of these four, slab and page events are taken.
+  // With none of these six, the events of every allocator are taken.
   bool slab = false;
   bool page = false;
+  bool vmalloc = false;
+  bool percpu = false;
   bool faults = false;
   std::vector<std::string> events;  // "SYSTEM:EVENT", with `*` and `?`.
+  bool probes = true;               // Kernel functions may be probed, for what fires no tracepoint.
   std::string filter;
   Stacks stacks = Stacks::kDefault;
 

@@ -36,6 +36,10 @@ void RefuseContradictions(const RecordOptions& options) {
          "--boot reads a buffer of tracefs; drop --backend perf");
   refuse(options.faults && (options.boot || options.backend == BackendChoice::kTracefs),
          "--faults needs perf events; drop --boot and --backend tracefs");
+  refuse(options.vmalloc && (options.boot || !options.probes),
+         "--vmalloc needs probes; drop --boot and --no-probes, and unset KMEM_NO_PROBES");
+  refuse(options.page_layout_way == PageLayoutWay::kKprobe && !options.probes,
+         "--page-layout-way kprobe needs probes; drop --no-probes, and unset KMEM_NO_PROBES");
   refuse(options.buffer_bytes == 0, "-m: the size must be above 0");
 }
 
@@ -106,6 +110,7 @@ RecordingPlan MakeRecordingPlan(const Tracefs& tracefs, const RecordOptions& opt
                                 std::optional<int32_t> command, std::vector<uint32_t> online_cpus) {
   RecordingPlan plan;
   plan.events = SelectEvents(tracefs, options);
+  if (options.probes && !options.boot) plan.probes = SelectProbes(options);
   plan.faults = options.faults;
   plan.fault_stacks = options.faults && options.stacks != RecordOptions::Stacks::kNone;
   plan.buffer_bytes = options.buffer_bytes;
@@ -127,9 +132,10 @@ RecordingPlan MakeRecordingPlan(const Tracefs& tracefs, const RecordOptions& opt
   plan.pids = options.pids;
   if (command) plan.pids.push_back(*command);
   plan.from_exec = options.pids.empty();
-  plan.other_tasks = !options.own_only &&
-                     std::any_of(plan.events.begin(), plan.events.end(),
-                                 [](const PlannedEvent& event) { return event.tracks_lifetimes; });
+  const auto tracks = [](const PlannedEvent& event) { return event.tracks_lifetimes; };
+  plan.other_tasks =
+      !options.own_only &&
+      (!plan.probes.empty() || std::any_of(plan.events.begin(), plan.events.end(), tracks));
   return plan;
 }
 

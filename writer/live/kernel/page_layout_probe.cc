@@ -192,11 +192,11 @@ std::string_view PageLayoutWayName(PageLayoutWay way) {
 }
 
 PageLayoutFinding ProbePageLayout(const Tracefs& tracefs, const KernelSymbols& symbols,
-                                  PageLayoutWay way) {
+                                  PageLayoutWay way, bool kprobes) {
   PageLayoutSearch search(tracefs, symbols);
   if (way == PageLayoutWay::kAuto) {
     search.Try(PageLayoutWay::kTraceText);
-    if (!search.found()) search.Try(PageLayoutWay::kKprobe);
+    if (!search.found() && kprobes) search.Try(PageLayoutWay::kKprobe);
     if (!search.complete()) search.Try(PageLayoutWay::kKcore);
   } else if (way != PageLayoutWay::kNone) {
     search.Try(way);

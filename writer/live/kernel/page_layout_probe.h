@@ -34,7 +34,8 @@ struct PageLayoutFinding {
 
 // Learns where the running kernel keeps each `struct page`. It allocates and frees some pages to
 // do so: call it before the recording starts. It throws nothing; `symbols` may be empty.
+// Without `kprobes`, kAuto passes over that way.
 PageLayoutFinding ProbePageLayout(const Tracefs& tracefs, const KernelSymbols& symbols,
-                                  PageLayoutWay way = PageLayoutWay::kAuto);
+                                  PageLayoutWay way = PageLayoutWay::kAuto, bool kprobes = true);
 
 }  // namespace kmem

@@ -101,6 +101,8 @@ Target ReadTarget(const std::string& root) {
   target.kernel_build_id = RunningKernelBuildId();
   target.boot_id = ReadTrimmedFile(root + "/proc/sys/kernel/random/boot_id");
   target.cpus = ReadOnlineCpus(root);
+  const size_t possible = ReadNumberList(root + "/sys/devices/system/cpu/possible").size();
+  if (possible != 0) target.possible_cpus = static_cast<uint32_t>(possible);
   target.nodes = ReadNumaNodes(root, target.cpus);
   ParsePageTypeInfo(TryReadFile(root + "/proc/pagetypeinfo").value_or(""), target);
   return target;
