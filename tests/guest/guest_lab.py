@@ -112,17 +112,45 @@ def lab_directory(*arguments: str) -> Path:
     return Path(subprocess.check_output([LAB / "guest", *arguments], text=True).strip())
 
 
-def build_module(directory: Path, source: str, name: str = "", flags: str = "") -> Path:
-    """module/SOURCE.c for the amd64 guest, whose headers are unpacked and not installed."""
+def build_module(directory: Path, source: str, name: str = "", flags: str = "",
+                 machine: Machine = Machine("amd64")) -> Path:
+    """module/SOURCE.c for a guest, whose headers are unpacked and not installed."""
     name = name or source
-    release = next((lab_directory("kernel", "amd64") / "lib/modules").iterdir()).name
-    sources = lab_directory("sysroot", "amd64", f"linux-headers-{release}") / "usr/src"
-    common = sources / f"linux-headers-{release.removesuffix('amd64')}common"
+    kernel = lab_directory("kernel", machine.arch, machine.suite)
+    headers = f"linux-headers-{next((kernel / 'lib/modules').iterdir()).name}"
     shutil.copy(ROOT / f"tests/guest/module/{source}.c", directory / f"{name}.c")
-    (directory / "Kbuild").write_text(f"obj-m := {name}.o\nccflags-y := {flags}\n")
-    subprocess.run(["make", "-s", "-C", sources / f"linux-headers-{release}", "-f",
-                    common / "Makefile", f"M={directory}", "modules"], check=True)
+    (directory / "Kbuild").write_text(
+        f"obj-m := {name}.o\nccflags-y := -std=gnu11 -Wno-declaration-after-statement {flags}\n")
+    if machine.suite:
+        make_in_suite(directory, machine.suite, headers)
+    else:
+        make_here(directory, machine.arch, headers)
     return directory / f"{name}.ko"
+
+
+def make_in_suite(directory: Path, suite: str, headers: str) -> None:
+    """Another suite's amd64 kernel needs that suite's compiler, and so its C library."""
+    root = lab_directory("sysroot", "amd64", "--suite", suite, headers, "base-files", "binutils",
+                         "coreutils", "dash", "findutils", "grep", "make", "sed")
+    script = ('mount --rbind /dev "$1/dev"; mount --bind "$2" "$1/tmp"; '
+              'PATH=/usr/bin:/bin:/usr/sbin chroot "$1" make -s -C "/usr/src/$3" M=/tmp modules')
+    subprocess.run(["unshare", "--map-root-user", "--mount", "sh", "-ec", script, "sh", root,
+                    directory, headers], check=True)
+
+
+def make_here(directory: Path, arch: str, headers: str) -> None:
+    sources = lab_directory("sysroot", arch, headers) / "usr/src"
+    tree = sources / headers
+    if arch != "amd64":
+        # The programs of the build must be this machine's.
+        release = next((lab_directory("kernel", "amd64") / "lib/modules").iterdir()).name
+        native = lab_directory("sysroot", "amd64", f"linux-headers-{release}")
+        tree = shutil.copytree(tree, directory / "headers", symlinks=True)
+        for folder in ("scripts", "tools"):
+            (tree / folder).unlink()
+            (tree / folder).symlink_to(native / f"usr/src/linux-headers-{release}" / folder)
+    subprocess.run(["make", "-s", "-C", tree, "-f", next(sources.glob("*-common")) / "Makefile",
+                    f"CROSS_COMPILE={TRIPLETS[arch]}-", f"M={directory}", "modules"], check=True)
 
 
 def steps_script(steps: Mapping[str, str], directory: Path, guest_directory: str) -> str:
