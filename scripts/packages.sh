@@ -1,11 +1,11 @@
 # shellcheck shell=bash
 # The Debian 12 packages for each purpose, and how they are installed.
 
-libraries=(libarchive-dev libboost1.81-dev libcapstone-dev libdw-dev libelf-dev
+libraries=(libarchive-dev libboost1.81-dev libbpf-dev libcapstone-dev libdw-dev libelf-dev
 	libfmt-dev libprotozero-dev libutfcpp-dev libzstd-dev nlohmann-json3-dev zlib1g-dev)
 
 declare -A packages=(
-	[build]="ccache cmake g++ ninja-build pkgconf ${libraries[*]}"
+	[build]="ccache clang-14 cmake g++ llvm-14 ninja-build pkgconf ${libraries[*]}"
 	[test]="binutils binutils-powerpc-linux-gnu chromium gdb golang-go jq libarchive-tools libgtest-dev
 		linux-perf python3-jsonschema python3-pytest python3-pytest-xdist python3-zstandard strace
 		trace-cmd xz-utils zstd"
