@@ -131,9 +131,10 @@ def build_module(directory: Path, source: str, name: str = "", flags: str = "",
 def make_in_suite(directory: Path, suite: str, headers: str) -> None:
     """Another suite's amd64 kernel needs that suite's compiler, and so its C library."""
     root = lab_directory("sysroot", "amd64", "--suite", suite, headers, "base-files", "binutils",
-                         "coreutils", "dash", "findutils", "grep", "make", "sed")
-    script = ('mount --rbind /dev "$1/dev"; mount --bind "$2" "$1/tmp"; '
-              'PATH=/usr/bin:/bin:/usr/sbin chroot "$1" make -s -C "/usr/src/$3" M=/tmp modules')
+                         "coreutils", "dash", "findutils", "grep", "make", "mawk", "sed")
+    script = """for folder in /dev /proc; do mount --rbind $folder "$1$folder"; done
+        mount --bind "$2" "$1/tmp"
+        PATH=/usr/bin:/bin:/usr/sbin chroot "$1" make -s -C "/usr/src/$3" AWK=mawk M=/tmp modules"""
     subprocess.run(["unshare", "--map-root-user", "--mount", "sh", "-ec", script, "sh", root,
                     directory, headers], check=True)
 
