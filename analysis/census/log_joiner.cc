@@ -83,6 +83,11 @@ void LogJoiner::Add(const LogLine& line) {
   const LogMessageKind kind = KindOfLogMessage(line.text);
   if (Continues(line, kind)) {
     if (pieces_.size() == 1) glued_ = spaced_;
+    // A terminal pads its rows. These lines do not read with a blank missing, so none is needed.
+    if (kind_ == LogMessageKind::kNode || kind_ == LogMessageKind::kZone) {
+      glued_.resize(glued_.find_last_not_of(' ') + 1);
+      pieces_.back().glued_end = glued_.size();
+    }
     if (!spaced_.empty() && !spaced_.ends_with(' ')) spaced_ += ' ';
     spaced_ += line.text;
     glued_ += line.text;

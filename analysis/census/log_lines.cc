@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kmem/analysis/census/log_scanner.h"
+#include "kmem/analysis/census/paste_marks.h"
 #include "kmem/format/text.h"
 
 namespace kmem {
@@ -153,7 +154,7 @@ void LogLineSplitter::AddFileLine(std::string_view raw, bool is_last) {
     line.prefix.present = true;
     return AddCleanLine(Clean(JournalField(raw, "\"MESSAGE\"")), line);
   }
-  std::string_view text = Clean(raw);
+  std::string_view text = Clean(WithoutPasteMarks(raw));
   const size_t indent =
       LogScanner(text).While([](char c) { return c == ' ' || c == '>' || c == '|'; }).size();
   if (indent == text.size()) return;

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 #include <vector>
 
+#include "kmem/analysis/census/log_prefix.h"
+#include "kmem/analysis/census/paste_marks.h"
 #include "kmem/format/text.h"
 
 namespace kmem {
@@ -46,8 +49,27 @@ size_t StampLength(std::string_view line) {
   return is_caller || inner.find_first_of(".:") != std::string_view::npos ? close + 1 : 0;
 }
 
-PastedLine Unwrapped(std::string_view line) {
+// What follows a time of day with no brackets, as from `ts` or in the log of a CI job, or the
+// number that `grep -n` gives a line.
+std::string_view AfterBareStamp(std::string_view line, bool last_had_one) {
+  constexpr size_t kLongestDate = 32;
+  const size_t colon = line.substr(0, kLongestDate).find(':');
+  if (colon == std::string_view::npos || colon == 0 || line[colon - 1] > '9') return line;
+  std::string_view rest = line;
+  if (TakeLogPrefix(rest).date.empty()) {
+    return ParseDecimal(line.substr(0, colon)) ? Trim(line.substr(colon + 1)) : line;
+  }
+  if (last_had_one) return rest;
+  // The output of `date` parts two copies, and ends in a zone and a year.
+  std::string_view year = rest;
+  year.remove_prefix(std::min(year.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ "), year.size()));
+  return year.empty() || ParseDecimal(year) ? line : rest;
+}
+
+// `stamped` is whether a line had a bare stamp: the one before, and then this one.
+PastedLine Unwrapped(std::string_view line, bool& stamped) {
   constexpr size_t kTerminalColumns = 80;
+  line = WithoutPasteMarks(line);
   PastedLine pasted{.fills_terminal = line.size() == kTerminalColumns && line.back() != ' '};
   pasted.indented = line.starts_with(' ');
   line = Trim(line);
@@ -55,10 +77,14 @@ PastedLine Unwrapped(std::string_view line) {
   while ((line.starts_with('>') && !line.starts_with(">100000 ")) || line.starts_with('|')) {
     line = Trim(line.substr(1));
   }
+  const bool last_had_one = std::exchange(stamped, false);
   if (!line.empty() && line.front() < 'Z') {
     constexpr std::string_view kSyslog = " kernel: ";
     const size_t tag = line.substr(0, 100).find(kSyslog);
-    if (tag != std::string_view::npos) line = Trim(line.substr(tag + kSyslog.size()));
+    const size_t before = line.size();
+    line = tag != std::string_view::npos ? Trim(line.substr(tag + kSyslog.size()))
+                                         : AfterBareStamp(line, last_had_one);
+    stamped = line.size() != before;
   }
   while (const size_t length = StampLength(line)) line = Trim(line.substr(length));
   if (line.starts_with("kmemleak: ")) line = Trim(line.substr(line.find(' ')));
@@ -83,6 +109,7 @@ void ForEachPastedLine(const InputFile& file, uint64_t most_bytes,
   std::string visible;
   uint64_t number = 0;
   bool after_return = false;
+  bool stamped = false;
   for (uint64_t offset = 0; offset < size;) {
     const std::string_view piece(buffer.data(), file.ReadAt(offset, buffer));
     if (piece.empty()) return;
@@ -107,7 +134,7 @@ void ForEachPastedLine(const InputFile& file, uint64_t most_bytes,
         CopyVisibleText(text, visible);
         text = visible;
       }
-      PastedLine line = Unwrapped(text);
+      PastedLine line = Unwrapped(text, stamped);
       line.number = ++number;
       line.unended = end == piece.size() && !text.ends_with(' ');
       visit(line);

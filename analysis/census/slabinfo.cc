@@ -51,8 +51,9 @@ SlabinfoLine ParseSlabinfoLine(std::string_view line) {
   SlabinfoLine parsed;
   std::string_view rest = line;
   parsed.name = TakeWord(rest);
-  // A few drivers put a blank in a cache's name.
-  if (std::string_view after = rest; !TakeDecimal(after) && !TakeWord(rest).empty()) {
+  // A few drivers put a blank in a cache's name. A word such as "host:" or "#" is someone's prefix.
+  const bool may_go_on = line.find_first_of("#+-0123456789") != 0 && !parsed.name.ends_with(':');
+  if (std::string_view after = rest; may_go_on && !TakeDecimal(after) && !TakeWord(rest).empty()) {
     parsed.name = line.substr(0, line.size() - rest.size());
   }
   for (uint64_t& number : parsed.numbers) {

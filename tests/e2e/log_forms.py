@@ -105,6 +105,10 @@ WITH_STAMPS = {
     "raw mail": lambda dmesg, _: "Subject: x: page allocation failure: order:4, mode:0x20\n"
                                  "Content-Transfer-Encoding: quoted-printable\n\n"
                                  + quopri.encodestring(dmesg.encode()).decode() + "Thanks\n",
+    "forum": lambda dmesg, _: f"[code]{dmesg.rstrip()}[/code]\n",
+    "cat -nv": lambda dmesg, _: "".join(
+        f"{number:6}\t{line}^M\n" for number, line in enumerate(dmesg.splitlines(), 1)),
+    "cut and padded": lambda dmesg, _: dmesg.replace("kB inactive_anon:", "kB inac  \ntive_anon:"),
     "word wrapped": word_wrapped,
     "hard wrapped": hard_wrapped,
     "wrapped syslog": lambda dmesg, random: word_wrapped(

@@ -25,6 +25,10 @@ def each_line(change):
     return lambda text: "".join(change(line) + "\n" for line in text.splitlines())
 
 
+def numbered(pattern):
+    return lambda text: "".join(pattern.format(*each) for each in enumerate(text.splitlines(), 1))
+
+
 def mailed(line):
     return textwrap.fill(line, 72, break_long_words=False, break_on_hyphens=False)
 
@@ -41,6 +45,12 @@ SAVED_AS = {
     "from a web page": each_line(lambda line: line.replace("  ", " \u00a0") + "\n"),
     "stamped and coloured": each_line(lambda line: f"[   12.500000] \x1b[0m{line}\x1b[K\r"),
     "with one blank": each_line(lambda line: " ".join(line.split())),
+    "in a forum's tags": lambda text: f"<pre><code>{text.rstrip()}</code></pre>\n",
+    "in backquotes": lambda text: f"```{text.rstrip()}```\n",
+    "from cat -nv": numbered("{:6}\t{}^M\n"),
+    "from grep -n": numbered("{}:{}\n"),
+    "in a CI job's log": each_line(lambda line: f"2024-01-02T03:04:05.1234567Z {line}"),
+    "through ts": each_line(lambda line: f"Jan 02 03:04:05 {line}"),
 }
 
 
@@ -68,6 +78,11 @@ def test_a_later_copy_may_start_with_a_new_cache_and_two_caches_may_share_a_name
     assert figures(account(twice), ["caches"]) == {"caches": {"a": 5 * 4096, "b": 2 * 4096}}
     later = slabinfo({"a": (64, 1)}) + slabinfo({"new": (64, 3), "a": (64, 2)})
     assert figures(account(later), ["caches"]) == {"caches": {"new": 3 * 4096, "a": 2 * 4096}}
+
+
+def test_an_unknown_prefix_is_no_part_of_a_caches_name():
+    rows = slabinfo({"a b": (64, 1), "host: c": (64, 2), "# d": (64, 3)})
+    assert figures(account(rows), ["caches"]) == {"caches": {"a b": 4096}}
 
 
 def test_a_few_lines_of_meminfo_do_not_replace_a_whole_one():

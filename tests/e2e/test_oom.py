@@ -85,6 +85,15 @@ def test_the_request_and_the_culprits_are_named():
     assert limited["tasks"][0]["pid"] == limited["victim"]["pid"]
 
 
+@pytest.mark.parametrize("view", [["oom"], []], ids=str)
+def test_a_limit_keeps_the_first_incidents_and_the_first_of_their_lists(clean, view):
+    found = report_json(*view, "-", "--limit", 2, input=ALL)["incidents"]
+    assert found == [each | {key: each[key][:2] for key in ("tasks", "caches", "zones")}
+                     for each in clean[:2]]
+    assert len(report(*view, "-", "--limit", 2, "--csv", input=ALL).stdout.splitlines()) == 1 + 2
+    assert report(*view, "-", "--limit", 1, input=ALL).stdout.count("\nIncident ") == 1
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_incidents(clean, form):
     unlike = {"date"} if form in WITH_STAMPS else {"date", "time_ns"}
