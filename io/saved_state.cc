@@ -30,7 +30,7 @@ SavedState InspectSavedFile(const std::string& path) {
     if (!read) return SavedState::kCut;  // What follows is unknown, and may be precious.
     const uint64_t bytes = std::strtoull(&header[kSizeField], nullptr, 8);
     if (!member || bytes > size || at + kBlockBytes + bytes > size) break;
-    has_events |= member->kind == MemberKind::kEvents;
+    has_events |= member->kind == MemberKind::kEvents || member->kind == MemberKind::kSeries;
     if (member->kind == MemberKind::kEnd) {
       return has_events ? SavedState::kWhole : SavedState::kNoEvents;
     }

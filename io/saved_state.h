@@ -4,7 +4,7 @@
 
 namespace kmem {
 
-// How far the writer of a file got.
+// How far the writer of a file got. The snapshots of a series count as its events.
 enum class SavedState {
   kEmpty,        // No bytes.
   kDescription,  // A capture that is cut short before its first event.
