@@ -38,10 +38,7 @@ std::string LineAdvice(const Account& account, std::string_view line) {
                        CodeLabel(largest->code.first, largest->code.second),
                        FormatSize(largest->bytes), RecordAdvice(""));
   }
-  if (line == sheet_line::kPerCpu) {
-    return "to find the caller, run `kmem-archive record -a -g -e 'percpu:*' -d 60` while it "
-           "grows, and then `kmem-report script`";
-  }
+  if (line == sheet_line::kPerCpu) return "to find the caller, " + RecordAdvice("");
   if (line.starts_with(sheet_line::kSlab)) {
     return account.caches.empty()
                ? "add /proc/slabinfo, or run `kmem-archive snapshot`, to see the caches"
@@ -274,6 +271,10 @@ std::pair<std::string, std::string> DescribeGrowth(const AccountRowName& row,
               CacheAdvice(account, cache != account.caches.end() ? *cache : SlabCache{})};
     }
     case AccountList::kVmalloc:
+      if (row.name.starts_with("pcpu_") && row.module.empty()) {
+        return {"the per-CPU allocator's own bookkeeping (vmalloc by " + code + ")",
+                LineAdvice(account, sheet_line::kPerCpu)};
+      }
       return {"vmalloc by " + code, "for its stacks, " + RecordAdvice("")};
     case AccountList::kOwners:
       return {"what " + code + " allocated", "`kmem-report callgraph` shows its stacks"};

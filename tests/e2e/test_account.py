@@ -97,7 +97,7 @@ def test_counters_that_overlap_count_once():
      "--filter 'bytes_alloc == 96'"),
     (meminfo(SReclaimable=2 * GIB) + slabinfo({"odd": (96, 500000)}), "reclaimable_slab", "drop_"),
     (meminfo(VmallocUsed=GIB) + vmallocinfo([("f+0x1/0x9 [fat]", 2**18)]), "large_vmalloc", "fat"),
-    (meminfo(Percpu=GIB), "large_percpu", "percpu:"),
+    (meminfo(Percpu=GIB), "large_percpu", "record -a -g -d 60"),
     (meminfo(PageTables=GIB), "large_page_tables", "VmPTE"),
     (meminfo(Shmem=2 * GIB, Cached=2 * GIB), "large_shmem", "tmpfs"),
     (meminfo(MemAvailable=MIB, AnonPages=3300 * MIB), "low_memory", "anon"),
