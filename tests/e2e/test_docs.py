@@ -3,23 +3,28 @@
 import functools
 import re
 import shlex
+import subprocess
 
 import pytest
 
-from support import ARCHIVE, REPORT, ROOT, report, run
+from support import ARCHIVE, REPORT, ROOT, read_members, run, unzstd
 
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-PAGES = MANUAL + sorted(ROOT.glob("spec/**/*.md"))
+PAGES = [*MANUAL, ROOT / "examples/README.md", *sorted(ROOT.glob("spec/**/*.md"))]
 PROGRAMS = {program.name: program for program in (ARCHIVE, REPORT)}
-EXAMPLE = "examples/"
+EXAMPLES = ROOT / "examples"
 ELISION = "[...]"
+# The other commands of kmem-archive read the running kernel, so their output cannot be repeated.
+REPEATABLE = re.compile(r"kmem-report |kmem-archive (import|add) ")
+STATUS = "echo $?"
 FENCED = re.compile(r"^```\w*\n(.*?)^```$", re.M | re.S)
 OPTION = re.compile(r"(?<![\w-])(?:--[a-z][a-z-]*|-[A-Za-z])(?![\w-])")
 
 # Where an option that stands alone may be one of ./dev, CMake or the lab.
 DEVELOPER_PAGES = {"building.md", "contributing.md", "performance.md", "targets.md"}
-# What importing.md names of perf without its command.
-PERF_OPTIONS = {"-z"}
+DIAGRAM_PAGES = {"architecture.md", "contributing.md"}
+# What importing.md names of perf and trace-cmd without their commands.
+PEER_OPTIONS = {"-z", "-R", "--ts-diff"}
 
 
 def name_of(page):
@@ -68,13 +73,12 @@ def commands_meant(words):
     return [key for key in commands if key[1] == words[0]]
 
 
-def examples():
-    """Each command on the bundled capture, with the output that is shown below it."""
+def transcripts():
+    """Each fenced block that shows output: one with a prompt, or for users one with no language."""
     for page in MANUAL:
-        for block in FENCED.findall(page.read_text()):
-            for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.M):
-                if EXAMPLE in command:
-                    yield pytest.param(command, shown, id=f"{page.name}: {command}")
+        for language, block in re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(), re.M | re.S):
+            if re.search(r"^\$ ", block, re.M) or not (language or page.name in DIAGRAM_PAGES):
+                yield pytest.param(block, id=f"{page.name}: {block.splitlines()[0]}")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
@@ -120,17 +124,45 @@ def test_commands_have_the_options_that_they_are_shown_with(page):
 def test_options_that_stand_alone_exist(page):
     known = set().union(*options_by_command().values())
     if page.name == "importing.md":
-        known |= PERF_OPTIONS
+        known |= PEER_OPTIONS
     named = {option for span in code_spans(page) if span.startswith("-")
              for option in OPTION.findall(span)}
     assert named - known == set()
 
 
-@pytest.mark.parametrize("command, shown", examples())
-def test_examples_are_what_the_program_prints(command, shown):
-    program, *arguments = shlex.split(command)
-    assert program == REPORT.name
-    printed = report(*arguments, cwd=ROOT).stdout
-    pattern = "".join(r"(?:.*\n)+?" if line == ELISION else re.escape(line) + "\n"
-                      for line in shown.splitlines())
-    assert re.fullmatch(pattern, printed), printed
+@pytest.mark.parametrize("page", MANUAL, ids=name_of)
+def test_no_output_is_shown_outside_a_fence(page):
+    assert re.findall(r"^\s*\$ .*", prose(page), re.M) == []
+
+
+@pytest.mark.parametrize("block", transcripts())
+def test_examples_are_what_the_programs_print(block, tmp_path):
+    assert block.startswith("$ "), "output needs its command, and other text needs a language"
+    (tmp_path / EXAMPLES.name).symlink_to(EXAMPLES)
+    status = 0
+    for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.M):
+        if command == STATUS:
+            printed, status = f"{status}\n", 0
+        else:
+            assert status == 0, f"the command before failed; show that with `{STATUS}`"
+            assert REPEATABLE.match(command), "show this command without a prompt or its output"
+            program, *arguments = shlex.split(command)
+            done = run(PROGRAMS[program], *arguments, cwd=tmp_path, status=None,
+                       stderr=subprocess.STDOUT)
+            printed, status = done.stdout, done.returncode
+        pattern = "".join(r"(?:.*\n)+?" if line == ELISION else re.escape(line) + "\n"
+                          for line in shown.splitlines())
+        assert re.fullmatch(pattern, printed), f"$ {command}\n{printed}"
+    assert status == 0, printed
+
+
+def test_every_example_file_is_listed_and_names_no_home_directory():
+    listed = code_spans(EXAMPLES / "README.md")
+    for path in EXAMPLES.iterdir():
+        if path.suffix in ("", ".cc", ".md") or path.name == "CMakeLists.txt":
+            continue
+        assert path.name in listed
+        members = read_members(path) if path.suffix == ".kmem" else {"": path.read_bytes()}
+        for name, stored in members.items():
+            content = unzstd(stored) if name.endswith(".zst") else stored
+            assert not re.search(rb"/(home|root)/", content), (path, name)
