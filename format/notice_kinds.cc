@@ -86,6 +86,7 @@ constexpr auto kNoticeKinds = std::to_array<NoticeKind>({
     {"filter_unsure"},
     {"not_recorded"},
     {"not_compared"},
+    {"growth_elsewhere"},
     {"no_stacks"},
     {"user_stacks_cut"},
     {"vmalloc_fallback"},

@@ -125,7 +125,7 @@ class LifetimeEngine::Impl {
   void PlanTask(const Event& event, TaskPlan& plan) {
     const Task& task = batch_->tasks[event.task];
     plan.until_ns = UINT64_MAX;
-    plan.chosen = !task.other;
+    plan.chosen = task.other == inputs_.filter.other_tasks;
     if (task.other || !name_tasks_) return;
     const TaskId id = catalog_.TaskAt(task, event.time_ns);
     if (options_.details.task) plan.id = id;
@@ -212,7 +212,8 @@ class LifetimeEngine::Impl {
   void AddOrigin(const Shape& shape, uint64_t time_ns, ShapePlan& plan) {
     planner_.AddOrigin(*batch_, shape, time_ns, plan);
     if (plan.chosen && !detailed_) {
-      plan.last_entries.front().id = ledger_.Intern({plan.origin->id}, *plan.origin);
+      plan.last_entries.front().id =
+          ledger_.Intern({.origin = plan.origin->id, .ownership = plan.ownership}, *plan.origin);
     }
   }
 
@@ -230,7 +231,8 @@ class LifetimeEngine::Impl {
     ShapePlan::LastEntry& last = plan.last_entries[event.cpu % plan.last_entries.size()];
     if (last.user_stack != user_stack || last.mappings != mappings || last.key.task != task.id ||
         last.key.cpu != cpu) {
-      const EntryKey key{plan.origin->id, LookUpStack(event, mappings), task.id, cpu};
+      const EntryKey key{plan.origin->id, LookUpStack(event, mappings), task.id, cpu,
+                         plan.ownership};
       last = {mappings, user_stack, key, ledger_.Intern(key, *plan.origin)};
     }
     return last.id;

@@ -39,8 +39,19 @@ bool Filter::AcceptsEvent(const Batch& batch, const Event& event, Catalog& catal
 
 bool Filter::AcceptsOrigin(const OriginFacts& facts) const {
   return std::all_of(conditions.begin(), conditions.end(), [&](const Condition& condition) {
-    return condition.Test(facts) == Match::kYes;
+    return condition.names_owners || condition.Test(facts) == Match::kYes;
   });
+}
+
+bool Filter::AcceptsOwner(const OriginFacts& facts) const {
+  return std::all_of(conditions.begin(), conditions.end(), [&](const Condition& condition) {
+    return !condition.names_owners || condition.Test(facts) == Match::kYes;
+  });
+}
+
+bool Filter::NamesOwners() const {
+  return std::any_of(conditions.begin(), conditions.end(),
+                     [](const Condition& condition) { return condition.names_owners; });
 }
 
 bool Filter::Asks(std::string_view dimension) const {
@@ -60,7 +71,9 @@ std::vector<Notice> Filter::UnsureNotices(const Catalog& catalog, const Target& 
   };
   for (const Condition& condition : conditions) {
     for (const OriginId id : catalog.origins()) {
-      if (condition.Test({catalog.origin(id), catalog, target}) != Match::kUnknown) continue;
+      const Origin& origin = catalog.origin(id);
+      if (condition.Test({origin, catalog, target, nullptr, origin.site}) != Match::kUnknown)
+        continue;
       note(condition.unsure);
       break;
     }

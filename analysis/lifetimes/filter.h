@@ -19,6 +19,7 @@ struct OriginFacts {
   const Catalog& catalog;
   const Target& target;
   const ValueNames* gfp_names = nullptr;  // The capture's table of flags, if it has one.
+  SiteId owner = SiteId::kUnknown;        // Only for the conditions that name owners.
 
   const Site& site() const { return catalog.site(origin.site); }
 };
@@ -29,6 +30,7 @@ struct Condition {
   std::string_view dimension;
   std::string_view unsure;  // The notice for origins of which it cannot tell.
   std::vector<OriginTest> any_of;
+  bool names_owners = false;
 
   Match Test(const OriginFacts& facts) const;
 };
@@ -41,14 +43,17 @@ struct Filter {
   std::vector<std::string> comms;
   std::vector<uint32_t> cpus;
   std::vector<Condition> conditions;  // All must hold.
+  bool other_tasks = false;           // Chooses the tasks outside the recording's scope instead.
 
   bool AcceptsTask(const NamedTask& task) const;
   bool AcceptsCpu(uint32_t cpu) const;
   // By its time, task and CPU.
   bool AcceptsEvent(const Batch& batch, const Event& event, Catalog& catalog) const;
   bool AcceptsOrigin(const OriginFacts& facts) const;
+  bool AcceptsOwner(const OriginFacts& facts) const;
 
   bool Asks(std::string_view dimension) const;
+  bool NamesOwners() const;
   bool NamesTasks() const { return !pids.empty() || !comms.empty(); }
   bool NarrowsOrigins() const { return !conditions.empty(); }
   bool NarrowsAnything() const;

@@ -20,9 +20,9 @@ Amounts AmountsOfAllocations(uint64_t count, const Origin& origin) {
 }  // namespace
 
 EntryId Ledger::Intern(const EntryKey& key, const Origin& origin) {
-  const uint64_t hash =
-      MixHash(MixHash(0, uint64_t{IndexOf(key.origin)} << 32 | IndexOf(key.stack)),
-              uint64_t{IndexOf(key.task)} << 32 | key.cpu);
+  const uint64_t hash = MixHash(MixHash(IndexOf(key.ownership.owner),
+                                        uint64_t{IndexOf(key.origin)} << 32 | IndexOf(key.stack)),
+                                uint64_t{IndexOf(key.task)} << 32 | key.cpu);
   const auto fresh = static_cast<uint32_t>(entries_.size());
   const uint32_t index =
       index_.Intern(hash, fresh, [&](uint32_t known) { return entries_[known].key == key; });

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "kmem/analysis/lifetimes/amounts.h"
-#include "kmem/analysis/lifetimes/catalog.h"
+#include "kmem/analysis/lifetimes/ownership.h"
 #include "kmem/format/intern_table.h"
 
 namespace kmem {
@@ -15,9 +15,11 @@ struct Details {
   bool task = false;
   bool cpu = false;
   bool cache = false;  // Its merged names, and what slabinfo tells of a cache that no event names.
+  bool owner = false;
 
   void Add(const Details& more) {
-    *this = {stack || more.stack, task || more.task, cpu || more.cpu, cache || more.cache};
+    *this = {stack || more.stack, task || more.task, cpu || more.cpu, cache || more.cache,
+             owner || more.owner};
   }
 };
 
@@ -27,6 +29,7 @@ struct EntryKey {
   StackId stack = StackId::kNone;
   TaskId task = TaskId::kUnknown;
   uint32_t cpu = kUnknownCpu;
+  Ownership ownership;
 
   bool operator==(const EntryKey&) const = default;
 };

@@ -13,6 +13,7 @@ namespace kmem {
 Replay::Replay(Capture& capture, const SymbolSources& sources, Filter filter,
                AllocatorFrames allocator_frames, CacheReader cache_reader)
     : capture_(capture),
+      sources_(sources),
       names_(capture, sources),
       catalog_(names_, capture.history()),
       filter_(std::move(filter)),
@@ -25,6 +26,19 @@ std::optional<TimeRange> Replay::time_span() const {
   span->first_ns = std::max(span->first_ns, filter_.time.first_ns);
   span->last_ns = std::min(span->last_ns, filter_.time.last_ns);
   return span->first_ns <= span->last_ns ? span : std::nullopt;
+}
+
+std::optional<TimeRange> Replay::work_span() const {
+  std::optional<TimeRange> span = time_span();
+  const uint64_t grace_ns = capture_.facts().recording.grace_start_ns.value_or(UINT64_MAX);
+  if (span && grace_ns > span->first_ns) span->last_ns = std::min(span->last_ns, grace_ns);
+  return span;
+}
+
+std::unique_ptr<Replay> Replay::OfOtherTasks() const {
+  Filter filter = filter_;
+  filter.other_tasks = true;
+  return std::make_unique<Replay>(capture_, sources_, std::move(filter), allocator_frames_);
 }
 
 bool Replay::Recorded(EventRole role) const {
@@ -71,7 +85,7 @@ LifetimeTotals Replay::RunFiltered(const Filter& filter,
                         catalog_, options, observers);
   const Details& details = options.details;
   const bool sums_suffice = observers.empty() && !details.stack && !details.task && !details.cpu &&
-                            !filter.NamesTasks() && filter.cpus.empty();
+                            !filter.NamesTasks() && filter.cpus.empty() && !filter.other_tasks;
   if (sums_suffice) {
     PairSieve::Rules rules{options.kinds, LargestKmallocClass(target()), filter.time};
     for (uint64_t at_ns = 0; (at_ns = history.NextModuleChange(at_ns)) != UINT64_MAX;) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,7 +25,7 @@ class Replay {
                   AllocatorFrames allocator_frames = AllocatorFrames(),
                   CacheReader cache_reader = nullptr);
 
-  Capture& capture() { return capture_; }
+  Capture& capture() const { return capture_; }
   Names& names() { return names_; }
   Catalog& catalog() { return catalog_; }
   const Filter& filter() const { return filter_; }
@@ -33,6 +34,7 @@ class Replay {
 
   // The capture's time span within the filter's; empty if there is none. Ages count to its end.
   std::optional<TimeRange> time_span() const;
+  std::optional<TimeRange> work_span() const;  // The same, without a grace period.
   // Whether the capture has a schema in that role, that is, whether such events were recorded.
   bool Recorded(EventRole role) const;
   bool Recorded(Kind kind) const;  // Its allocations.
@@ -40,6 +42,9 @@ class Replay {
   // Runs the events through the lifetime engine. The catalog's ids stay the same from one run to
   // the next. With no observer and no details, much of the work is done on the decoding threads.
   LifetimeTotals Run(const std::vector<LifetimeObserver*>& observers, LifetimeOptions options = {});
+
+  // A replay of what the tasks outside the recording's scope did. It has a catalog of its own.
+  std::unique_ptr<Replay> OfOtherTasks() const;
 
   // The capture's, those of the runs so far, and last the unnamed addresses.
   std::vector<Notice> notices() const;
@@ -51,6 +56,7 @@ class Replay {
   std::vector<Notice> FilterNotices() const;
 
   Capture& capture_;
+  SymbolSources sources_;
   Names names_;
   Catalog catalog_;
   Filter filter_;

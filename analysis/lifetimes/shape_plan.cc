@@ -94,6 +94,11 @@ void ShapePlanner::AddOrigin(const Batch& batch, const Shape& shape, uint64_t ti
   plan.origin = &catalog_.origin(known->second.id);
   plan.chosen = known->second.chosen;
   plan.names_node = plan.origin->node >= 0;
+  if (plan.chosen && (options_.details.owner || inputs_.filter.NamesOwners())) {
+    plan.ownership = owners_.Find(caller.site, batch.Stack(shape.kernel_stack), time_ns);
+    plan.chosen = inputs_.filter.AcceptsOwner(
+        {*plan.origin, catalog_, inputs_.facts.target, nullptr, plan.ownership.owner});
+  }
 }
 
 EmptyResult ShapePlanner::ExplainEmpty(const Batch& batch, const Shape& shape, uint64_t time_ns,

@@ -30,6 +30,7 @@ struct ShapePlan {
 
   // Of allocations, and filled in only for tasks in scope: naming the rest would be wasted work.
   const Origin* origin = nullptr;
+  Ownership ownership;
   bool chosen = false;
   bool names_node = false;
   std::optional<EmptyResult> empty_result;
@@ -52,7 +53,10 @@ struct ShapePlan {
 class ShapePlanner {
  public:
   ShapePlanner(const EngineInputs& inputs, Catalog& catalog, LifetimeOptions options)
-      : inputs_(inputs), catalog_(catalog), options_(options) {}
+      : inputs_(inputs),
+        catalog_(catalog),
+        options_(options),
+        owners_(catalog, inputs.allocator_frames.more()) {}
 
   const Schema& SchemaOf(const Shape& shape) const { return *inputs_.schemas.Find(shape.schema); }
   const KmemFields& FieldsOf(SchemaId schema);
@@ -85,6 +89,7 @@ class ShapePlanner {
   EngineInputs inputs_;
   Catalog& catalog_;
   LifetimeOptions options_;
+  OwnerFinder owners_;
   std::deque<std::optional<KmemFields>> fields_;  // By schema id.
   boost::unordered_flat_map<OriginKey, KnownOrigin, OriginKeyHash> origins_;
   boost::unordered_flat_map<std::string, uint64_t> string_numbers_;

@@ -23,6 +23,21 @@ constexpr auto kDimensions = std::to_array<Dimension>({
      .keys = {.name = "kind"},
      .key = [](const Subject& s) { return KeyPart{InfoOf(s.origin.kind).key}; },
      .filter = {"--kind", "KIND,...", "Allocators, such as slab", ParseKindTest}},
+    {.name = "owner",
+     .title = "Owner",
+     .keys = {.name = "function", .module = "module"},
+     .details = {.owner = true},
+     .key = [](const Subject& s) { return s.naming.OfOwner(s); },
+     .filter = {"--owner", "FUNCTION,...",
+                "Owners: a module's function, or the first outside the helpers", ParseOwnerTest,
+                "--owner leaves out allocations whose caller is unknown"}},
+    {.name = "owner-module",
+     .title = "Owner's module",
+     .keys = {.name = "owner_module"},
+     .details = {.owner = true},
+     .key = [](const Subject& s) { return KeyPart{s.naming.OfOwner(s).module}; },
+     .filter = {"--owner-module", "NAME,...", "Modules that hold the owner", ParseOwnerModuleTest,
+                "--owner-module leaves out allocations whose caller is unknown"}},
     {.name = "site",
      .title = "Call site",
      .keys = {.name = "callsite", .module = "module"},
@@ -125,6 +140,15 @@ KeyPart InModuleOf(const Site& site, std::optional<std::string> name) {
 
 }  // namespace
 
+KeyPart OwnerPart(const Site& site) {
+  if (site.location.symbol.empty()) return InModuleOf(site, site.Text());
+  return InModuleOf(site, std::string(WithoutCompilerSuffix(site.location.symbol)));
+}
+
+KeyPart Naming::OfOwner(const Subject& subject) {
+  return OwnerPart(subject.catalog.site(subject.entry.ownership.owner));
+}
+
 KeyPart Naming::OfSite(const Subject& subject) {
   return InModuleOf(subject.site(), subject.site().Text());
 }
@@ -192,7 +216,8 @@ void AddCondition(Filter& filter, const Dimension& dimension, std::string_view v
   for (const std::string_view value : Split(values, ',')) {
     if (Trim(value).empty()) throw UsageError(fmt::format("\"{}\" has an empty item", values));
     if (!filter.Asks(dimension.name)) {
-      filter.conditions.push_back({dimension.name, dimension.filter.unsure});
+      filter.conditions.push_back(
+          {dimension.name, dimension.filter.unsure, {}, dimension.details.owner});
     }
     for (Condition& condition : filter.conditions) {
       if (condition.dimension != dimension.name) continue;

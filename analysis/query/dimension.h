@@ -30,6 +30,9 @@ struct Subject : OriginFacts {
   Naming& naming;
 };
 
+// The function without the compiler's suffix, and its module.
+KeyPart OwnerPart(const Site& site);
+
 // The names whose meaning holds within one boot. `diff` has its own, which hold across two.
 class Naming {
  public:
@@ -38,6 +41,7 @@ class Naming {
 
   virtual KeyPart OfSite(const Subject& subject);
   virtual KeyPart OfFunction(const Subject& subject);
+  virtual KeyPart OfOwner(const Subject& subject);
   virtual KeyPart OfTask(const Subject& subject);
   virtual KeyPart OfStack(const Subject& subject);
   // Of the number that OfStack gave, innermost first.

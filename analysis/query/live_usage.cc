@@ -64,6 +64,10 @@ TableRow LiveCells(const LiveRow& row, uint64_t interval_ns) {
           Percent(now.bytes_wasted, now.bytes_allocated)};
 }
 
+bool SeesOwnFreesOnly(const Scope& scope) {
+  return scope.system_wide == false && !scope.other_tasks;
+}
+
 }  // namespace
 
 LiveUsage::LiveUsage(LiveUsageOptions options) : options_(std::move(options)) {}
@@ -84,9 +88,11 @@ void LiveUsage::AddHistory(std::span<const HistoryRecord> records) {
 
 void LiveUsage::AddEvents(const Batch& batch) {
   if (!engine_) {
+    const uint64_t start_ns = facts_.recording.start_ns.value_or(0);
+    levels_.emplace(TimeRange{start_ns, start_ns + 1'000'000'000});
     engine_.emplace(
         EngineInputs{facts_, schemas_, page_layout_, history_, options_.filter, allocator_frames_},
-        catalog_, LifetimeOptions{.kinds = options_.kinds}, std::vector<LifetimeObserver*>());
+        catalog_, Levels::Needs(options_.kinds), std::vector<LifetimeObserver*>{&*levels_});
   }
   engine_->Add(batch);
 }
@@ -121,6 +127,18 @@ void LiveUsage::AddTables(const Ledger& ledger, Kind kind, uint64_t interval_ns,
   report.tables.push_back(std::move(table));
 }
 
+std::vector<Suspect> LiveUsage::Suspects(uint64_t elapsed_ns, bool lost) {
+  if (!engine_) return {};
+  Evidence evidence{.recorded = options_.kinds, .hides_slab_frees = true};
+  for (std::vector<Reason>& reasons : evidence.missing_frees.values) {
+    if (lost) reasons.push_back(kLostEventsReason);
+    if (SeesOwnFreesOnly(facts_.recording.scope)) reasons.push_back(kOwnOnlyReason);
+  }
+  const uint64_t now_ns = facts_.recording.start_ns.value_or(0) + elapsed_ns;
+  return FindSuspects({engine_->Totals().ledger, catalog_, facts_.target, *levels_,
+                       levels_->ClockUntil(now_ns, now_ns), std::move(evidence)});
+}
+
 Report LiveUsage::NextFrame(uint64_t elapsed_ns, uint64_t lost_events, bool lost_is_exact) {
   const uint64_t interval_ns =
       elapsed_ns > previous_frame_ns_ ? elapsed_ns - previous_frame_ns_ : 1;
@@ -134,17 +152,18 @@ Report LiveUsage::NextFrame(uint64_t elapsed_ns, uint64_t lost_events, bool lost
   Report report{.tables = {std::move(heading)}};
   const Ledger nothing;
   const Ledger& ledger = engine_ ? engine_->Totals().ledger : nothing;
+  const bool lost = lost_events != 0 || !lost_is_exact;
+  report.tables.push_back(SuspectsTable(Suspects(elapsed_ns, lost), SIZE_MAX));
   for (const Kind kind : options_.kinds.List()) AddTables(ledger, kind, interval_ns, report);
   for (const EntryId id : ledger.ids()) shown_[id] = ledger.amounts(id);
 
-  if (lost_events != 0 || !lost_is_exact) {
+  if (lost) {
     report.notices.push_back(
         {"lost",
          fmt::format("events were lost ({}), so outstanding bytes are unreliable; use a larger -m",
                      FormatLossCount(lost_events, lost_is_exact))});
   }
-  const Scope& scope = facts_.recording.scope;
-  if (scope.system_wide == false && !scope.other_tasks) {
+  if (SeesOwnFreesOnly(facts_.recording.scope)) {
     report.notices.push_back(
         {"unreliable", "frees by other tasks are not seen, so outstanding bytes may be too high"});
   }

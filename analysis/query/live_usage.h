@@ -8,7 +8,7 @@
 
 #include "kmem/analysis/lifetimes/engine.h"
 #include "kmem/analysis/query/dimension.h"
-#include "kmem/analysis/query/report.h"
+#include "kmem/analysis/query/suspects.h"
 #include "kmem/format/sink.h"
 
 namespace kmem {
@@ -39,6 +39,7 @@ class LiveUsage : public Sink {
   Report NextFrame(uint64_t elapsed_ns, uint64_t lost_events, bool lost_is_exact);
 
  private:
+  std::vector<Suspect> Suspects(uint64_t elapsed_ns, bool lost);
   void AddTables(const Ledger& ledger, Kind kind, uint64_t interval_ns, Report& report) const;
 
   LiveUsageOptions options_;
@@ -50,6 +51,7 @@ class LiveUsage : public Sink {
   AllocatorFrames allocator_frames_;
   Names names_{listings_, history_};
   Catalog catalog_{names_, history_};
+  std::optional<Levels> levels_;
   std::optional<LifetimeEngine> engine_;  // Made at the first events, when the facts are known.
   ById<EntryId, Amounts> shown_;          // By the previous frame.
   uint64_t previous_frame_ns_ = 0;

@@ -35,6 +35,27 @@ std::string_view WithoutFrameLead(std::string_view text) {
   return text;
 }
 
+bool SiteMatches(const SitePattern& pattern, const Site& site) {
+  // A pasted site names its module, but a text trace may not.
+  if (!pattern.module.empty() && !site.location.object.empty() &&
+      !NameMatches(pattern.module, site.Module()) && site.address) {
+    return false;
+  }
+  return NameMatches(pattern.place, site.Function()) || NameMatches(pattern.place, site.Text()) ||
+         (site.address && pattern.place == Hex(*site.address));
+}
+
+Match MatchSite(const SitePattern& pattern, SiteId id, const Catalog& catalog) {
+  return id == SiteId::kUnknown ? Match::kUnknown : MatchIf(SiteMatches(pattern, catalog.site(id)));
+}
+
+Match MatchModule(const std::string& typed, SiteId id, const Catalog& catalog) {
+  if (id == SiteId::kUnknown) return Match::kUnknown;
+  const Site& site = catalog.site(id);
+  return MatchIf(NameMatches(ModulePattern(typed), site.Module()) ||
+                 typed == site.location.object || NameMatches(typed, site.Module()));
+}
+
 }  // namespace
 
 SitePattern ParseSitePattern(std::string_view text) {
@@ -89,25 +110,28 @@ OriginTest ParseKindTest(std::string_view value) {
 
 OriginTest ParseSiteTest(std::string_view value) {
   return [pattern = ParseSitePattern(value)](const OriginFacts& facts) {
-    if (facts.origin.site == SiteId::kUnknown) return Match::kUnknown;
-    const Site& site = facts.site();
-    // A pasted site names its module, but a text trace may not.
-    if (!pattern.module.empty() && !site.location.object.empty() &&
-        !NameMatches(pattern.module, site.Module()) && site.address) {
-      return Match::kNo;
-    }
-    return MatchIf(NameMatches(pattern.place, site.Function()) ||
-                   NameMatches(pattern.place, site.Text()) ||
-                   (site.address && pattern.place == Hex(*site.address)));
+    return MatchSite(pattern, facts.origin.site, facts.catalog);
   };
 }
 
 OriginTest ParseModuleTest(std::string_view value) {
-  return [typed = std::string(value), pattern = ModulePattern(value)](const OriginFacts& facts) {
-    if (facts.origin.site == SiteId::kUnknown) return Match::kUnknown;
-    const Site& site = facts.site();
-    return MatchIf(NameMatches(pattern, site.Module()) || typed == site.location.object ||
-                   NameMatches(typed, site.Module()));
+  return [typed = std::string(value)](const OriginFacts& facts) {
+    return MatchModule(typed, facts.origin.site, facts.catalog);
+  };
+}
+
+OriginTest ParseOwnerTest(std::string_view value) {
+  return [pattern = ParseSitePattern(value)](const OriginFacts& facts) {
+    Site bare = facts.catalog.site(facts.owner);
+    bare.location.symbol = WithoutCompilerSuffix(bare.location.symbol);
+    return std::max(MatchSite(pattern, facts.owner, facts.catalog),
+                    MatchIf(SiteMatches(pattern, bare)));
+  };
+}
+
+OriginTest ParseOwnerModuleTest(std::string_view value) {
+  return [typed = std::string(value)](const OriginFacts& facts) {
+    return MatchModule(typed, facts.owner, facts.catalog);
   };
 }
 

@@ -12,6 +12,8 @@ namespace kmem {
 OriginTest ParseKindTest(std::string_view value);
 OriginTest ParseSiteTest(std::string_view value);
 OriginTest ParseModuleTest(std::string_view value);
+OriginTest ParseOwnerTest(std::string_view value);
+OriginTest ParseOwnerModuleTest(std::string_view value);
 OriginTest ParseCacheTest(std::string_view value);
 OriginTest ParseOrderTest(std::string_view value);
 OriginTest ParseGfpTest(std::string_view value);

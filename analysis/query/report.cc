@@ -64,6 +64,11 @@ void Table::HoldRows() {
   stream.reset();
 }
 
+void Report::KeepOnly(std::string_view path) {
+  std::erase_if(tables, [path](const Table& table) { return table.path != path; });
+  for (Table& table : tables) table.is_of_suspects = false;
+}
+
 void Report::Limit(std::optional<uint64_t> most_rows) {
   if (!most_rows) return;
   for (Table& table : tables) table.Limit(*most_rows);

@@ -99,6 +99,9 @@ struct Table {
   std::string note;         // A remark for people, below the table.
   bool is_picture = false;  // Drawn with letters. A renderer that can draw it leaves this out.
   bool is_whole = false;    // Its rows are parts of one thing, such as a sum, so Limit spares it.
+  // HTML gives it a section of its own. CSV leaves it out: it joins all tables into one, so this
+  // would move the columns that scripts read.
+  bool is_of_suspects = false;
 
   // Makes this a record, and adds one line to it.
   void AddField(Column column, Value value);
@@ -132,6 +135,7 @@ struct Report {
   std::vector<Notice> notices;
 
   void Limit(std::optional<uint64_t> most_rows);  // Of each table.
+  void KeepOnly(std::string_view path);           // That table, which CSV then has too.
 };
 
 }  // namespace kmem

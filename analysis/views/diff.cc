@@ -8,6 +8,7 @@
 
 #include "kmem/analysis/query/columns.h"
 #include "kmem/analysis/query/rollup.h"
+#include "kmem/analysis/views/diff_suspects.h"
 #include "kmem/analysis/views/stable_naming.h"
 #include "kmem/analysis/views/trust.h"
 #include "kmem/format/text.h"
@@ -66,18 +67,29 @@ struct DiffMetric {
 
 class Differ {
  public:
-  Differ(Replay& a, Replay& b, const DiffOptions& options)
-      : replays_{&a, &b},
+  // `replays` are A, B and then the other baselines.
+  Differ(std::vector<Replay*> replays, const DiffOptions& options)
+      : replays_(std::move(replays)),
         options_(options),
         metric_{kDiffMetrics[static_cast<size_t>(options.metric)].second},
-        totals_{a.Run({}, {options.kinds, DetailsOf(options.by)}),
-                b.Run({}, {options.kinds, DetailsOf(options.by)})},
-        naming_(std::make_shared<StableNaming>(replays_)) {}
+        has_suspects_(options.metric == DiffOptions::Metric::kOutstanding) {
+    Details details{.cache = has_suspects_, .owner = has_suspects_};
+    details.Add(DetailsOf(options.by));
+    for (Replay* replay : replays_) totals_.push_back(replay->Run({}, {options.kinds, details}));
+    naming_ = std::make_shared<StableNaming>(replays_);
+    for (const KindInfo& info : kKinds) {
+      const auto has_it = [&](const Replay* replay) { return replay->Recorded(info.kind); };
+      if (std::all_of(replays_.begin(), replays_.end(), has_it)) in_common_.Add(info.kind);
+    }
+  }
 
   DiffResult Finish() {
     Table heading{.path = ".", .title = "Compared", .form = Table::Form::kRecord};
     heading.AddField({"a", "A"}, replays_[0]->capture().name());
     heading.AddField({"b", "B"}, replays_[1]->capture().name());
+    for (const Replay* baseline : std::span(replays_).subspan(2)) {
+      heading.AddField({"", "Or, if higher"}, baseline->capture().name());
+    }
     heading.AddField({"metric", "Bytes that are"},
                      kDiffMetrics[static_cast<size_t>(options_.metric)].first);
     for (const Grouping& grouping : Grouping::OfTables(
@@ -85,6 +97,7 @@ class Differ {
       Compare(grouping.For(replays_[0]->catalog(), replays_[0]->target(), naming_), heading);
     }
     if (options_.fail_over) RequireSomethingToJudge();
+    if (has_suspects_) CompareSuspects(heading);
     heading.AddField({"over_limit", options_.fail_over ? "Over the limit" : ""},
                      options_.fail_over ? Value(result_.over_limit) : Value());
     result_.report.tables.insert(result_.report.tables.begin(), std::move(heading));
@@ -96,8 +109,32 @@ class Differ {
 
  private:
   void Tell(const Replay& about, const Notice& notice) {
-    result_.report.notices.push_back(
-        {notice.kind, (&about == replays_[0] ? "A: " : "B: ") + notice.message});
+    std::string side = &about == replays_[0] ? "A" : "B";
+    if (&about != replays_[0] && &about != replays_[1]) side = about.capture().name();
+    result_.report.notices.push_back({notice.kind, side + ": " + notice.message});
+  }
+
+  void KeepHighest(std::array<Amounts, 2>& sums, size_t side, const Amounts& amounts) const {
+    if (side < 2 || amounts.*metric_.bytes > sums[0].*metric_.bytes)
+      sums[side == 1 ? 1 : 0] = amounts;
+  }
+
+  void CompareSuspects(Table& heading) {
+    std::vector<std::map<KeyPart, OwnerSum>> sides;
+    for (size_t side = 0; side < replays_.size(); ++side) {
+      const Ledger& ledger = totals_[side].ledger;
+      sides.push_back(SumByOwner(ledger, replays_[side]->catalog(), replays_[side]->target(),
+                                 *naming_, in_common_, [&](EntryId id) {
+                                   return compared_.Has(ledger.origin(id).kind) ? ledger.amounts(id)
+                                                                                : Amounts();
+                                 }));
+    }
+    SuspectsDiff suspects = DiffSuspects(sides, options_.fail_over, options_.text_rows);
+    if (!options_.judges_tables) result_.over_limit = suspects.over_limit;
+    heading.AddField({"", "Of that, can leak"}, suspects.summary);
+    std::vector<Table>& tables = result_.report.tables;
+    tables.insert(tables.begin(), std::move(suspects.table));
+    tables.push_back(std::move(suspects.total));
   }
 
   // A gate that checked nothing must not pass.
@@ -136,11 +173,11 @@ class Differ {
 
   std::vector<DiffRow> Gather(const Grouping& grouping) const {
     std::map<RowKey, std::array<Amounts, 2>> sums;
-    for (size_t side = 0; side < 2; ++side) {
+    for (size_t side = 0; side < replays_.size(); ++side) {
       const Grouping own =
           grouping.For(replays_[side]->catalog(), replays_[side]->target(), naming_);
       for (RollupRow& row : Rollup(totals_[side].ledger, own)) {
-        if (compared_.Has(row.key.kind)) sums[std::move(row.key)][side] = row.amounts;
+        if (compared_.Has(row.key.kind)) KeepHighest(sums[std::move(row.key)], side, row.amounts);
       }
     }
     std::vector<DiffRow> rows;
@@ -203,7 +240,9 @@ class Differ {
   }
 
   Table Summary(Kind kind, Table& heading) {
-    DiffRow total{{kind}, {Amounts(totals_[0][kind]), Amounts(totals_[1][kind])}};
+    DiffRow total{{kind}};
+    for (size_t side = 0; side < totals_.size(); ++side)
+      KeepHighest(total.sums, side, totals_[side][kind]);
     Judge(total);
     heading.AddField({"", InfoOf(kind).title},
                      fmt::format("{} to {} ({})", FormatSize(total.sums[0].*metric_.bytes),
@@ -224,9 +263,11 @@ class Differ {
   std::vector<Replay*> replays_;
   const DiffOptions& options_;
   DiffMetric metric_;
-  std::array<LifetimeTotals, 2> totals_;
+  bool has_suspects_;
+  std::vector<LifetimeTotals> totals_;
   std::shared_ptr<Naming> naming_;
   DiffResult result_;
+  KindSet in_common_ = KindSet::None();
   KindSet compared_ = KindSet::None();
   bool has_rows_ = false;
 };
@@ -251,8 +292,11 @@ bool GrowthLimit::PassedBy(int64_t growth, uint64_t total_before) const {
   return static_cast<double>(growth) * 100 > *percent * static_cast<double>(total_before);
 }
 
-DiffResult MakeDiffReport(Replay& a, Replay& b, const DiffOptions& options) {
-  return Differ(a, b, options).Finish();
+DiffResult MakeDiffReport(Replay& a, Replay& b, const DiffOptions& options,
+                          const std::vector<Replay*>& baselines) {
+  std::vector<Replay*> replays = {&a, &b};
+  replays.insert(replays.end(), baselines.begin(), baselines.end());
+  return Differ(std::move(replays), options).Finish();
 }
 
 }  // namespace kmem

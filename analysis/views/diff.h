@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "kmem/analysis/lifetimes/replay.h"
 #include "kmem/analysis/query/dimension.h"
@@ -27,16 +28,20 @@ struct DiffOptions {
   Dimensions by = ParseDimensions("function");
   Metric metric = Metric::kOutstanding;
   std::optional<GrowthLimit> fail_over;
+  // The limit is held against each kind's table, and so also against what is reclaimable or a
+  // process's. It always is for other bytes than those outstanding.
+  bool judges_tables = false;
   size_t text_rows = 20;
 };
 
 struct DiffResult {
   Report report;            // With the notices of both captures.
-  bool over_limit = false;  // A row, or a kind's total, grew by more than fail_over.
+  bool over_limit = false;  // A row, or a total, grew by more than fail_over.
 };
 
-// What changed from `a` to `b`, the largest growth first. Throws Error if there is a
-// limit and nothing to hold against it.
-DiffResult MakeDiffReport(Replay& a, Replay& b, const DiffOptions& options);
+// What changed from `a` to `b`, the largest growth first. Each row counts from the highest of `a`
+// and `baselines`. Throws Error if there is a limit and nothing to hold against it.
+DiffResult MakeDiffReport(Replay& a, Replay& b, const DiffOptions& options,
+                          const std::vector<Replay*>& baselines = {});
 
 }  // namespace kmem

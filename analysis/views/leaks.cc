@@ -54,7 +54,9 @@ class LeaksAnalysis : public SurvivorCensus {
     for (const Kind kind : options_.kinds.List()) sides.push_back(Gather(kind, ledger));
     const auto growth = std::make_shared<const SnapshotGrowth>(replay_, ledger);
 
-    Report report{.tables = {Headline(sides)}};
+    Report report;
+    AddSuspects(ledger, report);
+    report.tables.push_back(Headline(sides));
     Doubts doubts;
     for (const Grouping& grouping :
          Grouping::OfTables(options_.by, options_.kinds, catalog_, replay_.target())) {
@@ -83,6 +85,19 @@ class LeaksAnalysis : public SurvivorCensus {
  private:
   Value Bytes(const LeakSide& side, uint64_t bytes) const {
     return BytesCell(replay_.target(), side.info->kind, bytes);
+  }
+
+  void AddSuspects(const Ledger& ledger, Report& report) {
+    std::vector<Suspect> found = suspects().Find(ledger, [&](EntryId id) {
+      if (is_suppressed_[id] != 0) return Amounts();
+      Amounts listed = ledger.amounts(id);
+      listed.outstanding = old_enough(id).objects;
+      listed.bytes_outstanding = old_enough(id).bytes;
+      return listed;
+    });
+    Table reasons = ReasonsTable(found, options_.text_rows);
+    report.tables = {SuspectsTable(std::move(found), options_.text_rows), std::move(reasons)};
+    suspects().AddGrowthElsewhere(options_.kinds, options_.text_rows, report);
   }
 
   LeakSide Gather(Kind kind, const Ledger& ledger) {

@@ -9,6 +9,7 @@
 #include "kmem/analysis/views/capture_facts.h"
 #include "kmem/analysis/views/kind_summary.h"
 #include "kmem/analysis/views/page_orders.h"
+#include "kmem/analysis/views/suspect_finder.h"
 #include "kmem/analysis/views/trust.h"
 #include "kmem/analysis/views/usage.h"
 #include "kmem/format/text.h"
@@ -141,7 +142,14 @@ Table ViewsToRunNext(Replay& replay, const LifetimeTotals& totals) {
 
 }  // namespace
 
-Report MakeOverviewReport(Replay& replay) { return MakeOverviewReport(replay, replay.Run({})); }
+Report MakeOverviewReport(Replay& replay) {
+  SuspectFinder finder(replay);
+  const LifetimeTotals totals = replay.Run({&finder.levels()}, Levels::Needs(KindSet()));
+  Report report = MakeOverviewReport(replay, totals);
+  report.tables.insert(report.tables.begin() + 1,
+                       SuspectsTable(finder.Find(totals.ledger), kOverviewRows));
+  return report;
+}
 
 Report MakeOverviewReport(Replay& replay, const LifetimeTotals& totals) {
   const Catalog& catalog = replay.catalog();

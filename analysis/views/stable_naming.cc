@@ -40,6 +40,13 @@ KeyPart StableNaming::OfSite(const Subject& subject) {
 
 KeyPart StableNaming::OfFunction(const Subject& subject) { return FunctionOf(subject.site()); }
 
+KeyPart StableNaming::OfOwner(const Subject& subject) {
+  const Site& owner = subject.catalog.site(subject.entry.ownership.owner);
+  KeyPart part = FunctionOf(owner);
+  if (!part.module) part.module = owner.Module();
+  return part;
+}
+
 KeyPart StableNaming::OfTask(const Subject& subject) { return {Naming::OfTask(subject).name}; }
 
 KeyPart StableNaming::OfStack(const Subject& subject) {

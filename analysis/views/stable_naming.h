@@ -22,6 +22,7 @@ class StableNaming : public Naming {
 
   KeyPart OfSite(const Subject& subject) override;
   KeyPart OfFunction(const Subject& subject) override;
+  KeyPart OfOwner(const Subject& subject) override;
   KeyPart OfTask(const Subject& subject) override;
   KeyPart OfStack(const Subject& subject) override;
   std::vector<const Site*> Frames(int64_t number) const override;

@@ -15,12 +15,6 @@ void WidenToInclude(TimeRange& range, uint64_t time_ns) {
   range.last_ns = std::max(range.last_ns, time_ns);
 }
 
-TimeRange WithoutGrace(TimeRange span, const Recording& recording) {
-  const uint64_t grace_ns = recording.grace_start_ns.value_or(UINT64_MAX);
-  if (grace_ns > span.first_ns) span.last_ns = std::min(span.last_ns, grace_ns);
-  return span;
-}
-
 }  // namespace
 
 void Survivors::Add(const Survivors& more) {
@@ -48,25 +42,32 @@ SurvivorCensus::SurvivorCensus(Replay& replay, LifetimeOptions wanted, uint64_t 
     : wanted_(wanted),
       older_ns_(older_ns),
       span_(replay.time_span().value_or(TimeRange{0, 0})),
-      work_(WithoutGrace(span_, replay.capture().facts().recording)),
-      has_other_tasks_(replay.capture().facts().recording.scope.other_tasks) {
-  // The chosen allocations alone would not tell when the tasks stopped.
-  wanted_.every_event = has_other_tasks_;
+      work_(replay.work_span().value_or(span_)),
+      has_other_tasks_(replay.capture().facts().recording.scope.other_tasks),
+      suspects_(replay) {
+  wanted_.Add(Levels::Needs(wanted.kinds));
 }
 
-void SurvivorCensus::OnAllocate(const Allocation& allocation, const Origin& /*origin*/) {
-  WidenToInclude(active_, allocation.time_ns);
+void SurvivorCensus::OnAllocate(const Allocation& allocation, const Origin& origin) {
+  suspects_.levels().OnAllocate(allocation, origin);
   late_.OnAllocate(allocation.time_ns);
 }
 
 void SurvivorCensus::OnEvent(const Batch& batch, const Event& event) {
-  if (wanted_.every_event && !batch.tasks[event.task].other) WidenToInclude(active_, event.time_ns);
+  suspects_.levels().OnEvent(batch, event);
+  if (!batch.tasks[event.task].other) WidenToInclude(active_, event.time_ns);
 }
 
-void SurvivorCensus::OnFree(const Allocation& /*allocation*/, const Origin& origin,
-                            const Free& free, Portion /*portion*/) {
+void SurvivorCensus::OnFree(const Allocation& allocation, const Origin& origin, const Free& free,
+                            Portion portion) {
+  suspects_.levels().OnFree(allocation, origin, free, portion);
   late_.OnFree(free.time_ns);
   if (free.inferred) ++inferred_frees_[origin.id];
+}
+
+void SurvivorCensus::OnUnmatchedFree(const Free& free) {
+  suspects_.levels().OnUnmatchedFree(free);
+  late_.OnFree(free.time_ns);
 }
 
 size_t SurvivorCensus::QuarterOf(uint64_t time_ns) const {
@@ -79,6 +80,7 @@ size_t SurvivorCensus::QuarterOf(uint64_t time_ns) const {
 
 void SurvivorCensus::OnOutstanding(const Allocation& allocation, const Origin& origin,
                                    Portion portion) {
+  suspects_.levels().OnOutstanding(allocation, origin, portion);
   const uint64_t age_ns = span_.last_ns - std::min(allocation.time_ns, span_.last_ns);
   Survivors one{.objects = 1,
                 .bytes = portion.bytes,

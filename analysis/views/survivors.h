@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "kmem/analysis/views/analysis.h"
+#include "kmem/analysis/views/suspect_finder.h"
 #include "kmem/analysis/views/trust.h"
 
 namespace kmem {
@@ -29,7 +30,7 @@ struct Survivors {
   const char* Trend() const;
 };
 
-// Finds the ages of what is outstanding.
+// Finds the ages of what is outstanding, and its level over time.
 class SurvivorCensus : public Analysis {
  public:
   using AgeBands = std::array<Survivors, kAgeBandsNs.size()>;
@@ -41,7 +42,7 @@ class SurvivorCensus : public Analysis {
   void OnFree(const Allocation& allocation, const Origin& origin, const Free& free,
               Portion portion) final;
   void OnOutstanding(const Allocation& allocation, const Origin& origin, Portion portion) final;
-  void OnUnmatchedFree(const Free& free) final { late_.OnFree(free.time_ns); }
+  void OnUnmatchedFree(const Free& free) final;
   void OnEvent(const Batch& batch, const Event& event) final;
 
  protected:
@@ -51,6 +52,7 @@ class SurvivorCensus : public Analysis {
   // Unlike the ledger, this counts each piece of a block of pages.
   uint64_t inferred_frees(OriginId id) const { return inferred_frees_[id]; }
   uint64_t late_allocations() const { return late_.count(); }
+  SuspectFinder& suspects() { return suspects_; }
 
  private:
   size_t QuarterOf(uint64_t time_ns) const;
@@ -60,6 +62,7 @@ class SurvivorCensus : public Analysis {
   TimeRange span_;
   TimeRange work_;  // The span, without a grace period after the command.
   bool has_other_tasks_;
+  SuspectFinder suspects_;
   TimeRange active_{UINT64_MAX, 0};  // When the tasks in scope ran.
   ById<OriginId, uint64_t> inferred_frees_;
   LateAllocations late_;

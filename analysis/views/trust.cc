@@ -10,18 +10,16 @@ namespace {
 
 struct DoubtText {
   Doubt doubt;
-  const char* key;
-  const char* meaning;
+  std::string_view key;
+  std::string_view meaning;
 };
 
 constexpr std::array<DoubtText, 13> kDoubtTexts = {{
-    {Doubt::kLostEvents, "lost_events",
-     "Events were lost, and a lost free looks like a leak; record with larger buffers (-m)"},
+    {Doubt::kLostEvents, kLostEventsReason.key, kLostEventsReason.message},
     {Doubt::kDamaged, "damaged", "Part of the file is damaged, and frees went with it"},
     {Doubt::kEventsLeftOut, "events_left_out",
      "Events were sampled, throttled or skipped, as a notice says, and frees among them"},
-    {Doubt::kOwnOnly, "own_only",
-     "Frees by other tasks were not recorded; record with -a, or without --own-only"},
+    {Doubt::kOwnOnly, kOwnOnlyReason.key, kOwnOnlyReason.message},
     {Doubt::kFiltered, "filtered", "A kernel-side filter may have hidden frees"},
     {Doubt::kSomeCpus, "some_cpus", "Frees on the other CPUs were not recorded"},
     {Doubt::kFreesNotRecorded, "frees_not_recorded", "A kind of free event was not recorded"},
@@ -84,6 +82,14 @@ Value Doubts::Keys() const {
     if (Has(text.doubt)) keys.emplace_back(text.key);
   }
   return keys;
+}
+
+std::vector<Reason> Doubts::GraveReasons() const {
+  std::vector<Reason> reasons;
+  for (const DoubtText& text : kDoubtTexts) {
+    if (Has(text.doubt) && text.doubt < Doubt::kCut) reasons.push_back({text.key, text.meaning});
+  }
+  return reasons;
 }
 
 Doubts Doubts::Without(Doubts others) const {

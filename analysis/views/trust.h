@@ -8,6 +8,7 @@
 #include "kmem/analysis/lifetimes/lifetime.h"
 #include "kmem/analysis/lifetimes/replay.h"
 #include "kmem/analysis/query/report.h"
+#include "kmem/analysis/query/verdict.h"
 
 namespace kmem {
 
@@ -40,6 +41,7 @@ class Doubts {
   const char* Trust() const;  // "high", "medium" or "low"
   Value Keys() const;         // ["lost_events", ...]
   std::string Text() const;   // "lost_events, young"
+  std::vector<Reason> GraveReasons() const;
   Doubts Without(Doubts others) const;
   // What each means, at the path "doubts".
   Table Explain() const;

@@ -44,17 +44,14 @@ class TopScreen {
 
  private:
   void PrintJsonLine(Report& frame) {
-    for (Table& table : frame.tables) {
-      if (table.form == Table::Form::kRows && rows_ && table.rows.size() > *rows_) {
-        table.rows.resize(static_cast<size_t>(*rows_));
-      }
-    }
+    frame.Limit(rows_);
     RenderJsonLine(frame, output_);
   }
 
   void PrintText(Report& frame, uint64_t elapsed_ns) {
     const size_t rows = RowsThatFit(frame);
-    for (Table& table : frame.tables) table.text_rows = rows;
+    for (Table& table : frame.tables)
+      table.text_rows = std::min(rows, table.text_rows.value_or(rows));
     // The last frame stays on the screen afterwards, and nothing needs restoring after a kill.
     if (redraws_) output_.text() += "\x1b[H\x1b[J";
     output_.text() += fmt::format("kmem-archive top, after {}\n", FormatDuration(elapsed_ns));

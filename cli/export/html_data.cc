@@ -79,12 +79,15 @@ Value HtmlSections(const Dashboard& dashboard, const HtmlAccount& account) {
   const TableChoice heading = [](const Table& table) { return table.path == "."; };
   const TableChoice not_points = [](const Table& table) { return table.path != "points"; };
   const TableChoice not_letters = [](const Table& table) { return !table.is_picture; };
+  const TableChoice suspects = [](const Table& table) { return table.is_of_suspects; };
+  const TableChoice not_suspects = [](const Table& table) { return !table.is_of_suspects; };
   return Value::List{HtmlSection("overview", "Overview", dashboard.overview, heading),
+                     HtmlSection("suspects", "Suspects", dashboard.outstanding, suspects),
                      HtmlSection("flames", "Flame graph", {}),
                      HtmlSection("timeline", "Timeline", dashboard.timeline, not_points),
                      HtmlSection("memory", "Physical memory", dashboard.pages, not_letters),
                      HtmlSection("sites", "Call sites", dashboard.callers),
-                     HtmlSection("outstanding", "Outstanding", dashboard.outstanding),
+                     HtmlSection("outstanding", "Outstanding", dashboard.outstanding, not_suspects),
                      HtmlSection("caches", "Caches", dashboard.caches),
                      sheet};
 }

@@ -84,6 +84,7 @@ void AppendCsvRow(std::string& out, const std::vector<Value>& cells) {
 void RenderCsv(const Report& report, Output& output) {
   std::vector<const Table*> tables;
   for (const Table& table : report.tables) {
+    if (table.is_of_suspects) continue;
     if (!table.path.empty() && table.form == Table::Form::kRows) tables.push_back(&table);
   }
   if (tables.empty()) {

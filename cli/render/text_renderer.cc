@@ -204,6 +204,7 @@ class TextPrinter {
       return;
     }
     const size_t rows = std::min(table.size(), table.text_rows.value_or(SIZE_MAX));
+    if (rows == 0 && table.is_of_suspects) return;  // Its title says that none is growing.
     std::vector<ColumnLayout> columns = MeasureColumns(table, rows);
     if (width_) FitColumns(columns, *width_);
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <memory>
 
 #include "kmem/analysis/census/account_history.h"
 #include "kmem/analysis/views/account_diff.h"
@@ -21,6 +22,8 @@ class DiffCommand : public View {
     Capture capture = Open({paths[0]});
     Capture later = Open({paths[1]});
     if (IsWithoutEvents(capture) || IsWithoutEvents(later)) {
+      if (!baselines_.empty())
+        throw UsageError("--baseline needs recordings of events, and not snapshots");
       return Finish(CompareAccounts(capture, later), capture, later);
     }
     // Before the events, whose report gathers the notices of any damage that this finds.
@@ -29,13 +32,31 @@ class DiffCommand : public View {
     Replay b = MakeReplay(later);
     AllowDownloads(a);
     AllowDownloads(b);
-    DiffResult result = MakeDiffReport(a, b, ChosenOptions());
+    std::vector<std::unique_ptr<Baseline>> opened;
+    std::vector<Replay*> baselines;
+    for (const std::string& path : baselines_) {
+      baselines.push_back(&opened.emplace_back(std::make_unique<Baseline>(*this, path))->replay);
+    }
+    DiffResult result = MakeDiffReport(a, b, ChosenOptions(), baselines);
     result.report.tables.insert(result.report.tables.end(), account.begin(), account.end());
-    return Finish(std::move(result), capture, later);
+    int code = Finish(std::move(result), capture, later);
+    for (const auto& baseline : opened) {
+      if (ExitCode(baseline->capture) != kExitDone) code = kExitDamaged;
+    }
+    return code;
   }
 
  private:
+  struct Baseline {
+    Baseline(const DiffCommand& view, const std::string& path)
+        : capture(view.Open({path})), replay(view.MakeReplay(capture)) {}
+
+    Capture capture;
+    Replay replay;
+  };
+
   int Finish(DiffResult result, const Capture& a, const Capture& b) const {
+    if (only_suspects_) result.report.KeepOnly("suspects");
     Print(std::move(result.report));
     const int code = std::max(ExitCode(a), ExitCode(b));
     return code == kExitDone && result.over_limit ? kExitOverThreshold : code;
@@ -63,8 +84,13 @@ class DiffCommand : public View {
     DeclareDimensions(options, "What a row stands for (default function)", options_.by);
     options.Choice("--metric", {"outstanding", "allocated", "wasted"},
                    "Which bytes to compare (default outstanding)", metric_);
+    options.Each("--baseline", "FILE",
+                 "Another healthy run; growth counts from the highest of these and A",
+                 [this](const std::string& path) { baselines_.push_back(path); });
+    options.Flag("--suspects", "Only the suspects; CSV has them only so", only_suspects_);
     options.Each("--fail-over", "SIZE|PERCENT",
-                 "Exit with 4 if a row or a total grew by more; a percentage is of A's total",
+                 "Exit with 4 if an owner, or all together, grew by more; with --slab or --page, a "
+                 "row or a total of those tables. A percentage is of A's total",
                  [this](const std::string& value) {
                    options_.fail_over = GrowthLimit::Parse(value);
                    if (!options_.fail_over) {
@@ -82,6 +108,7 @@ class DiffCommand : public View {
   DiffOptions ChosenOptions() const {
     DiffOptions chosen = options_;
     chosen.kinds = kinds_.Or();
+    chosen.judges_tables = kinds_.any_given();
     if (metric_ == "allocated") chosen.metric = DiffOptions::Metric::kAllocated;
     if (metric_ == "wasted") chosen.metric = DiffOptions::Metric::kWasted;
     return chosen;
@@ -90,13 +117,15 @@ class DiffCommand : public View {
   DiffOptions options_;
   KindChoice kinds_;
   std::string metric_;
+  std::vector<std::string> baselines_;
+  bool only_suspects_ = false;
 };
 
 const bool kDiffRegistered = Register<DiffCommand>(
     {"diff", 120, "A B", "What changed between two captures, snapshots or copies of /proc files",
      "kmem-report diff before.kmem after.kmem\n"
      "kmem-report diff meminfo.monday meminfo.friday\n"
-     "kmem-report diff --slab --fail-over 256K before.kmem after.kmem\n"
+     "kmem-report diff --fail-over 256K --baseline good2.kmem good1.kmem new.kmem\n"
      "kmem-report diff --metric allocated --fail-over 10% before.kmem after.kmem"});
 
 }  // namespace

@@ -15,6 +15,8 @@ class LeaksCommand : public View {
                  "Count apart what matches a rule in FILE, such as site:d_alloc or cache:dentry",
                  [this](const std::string& path) { suppression_files_.push_back(path); });
     options.Flag("--lines", "Give the source file and line of each call site", options_.lines);
+    options.Flag("--suspects", "Only the suspects, with all their rows; CSV has them only so",
+                 only_suspects_);
     DeclareTextRows(options, options_.text_rows);
   }
 
@@ -24,20 +26,27 @@ class LeaksCommand : public View {
     for (const std::string& path : suppression_files_) {
       options_.suppressions.Parse(ReadTextInput(path), path);
     }
-    return Print(MakeLeaksReport(replay, options_), replay);
+    Report report = MakeLeaksReport(replay, options_);
+    if (only_suspects_) {
+      report.KeepOnly("suspects");
+      report.tables.front().text_rows.reset();
+    }
+    return Print(std::move(report), replay);
   }
 
   LeaksOptions options_;
   KindChoice kinds_;
+  bool only_suspects_ = false;
   std::optional<uint64_t> older_ns_;
   std::vector<std::string> suppression_files_;
 };
 
-const bool kLeaksRegistered = Register<LeaksCommand>(
-    {"leaks", 50, "[FILE...]", "What is still allocated at the end, and whether it is growing",
-     "kmem-report leaks capture.kmem\n"
-     "kmem-report leaks --older 10 --by stack --module my_driver\n"
-     "kmem-report leaks --suppressions known.supp --json"});
+const bool kLeaksRegistered =
+    Register<LeaksCommand>({"leaks", 50, "[FILE...]",
+                            "Whose memory is growing, and all that is still allocated at the end",
+                            "kmem-report leaks capture.kmem\n"
+                            "kmem-report leaks --older 10 --by stack --owner-module my_driver\n"
+                            "kmem-report leaks --suppressions known.supp --json"});
 
 }  // namespace
 }  // namespace kmem

@@ -36,6 +36,8 @@ TEST(Dimension, EachNamesItsRows) {
   EXPECT_EQ(StatBy("site", {"callsite", "module"}),
             (Rows{"fat_new+0x4 fat 1024", "small+0x1 null 128", "small+0x2 null 32"}));
   EXPECT_EQ(StatBy("function", {"function"}), (Rows{"fat_new 1024", "small 160"}));
+  EXPECT_EQ(StatBy("owner", {"function", "module"}), (Rows{"fat_new fat 1024", "small null 160"}));
+  EXPECT_EQ(StatBy("owner-module", {"owner_module"}), (Rows{"fat 1024", "null 160"}));
   EXPECT_EQ(StatBy("module", {"module"}), (Rows{"fat 1024", "[kernel] 160"}));
   EXPECT_EQ(StatBy("cache", {"cache"}, {}),
             (Rows{"null 8192", "kmalloc-1k 1024", "kmalloc-128 128", "kmalloc-32 32"}));
