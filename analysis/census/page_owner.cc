@@ -8,8 +8,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "kmem/analysis/census/balance.h"
+#include "kmem/analysis/census/paste_marks.h"
 #include "kmem/analysis/census/stack_line.h"
 #include "kmem/analysis/census/text_kinds.h"
 #include "kmem/analysis/names/owner_rule.h"
@@ -31,9 +33,14 @@ struct PageOwnerLine {
   std::optional<uint64_t> pages = std::nullopt;
 };
 
-PageOwnerLine ParsePageOwnerLine(std::string_view line) {
+bool IsPageOwnerRemark(std::string_view line) {
   constexpr auto kRemarks = std::to_array<std::string_view>(
       {"Page has been migrated", "Charged ", "Slab cache page", "handle: ", "(null)"});
+  return std::any_of(kRemarks.begin(), kRemarks.end(),
+                     [&](std::string_view remark) { return line.starts_with(remark); });
+}
+
+PageOwnerLine ParsePageOwnerLine(std::string_view line) {
   constexpr uint64_t kLargestOrder = 40;
   if (TakeWords(line, "Page allocated via")) {
     if (!TakeWords(line, "order")) return {PageOwnerLine::kBroken};
@@ -53,18 +60,90 @@ PageOwnerLine ParsePageOwnerLine(std::string_view line) {
     if (pages && TakeWord(line).starts_with("pages")) return {PageOwnerLine::kTimes, times, pages};
     return {};
   }
-  const auto starts = [&](std::string_view remark) { return line.starts_with(remark); };
-  return {std::any_of(kRemarks.begin(), kRemarks.end(), starts) ? PageOwnerLine::kRemark
-                                                                : PageOwnerLine::kOther};
+  return {IsPageOwnerRemark(line) ? PageOwnerLine::kRemark : PageOwnerLine::kOther};
 }
 
+// Printable ASCII, with no mark or padding at its end. It has no early exit, and so is vectorized.
+bool IsPlainPageOwnerLine(std::string_view line) {
+  unsigned char odd = 0;
+  for (const char c : line) odd |= static_cast<unsigned char>(c - ' ') >= 0x5f ? 1 : 0;
+  return odd == 0 && !line.ends_with(' ') && WithoutPasteMarks(line).size() == line.size();
+}
+
+// " name+0x1a/0x40", which is most of a dump.
+bool IsUsualPageOwnerFrame(std::string_view line) {
+  static constexpr auto kInName = [] {
+    std::array<bool, 256> table{};
+    for (const char c : std::string_view("abcdefghijklmnopqrstuvwxyz0123456789_.")) {
+      table.at(static_cast<unsigned char>(c)) = true;
+    }
+    return table;
+  }();
+  const auto skip = [&](std::string_view mark) {
+    if (!line.starts_with(mark)) return false;
+    size_t end = mark.size();
+    while (end < line.size() && kInName[static_cast<unsigned char>(line[end])]) ++end;
+    line.remove_prefix(end);
+    return end > mark.size();
+  };
+  return skip(" ") && skip("+0x") && skip("/0x") && line.empty();
+}
+
+// The lines of one record that matter, if `text` starts with a plain one and another follows.
+struct PlainPageOwnerRecord {
+  std::string_view heading;
+  std::string_view pfn;
+  std::vector<std::string_view> frames;
+
+  // Returns its length, or else 0.
+  size_t Read(std::string_view text) {
+    heading = pfn = {};
+    frames.clear();
+    for (size_t at = 0, end = 0; (end = text.find('\n', at)) != text.npos; at = end + 1) {
+      std::string_view line = text.substr(at, end - at);
+      if (line.ends_with('\r')) line.remove_suffix(1);
+      if (IsUsualPageOwnerFrame(line)) {
+        frames.push_back(line.substr(1));
+      } else if (line.starts_with(kPageOwnerRecordStart)) {
+        if (at != 0) return at;
+        heading = line;
+      } else if (!line.empty() && !TakeOther(line)) {
+        return 0;
+      }
+      if (heading.empty()) return 0;
+    }
+    return 0;
+  }
+
+  bool TakeOther(std::string_view line) {
+    if (line.starts_with("PFN ")) return std::exchange(pfn, line).empty();
+    if (!IsPlainPageOwnerLine(line)) return false;
+    if (line.starts_with(' ') || line.starts_with("[<")) {
+      return ParseStackLine(frames.emplace_back(Trim(line))).has_value();
+    }
+    return IsPageOwnerRemark(line);
+  }
+};
+
 }  // namespace
+
+size_t PageOwnerTally::AddPlainRecords(std::string_view text) {
+  PlainPageOwnerRecord record;
+  size_t taken = 0;
+  while (const size_t length = record.Read(text.substr(taken))) {
+    if (!AddLine(record.heading)) break;
+    if (!record.pfn.empty()) AddLine(record.pfn);
+    for (const std::string_view frame : record.frames) AddFrame(frame);
+    taken += length;
+  }
+  return taken;
+}
 
 void PageOwnerTally::AddFrame(std::string_view line) {
   if (key_.size() < kMostPageOwnerStackBytes) key_.append(line) += '\n';
 }
 
-void PageOwnerTally::AddLine(std::string_view line) {
+bool PageOwnerTally::AddLine(std::string_view line) {
   const PageOwnerLine parsed = ParsePageOwnerLine(line);
   const uint64_t number = parsed.number.value_or(0);
   switch (parsed.what) {
@@ -93,6 +172,7 @@ void PageOwnerTally::AddLine(std::string_view line) {
     default:
       break;
   }
+  return parsed.what != PageOwnerLine::kBroken;
 }
 
 bool PageOwnerTally::StartsAnotherDump(const Record& record) {
@@ -234,7 +314,11 @@ uint64_t ReadPageOwner(KindText text, Census& census) {
   while (const std::optional<std::string_view> line = lines.Next()) {
     const LineFit::Role role = FitPageOwner(*line).role;
     if (role == LineFit::kForeign || role == LineFit::kBroken) ++unread;
-    role == LineFit::kFrame ? tally.AddFrame(*line) : tally.AddLine(*line);
+    if (role == LineFit::kFrame) {
+      tally.AddFrame(*line);
+    } else {
+      tally.AddLine(*line);
+    }
   }
   tally.EndDump();
   return unread + tally.stray_frames();

@@ -12,6 +12,8 @@
 
 namespace kmem {
 
+inline constexpr std::string_view kPageOwnerRecordStart = "Page allocated via order ";
+
 // Sums page_owner's records by stack as their lines come, so that a dump of any size takes little
 // memory. It takes the raw dump, what page_owner_sort makes of it, and show_stacks.
 class PageOwnerTally {
@@ -22,8 +24,11 @@ class PageOwnerTally {
   explicit PageOwnerTally(DumpVisitor visit) : visit_(std::move(visit)) {}
 
   void AddFrame(std::string_view line);
-  // Any other line that FitPageOwner knows.
-  void AddLine(std::string_view line);
+  // Any other line that FitPageOwner knows. A broken one changes nothing, and gives false.
+  bool AddLine(std::string_view line);
+  // Takes the raw records at the start of `text` that are just as the kernel printed them, but for
+  // the last, which may go on. Returns their length. It is several times as fast as line by line.
+  size_t AddPlainRecords(std::string_view text);
   void EndRecord();
   void EndDump();
 

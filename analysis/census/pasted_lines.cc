@@ -103,7 +103,8 @@ PastedLine Unwrapped(std::string_view line, bool& stamped) {
 }  // namespace
 
 void ForEachPastedLine(const InputFile& file, uint64_t most_bytes,
-                       const std::function<void(const PastedLine& line)>& visit) {
+                       const std::function<void(const PastedLine& line)>& visit,
+                       const std::function<size_t(std::string_view text)>& take_plain) {
   const uint64_t size = std::min(file.size(), most_bytes);
   std::vector<char> buffer(static_cast<size_t>(std::min<uint64_t>(size, kPastedBufferBytes)));
   std::string visible;
@@ -116,6 +117,9 @@ void ForEachPastedLine(const InputFile& file, uint64_t most_bytes,
     const bool is_last = offset + piece.size() >= size;
     size_t start = 0;
     while (start < piece.size()) {
+      const std::string_view taken = piece.substr(start, take_plain(piece.substr(start)));
+      number += static_cast<uint64_t>(std::count(taken.begin(), taken.end(), '\n'));
+      start += taken.size();
       size_t end = start;
       bool plain = true;
       for (; end < piece.size(); ++end) {

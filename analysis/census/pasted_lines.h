@@ -19,9 +19,11 @@ struct PastedLine {
   bool unended = false;  // The file stops at its last letter.
 };
 
-// Visits the lines in the first `most_bytes` of `file`, the empty ones too.
+// Visits the lines in the first `most_bytes` of `file`, the empty ones too. First `take_plain`
+// is offered what follows, as it stands, and returns the length of the whole lines that it took.
 void ForEachPastedLine(const InputFile& file, uint64_t most_bytes,
-                       const std::function<void(const PastedLine& line)>& visit);
+                       const std::function<void(const PastedLine& line)>& visit,
+                       const std::function<size_t(std::string_view text)>& take_plain);
 
 // The name in `path` if it is that of a file that an account reads, such as "meminfo" for
 // "proc/meminfo.txt". Otherwise empty.

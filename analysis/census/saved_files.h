@@ -13,8 +13,8 @@ namespace kmem {
 // Whether the file has a copy of meminfo, slabinfo or another kind of text_kinds.h anywhere in it.
 bool HoldsKernelFiles(const InputFile& file);
 
-// Whether it starts with such a copy, and with no trace. Ask this before IsImportable: some rows
-// of slabinfo pass for lines of ftrace text.
+// Whether it starts with such a copy, and with no trace. Ask this before IsImportable, which may
+// read the whole file, and takes some rows of slabinfo for lines of ftrace text.
 bool StartsWithKernelFiles(const InputFile& file);
 
 // The text of Android's dumpstate.

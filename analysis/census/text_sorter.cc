@@ -31,6 +31,13 @@ class FileSorter final : KindLineJoiner::Receiver {
     joiner_.Add(line);
   }
 
+  // Only page_owner's dumps are large enough to need this.
+  size_t AddPlain(std::string_view text) {
+    if (skipping_ || !text.starts_with(kPageOwnerRecordStart)) return 0;
+    joiner_.Flush();
+    return kind_ == page_owner_ ? tally_.AddPlainRecords(text) : 0;
+  }
+
   void Finish(std::vector<Notice>& notices) {
     joiner_.Flush();
     tally_.EndDump();
@@ -212,7 +219,9 @@ bool TextSorter::Add(const InputFile& file, uint64_t most_bytes) {
   const uint64_t before = copies_.added();
   std::vector<Notice> notices;
   try {
-    ForEachPastedLine(file, most_bytes, [&](const PastedLine& line) { sorter.Add(line); });
+    ForEachPastedLine(
+        file, most_bytes, [&](const PastedLine& line) { sorter.Add(line); },
+        [&](std::string_view text) { return sorter.AddPlain(text); });
     sorter.Finish(notices);
   } catch (const FileCopies::TooLarge& error) {
     throw Error(file.name() + ": " + error.what());

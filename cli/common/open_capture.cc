@@ -163,7 +163,7 @@ std::vector<Input> OpenSegments(const std::vector<std::string>& paths,
       continue;
     }
     Input input = OpenInput(path);
-    if (IsImportable(input.file) && !StartsWithKernelFiles(input.file)) {
+    if (!StartsWithKernelFiles(input.file) && IsImportable(input.file)) {
       if (paths.size() > 1) {
         throw UsageError(
             path + ": only the segments of one capture can be read together; give this file alone");

@@ -246,3 +246,22 @@ def test_other_peoples_files_give_their_figures(tmp_path):
     ours = {str(real / name): each for name, each in files.items() if each["args"] == ["account"]}
     (tmp_path / "expected.json").write_text(json.dumps({"files": ours}))
     assert f"{len(ours)} of {len(ours)} files right" in run(real / "check", REPORT, tmp_path).stdout
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_odd_records_in_a_long_dump_count_like_the_plain_ones(newline):
+    blocks = [(f"f{n % 7}+0x1/0x9" + " [fat]" * (n % 2), n % 3) for n in range(3000)]
+    lines = page_owner(blocks).splitlines()
+    lines[9 * 100 + 4] += "  "
+    lines[9 * 1000] = lines[9 * 1000].replace(" pid", "\npid")
+    lines[9 * 2000 - 1] = "Charged to memcg /\n\nPage allocated via order ?"
+    text = "\n".join(lines) + "\n"
+    found = account(text.replace("\n", newline))
+    wanted = {}
+    for frame, order in blocks:
+        key = "page_owner", frame[:2], "fat" if "[" in frame else None
+        size, count = wanted.get(key, (0, 0))
+        wanted[key] = size + (4096 << order), count + 1
+    assert figures(found, ["owners"]) == {"owners": wanted}
+    [skipped] = [each["message"] for each in found["notices"] if each["kind"] == "skipped_lines"]
+    assert skipped.endswith(f"see line {9 * 2000 + 1 + 2}")
