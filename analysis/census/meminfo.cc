@@ -31,6 +31,7 @@ MeminfoLine ParseMeminfoLine(std::string_view line) {
   if (colon == std::string_view::npos) return {};
   MeminfoLine parsed{Trim(line.substr(0, colon))};
   if (parsed.name.empty() || parsed.name.find(' ') != std::string_view::npos) return {};
+  const std::string_view spelled = parsed.name;
   for (const std::string_view name : kMeminfoNames) {
     if (EqualsIgnoringCase(name, parsed.name)) parsed = {name, true};
   }
@@ -44,6 +45,9 @@ MeminfoLine ParseMeminfoLine(std::string_view line) {
     const bool is_remark = rest.find("kB") == rest.npos || rest.find_first_of("<(#") == 0;
     if (!rest.empty() && !(parsed.known && is_remark)) parsed.value.reset();
   }
+  // The log has sentences under such names: "HugeTLB: 28 KiB vmemmap can be freed for a ...".
+  const bool is_bare = parsed.value && (rest.empty() || ParseDecimal(rest));
+  if (spelled != parsed.name && !is_bare) return {};
   return parsed;
 }
 

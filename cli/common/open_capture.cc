@@ -60,6 +60,9 @@ bool StartsAsKernelLog(const InputFile& file) {
 // Gathers the operands that are neither captures nor traces.
 class SavedFiles {
  public:
+  // A trace may follow copies of /proc in one file. A view that has no use for those reads it.
+  bool Claims(const InputFile& file) const { return wanted_ && StartsWithKernelFiles(file); }
+
   void AddFolderOrZip(const std::string& path) {
     // perf record makes a folder with --threads or --kcore, and OpenInput says what to do then.
     if (!wanted_ || access((path + "/data").c_str(), F_OK) == 0) RefuseFolder(path);
@@ -163,7 +166,7 @@ std::vector<Input> OpenSegments(const std::vector<std::string>& paths,
       continue;
     }
     Input input = OpenInput(path);
-    if (!StartsWithKernelFiles(input.file) && IsImportable(input.file)) {
+    if (!saved.Claims(input.file) && IsImportable(input.file)) {
       if (paths.size() > 1) {
         throw UsageError(
             path + ": only the segments of one capture can be read together; give this file alone");

@@ -65,6 +65,28 @@ def test_every_form_gives_the_same_events(tmp_path, name, carrier):
         check_events(path, name, events)
 
 
+BOOT_LINES = """[    0.021000] percpu: Embedded 62 pages/cpu s217088 r8192 d28672 u1048576
+[    1.806402] HugeTLB: registered 2.00 MiB page size, pre-allocated 0 pages
+[    1.806547] HugeTLB: 28 KiB vmemmap can be freed for a 2.00 MiB page
+"""
+CHATTER = "[    2.000000] eth0: link is up\n" * 4000
+
+
+@pytest.mark.parametrize("lead", [BOOT_LINES, "MemTotal: 1000 kB\nMemFree: 500 kB\n"],
+                         ids=["boot log", "meminfo"])
+def test_a_trace_is_found_long_after_other_text(tmp_path, lead):
+    events = random_events(Random(1), 24)
+    path = tmp_path / "console"
+    path.write_text(lead + CHATTER + "\n".join(render("plain", events)) + "\n")
+    check_events(path, "plain", events)
+
+
+def test_a_boot_log_is_not_taken_for_meminfo(tmp_path):
+    path = tmp_path / "dmesg"
+    path.write_text(BOOT_LINES)
+    assert report("account", path, status=1).stdout == ""
+
+
 def lose_a_character(line, random, after):
     at = re.search(after, line).end() + random.randrange(3)
     return line[:at] + line[at + 1:]
