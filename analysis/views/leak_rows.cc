@@ -16,6 +16,7 @@ struct LeakLayout {
   const Catalog* catalog;
   std::shared_ptr<const SnapshotGrowth> growth;
   std::shared_ptr<SourceLines> lines;
+  bool has_times;
 
   bool has_caches() const { return grouping.kinds().Has(Kind::kSlab); }
   bool has_pages() const { return grouping.kinds().Has(Kind::kPage); }
@@ -29,9 +30,9 @@ struct LeakLayout {
     const std::optional<Kind>& kind = grouping.only_kind();
     std::vector<Column> columns = {{"bytes", "Bytes", Unit::kBytes},
                                    {"objects", kind ? InfoOf(*kind).count_title : "Count"},
-                                   {"oldest_age_ns", "Oldest", Unit::kDuration},
+                                   {"oldest_age_ns", has_times ? "Oldest" : "", Unit::kDuration},
                                    {"youngest_age_ns", "", Unit::kDuration},
-                                   {"trend", "Trend"},
+                                   {"trend", has_times ? "Trend" : ""},
                                    {"objects_by_quarter", ""},
                                    {"inferred_frees", ""},
                                    {"trust", "Trust"},
@@ -62,9 +63,9 @@ struct LeakLayout {
     const auto bytes = [&](uint64_t n) { return BytesCell(grouping.target(), row.key.kind, n); };
     cells = {bytes(sum.bytes),
              sum.objects,
-             sum.oldest_age_ns,
-             sum.youngest_age_ns,
-             sum.Trend(),
+             has_times ? sum.oldest_age_ns : Value(),
+             has_times ? sum.youngest_age_ns : Value(),
+             has_times ? sum.Trend() : Value(),
              Value::List(sum.objects_by_quarter.begin(), sum.objects_by_quarter.end()),
              row.inferred_frees,
              row.doubts.Trust(),
@@ -94,7 +95,8 @@ Table LeakRowsTable(std::vector<LeakRow> rows, const Grouping& grouping, Replay&
                     const std::shared_ptr<const SnapshotGrowth>& growth,
                     const std::shared_ptr<SourceLines>& lines) {
   const bool has_sites = grouping.Position("site") || grouping.Position("stack");
-  const LeakLayout layout{grouping, &replay.catalog(), growth, has_sites ? lines : nullptr};
+  const LeakLayout layout{grouping, &replay.catalog(), growth, has_sites ? lines : nullptr,
+                          !IsKmemleakReport(replay.capture())};
   bool own_doubts = false;
   for (const LeakRow& row : rows) {
     own_doubts = own_doubts || !row.own_doubts.Text().empty();

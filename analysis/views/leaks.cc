@@ -176,7 +176,9 @@ class LeaksAnalysis : public SurvivorCensus {
     } else if (row.inferred_frees != 0 || in_untraced_cache) {
       row.doubts.Add(Doubt::kSomeUntracedFrees);
     }
-    if (row.sum.young_objects * 2 > row.sum.objects) row.doubts.Add(Doubt::kYoung);
+    if (row.sum.young_objects * 2 > row.sum.objects && !IsKmemleakReport(replay_.capture())) {
+      row.doubts.Add(Doubt::kYoung);
+    }
     row.own_doubts = row.doubts.Without(side.doubts);
   }
 
@@ -261,7 +263,7 @@ class LeaksAnalysis : public SurvivorCensus {
         cells.insert(cells.end(), {Bytes(side, sum.bytes), sum.objects});
         used = used || sum.objects != 0;
       }
-      if (used) table.rows.push_back(std::move(cells));
+      if (used && !IsKmemleakReport(replay_.capture())) table.rows.push_back(std::move(cells));
     }
     if (!table.rows.empty()) table.title = "Ages";
     return table;

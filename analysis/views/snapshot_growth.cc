@@ -5,6 +5,7 @@
 
 #include "kmem/analysis/query/columns.h"
 #include "kmem/analysis/query/rollup.h"
+#include "kmem/analysis/views/trust.h"
 #include "kmem/format/text.h"
 
 namespace kmem {
@@ -222,7 +223,7 @@ void SnapshotGrowth::AddUntraced(Report& report, size_t text_rows) const {
   for (const char* name : {"slabinfo", "meminfo", "vmallocinfo"}) {
     if (!FindProcFile(capture_, name).both()) missing.append(missing.empty() ? "" : ", ") += name;
   }
-  if (!missing.empty()) {
+  if (!missing.empty() && !IsKmemleakReport(capture_)) {
     report.notices.push_back({"no_snapshots", "the capture lacks a start or an end copy of " +
                                                   missing + ", so growth there is unknown"});
   }

@@ -117,6 +117,10 @@ Table Doubts::Explain() const {
   return table;
 }
 
+bool IsKmemleakReport(const Capture& capture) {
+  return capture.facts().recording.source == "kmemleak";
+}
+
 Doubts RecordingDoubts(Replay& replay, Kind kind) {
   const Capture& capture = replay.capture();
   const Scope& scope = capture.facts().recording.scope;
@@ -127,6 +131,7 @@ Doubts RecordingDoubts(Replay& replay, Kind kind) {
   } else if (!capture.complete()) {
     doubts.Add(Doubt::kCut);
   }
+  if (IsKmemleakReport(capture)) return doubts;
   if (!scope.other_tasks && scope.system_wide != true) {
     doubts.Add(scope.system_wide ? Doubt::kOwnOnly : Doubt::kScopeUnknown);
   }

@@ -80,4 +80,7 @@ void NoteUnseenFrees(Replay& replay, Kind kind, std::vector<Notice>& notices);
 // Adds a notice if none of the allocators that a view was asked for was recorded.
 void NoteUnrecorded(const Replay& replay, KindSet asked, std::vector<Notice>& notices);
 
+// Its objects were still allocated, so no free can be missing, and they have no times.
+bool IsKmemleakReport(const Capture& capture);
+
 }  // namespace kmem

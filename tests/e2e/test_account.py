@@ -175,6 +175,18 @@ def test_stacks_are_exported_with_their_bytes_and_counts():
     assert folded(kmemleak([("a+0x1/0x9", 24), ("a+0x1/0x9", 100)])) == {callers + "a;kstrdup": 124}
 
 
+def test_leaks_takes_kmemleaks_word_and_makes_up_no_ages():
+    text = kmemleak([("a+0x1/0x9", 24), ("b+0x1/0x9 [fat]", 200), ("a+0x1/0x9", 100)])
+    found = report_json("leaks", "-", input=text)
+    assert_described("output/leaks", found)
+    assert [[row[key] for key in ("function", "module", "bytes", "objects", "verdict")]
+            for row in found["suspects"]] == [["b", "fat", 200, 1, "unreferenced"],
+                                              ["a", None, 124, 2, "unreferenced"]]
+    assert {(row["oldest_age_ns"], row["trend"], row["trust"]) for row in found["slab"]} == {
+        (None, None, "high")}
+    assert found["ages"] == [] and notice_kinds(found) == ["stacks_of_one_moment"]
+
+
 def test_slubs_stacks_have_counts_and_say_that_sizes_are_unknown():
     machine = Machine(1)
     text = machine.texts["alloc_traces"]
