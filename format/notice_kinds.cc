@@ -123,6 +123,7 @@ constexpr auto kNoticeKinds = std::to_array<NoticeKind>({
     {"repeated_incidents"},
     {"incidents_filtered"},
     {"gfp_unnamed"},
+    {"suspects_left_out"},
 });
 
 NoticeWeight WeightOf(const Notice& notice) {

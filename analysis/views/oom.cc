@@ -252,7 +252,7 @@ Value::Object IncidentObject(const Incident& incident, const IncidentCallers::Ca
   return object;
 }
 
-void OomText::Add(const Incident& incident, uint64_t number) {
+void OomText::Add(const Incident& incident, uint64_t number, const std::optional<Table>& suspects) {
   ++incidents_;
   const bool is_first = ++by_cause_[{incident.kind, incident.cause}] == 1;
   if (list_.size() < limit_.value_or(kIncidentsListed)) {
@@ -263,6 +263,8 @@ void OomText::Add(const Incident& incident, uint64_t number) {
       in_full_.size() < limit_.value_or(UINT64_MAX)) {
     in_full_.push_back(
         {is_first, IncidentTables(incident, number, callers_.Find(incident), limit_)});
+    std::vector<Table>& tables = in_full_.back().tables;
+    if (suspects) tables.insert(tables.begin() + 1, *suspects);
   }
 }
 

@@ -37,7 +37,8 @@ class OomText {
   OomText(std::optional<uint64_t> limit, bool all_in_full)
       : limit_(limit), all_in_full_(all_in_full) {}
 
-  void Add(const Incident& incident, uint64_t number);
+  void Add(const Incident& incident, uint64_t number,
+           const std::optional<Table>& suspects = std::nullopt);
   std::vector<Table> TakeTables();
 
  private:

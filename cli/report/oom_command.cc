@@ -5,6 +5,7 @@
 #include "kmem/analysis/views/oom_logs.h"
 #include "kmem/cli/report/oom_inputs.h"
 #include "kmem/cli/report/oom_printer.h"
+#include "kmem/cli/report/oom_suspects.h"
 #include "kmem/cli/report/view.h"
 #include "kmem/format/text.h"
 
@@ -18,17 +19,25 @@ class OomCommand : public View {
       throw UsageError("only --time, --pid, --comm and --incident choose incidents");
     }
     OomPrinter printer(format(), limit(), !numbers_.empty());
+    OomSuspects suspects([this](const std::vector<std::string>& paths) { return Open(paths); },
+                         [this](Capture& capture, uint64_t time_ns) {
+                           until_.time.last_ns = time_ns;
+                           return MakeReplay(capture);
+                         });
     uint64_t found = 0;
     uint64_t chosen = 0;
     OomLogs logs([&](const Incident& incident, uint64_t number) {
       found = number;
       if (!IsChosen(incident, number)) return;
       ++chosen;
-      printer.Add(incident, number);
+      const bool has_room = format() != OutputFormat::kCsv && chosen <= limit().value_or(chosen);
+      printer.Add(incident, number, has_room ? suspects.Find(incident) : std::nullopt);
     });
-    OomInputs inputs = ReadOomInputs(InputPaths(operands), logs);
+    OomInputs inputs = ReadOomInputs(InputPaths(operands), logs,
+                                     std::bind_front(&OomSuspects::SetRecording, &suspects));
     std::vector<Notice>& notices = inputs.notices;
     for (const Notice& notice : logs.notices()) notices.push_back(notice);
+    suspects.AddNotices(notices);
     if (chosen < found) {
       notices.push_back({"incidents_filtered",
                          fmt::format("the options chose {} of {} incidents", chosen, found)});
@@ -51,7 +60,8 @@ class OomCommand : public View {
         });
   }
 
-  int Show(Replay& /*replay*/) override { return kExitFailed; }  // Run replays no events.
+  int Show(Replay& /*replay*/) override { return kExitFailed; }  // Run does not call it.
+  Filter ReplayFilter() const override { return until_; }
 
  private:
   // A task is chosen as the one that asked, or as the victim.
@@ -75,6 +85,7 @@ class OomCommand : public View {
   }
 
   std::vector<uint64_t> numbers_;
+  Filter until_;  // The user's filter chooses incidents, and not their suspects.
 };
 
 const bool kOomRegistered = Register<OomCommand>(

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "kmem/analysis/census/saved_files.h"
+#include "kmem/cli/common/open_capture.h"
 #include "kmem/format/notice_kinds.h"
 #include "kmem/format/text.h"
 #include "kmem/io/bundle.h"
@@ -38,7 +39,8 @@ bool IsBinaryJournal(const InputFile& file) { return file.Read(0, 8) == "LPKSHHR
 
 class OomInputReader {
  public:
-  explicit OomInputReader(OomLogs& logs) : logs_(logs) {}
+  OomInputReader(OomLogs& logs, RecordingListener listener)
+      : logs_(logs), listener_(std::move(listener)) {}
 
   // `input` is empty for a folder or a zip.
   void Add(const std::string& path, std::optional<Input> input, bool is_only) {
@@ -51,6 +53,7 @@ class OomInputReader {
         ReadSegments();
       }
       segments_.push_back(std::move(capture));
+      segment_paths_.push_back(path);
       return;
     }
     ReadSegments();
@@ -115,7 +118,10 @@ class OomInputReader {
 
   void ReadSegments() {
     if (segments_.empty()) return;
+    const bool tells = listener_ && !IsWithoutEvents(segments_.front());
+    if (tells) listener_(segment_paths_);
     const bool has_log = logs_.Read(segments_);
+    if (tells) listener_({});
     for (const Capture& capture : segments_) {
       for (const Notice& notice : capture.notices()) {
         if (IsDamage(notice)) {
@@ -131,22 +137,26 @@ class OomInputReader {
                "incident; give the output of dmesg, or a snapshot that root took"});
     }
     segments_.clear();
+    segment_paths_.clear();
   }
 
   OomLogs& logs_;
+  RecordingListener listener_;
   OomInputs result_;
   std::vector<std::string> refusals_;
   std::vector<Capture> segments_;  // Of one recording: a report may go on in the next.
+  std::vector<std::string> segment_paths_;
 };
 
 }  // namespace
 
-OomInputs ReadOomInputs(const std::vector<std::string>& paths, OomLogs& logs) {
+OomInputs ReadOomInputs(const std::vector<std::string>& paths, OomLogs& logs,
+                        const RecordingListener& listener) {
   std::vector<std::optional<Input>> inputs(paths.size());
   for (size_t i = 0; i < paths.size(); ++i) {
     if (!IsFolderOrZip(paths[i])) inputs[i] = OpenInput(paths[i]);
   }
-  OomInputReader reader(logs);
+  OomInputReader reader(logs, listener);
   for (size_t i = 0; i < paths.size(); ++i) {
     reader.Add(paths[i], std::move(inputs[i]), paths.size() == 1);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kmem/analysis/views/balance_tables.h"
 #include "kmem/cli/common/command.h"
 #include "kmem/cli/render/csv_renderer.h"
 #include "kmem/cli/render/json_writer.h"
@@ -31,12 +32,14 @@ void OomPrinter::Begin() {
   AppendCsvRow(output_.text(), keys);
 }
 
-void OomPrinter::Add(const Incident& incident, uint64_t number) {
-  if (format_ == OutputFormat::kText) return text_.Add(incident, number);
+void OomPrinter::Add(const Incident& incident, uint64_t number, std::optional<Table> suspects) {
+  if (suspects && limit_) suspects->Limit(*limit_);
+  if (format_ == OutputFormat::kText) return text_.Add(incident, number, suspects);
   if (printed_ == limit_ || output_.closed()) return;
   if (printed_++ == 0) Begin();
   Value::Object row = RowOf(incident);
   if (format_ == OutputFormat::kJson) {
+    row.emplace_back("suspects", suspects ? RowsCell(*suspects) : Value::List());
     output_.text() += printed_ == 1 ? "\n    " : ",\n    ";
     AppendJson(output_.text(), std::move(row));
   } else {

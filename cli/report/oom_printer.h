@@ -16,7 +16,7 @@ class OomPrinter {
   OomPrinter(OutputFormat format, std::optional<uint64_t> limit, bool all_in_full)
       : format_(format), limit_(limit), text_(limit, all_in_full) {}
 
-  void Add(const Incident& incident, uint64_t number);
+  void Add(const Incident& incident, uint64_t number, std::optional<Table> suspects = std::nullopt);
   void Finish(const std::vector<Notice>& notices);
 
  private:

@@ -17,6 +17,7 @@ import pytest
 
 from json_schemas import assert_described
 from log_forms import FORMS, WITH_STAMPS, prefixed
+from made_capture import MadeCapture, Program
 from support import REPORT, ROOT, SHARED, needs_shared, notice_kinds, report, report_json, run
 
 LOGS = {path.stem: path.read_text() for path in sorted((ROOT / "tests/e2e/logs").glob("*.txt"))}
@@ -319,6 +320,30 @@ def test_a_log_with_no_incident_is_no_error_and_another_file_is(tmp_path):
     assert "dmesg" in report("oom", "-", input="MemTotal: 8 kB\n", status=1).stderr
     assert "holds no kernel log" in report("oom", tmp_path, status=1).stderr
     assert notice_kinds(report_json("oom", ROOT / "examples/s390x.kmem")) == ["no_kernel_log"]
+
+
+def test_an_incident_of_a_recording_has_the_suspects_of_its_moment(tmp_path):
+    made = MadeCapture(Program(tmp_path))
+    times = ["0.500000", "2.500000", *(f"4.5{n:05}" for n in range(8)), "99.000000"]
+    log = "".join(f"[{time}] Out of memory: Killed process {pid} (a) total-vm:8kB, anon-rss:4kB\n"
+                  for pid, time in enumerate(times, 1))
+    name, last = made.members[-2]
+    last = json.loads(last)
+    last["files"].append({"name": "kernel_log", "text": log})
+    made.members[-2] = name, json.dumps(last).encode()
+    path = made.save(tmp_path / "a.kmem")
+
+    def held(*options):
+        found = report_json("oom", path, *options)
+        assert_described("output/oom", found)
+        return [sum(row["bytes"] for row in each["suspects"]) for each in found["incidents"]]
+
+    # Each second leaves a page, and twice as much slab as the one before.
+    early, late = 2 * 4096 + 16 + 32, 4 * 4096 + 16 + 32 + 64 + 128
+    assert held() == [0, early, *[late] * 7, 0, 0]
+    assert "suspects_left_out" in notice_kinds(report_json("oom", path))
+    assert held("--incident", 10) == held("--pid", 10) == [late]
+    assert "Suspects: " in report("oom", path, "--incident", 2).stdout
 
 
 @needs_shared
