@@ -1,6 +1,7 @@
 #include "kmem/analysis/lifetimes/allocator_frames.h"
 
 #include <algorithm>
+#include <array>
 
 #include "kmem/format/text.h"
 
@@ -27,7 +28,42 @@ bool IsVmallocFrame(const Site& site) {
   return name.starts_with("vmalloc") || name == "vm_area_alloc_pages";
 }
 
+bool IsPercpuWrapper(const Site& site) {
+  const std::string_view name = BareFunctionName(site.location.symbol);
+  return name == "pcpu_alloc" || name.starts_with("alloc_percpu") ||
+         name == "alloc_reserved_percpu";
+}
+
+// Others that start with "pcpu_" belong to BPF and to s390's CPUs.
+bool ServesPercpuChunks(const Site& site) {
+  constexpr std::array kNames = {"pcpu_alloc",          "pcpu_alloc_chunk",  "pcpu_alloc_pages",
+                                 "pcpu_balance_*",      "pcpu_create_chunk", "pcpu_get_pages",
+                                 "pcpu_populate_chunk", "pcpu_get_vm_areas", "pcpu_mem_*alloc"};
+  return MatchesAnyPattern(kNames, BareFunctionName(site.location.symbol));
+}
+
 }  // namespace
+
+SiteId FindPercpuCaller(SiteId call_site, std::span<const uint64_t> kernel_stack, uint64_t time_ns,
+                        Catalog& catalog) {
+  if (call_site != SiteId::kUnknown && !IsPercpuWrapper(catalog.site(call_site))) return call_site;
+  bool inside = false;
+  for (const uint64_t frame : kernel_stack) {
+    const SiteId id = catalog.KernelSite(frame, time_ns, Names::Use::kReturnAddress);
+    if (catalog.site(id).role == FunctionRole::kTracer) continue;
+    if (!IsPercpuWrapper(catalog.site(id))) return inside ? id : call_site;
+    inside = true;
+  }
+  return call_site;
+}
+
+std::optional<Kind> BackedKind(Kind kind, const AllocatorFrames::Caller& caller,
+                               const Catalog& catalog) {
+  if (caller.for_slab) return Kind::kSlab;
+  if (caller.for_vmalloc != StackId::kNone) return Kind::kVmalloc;
+  if (kind != Kind::kPercpu && ServesPercpuChunks(catalog.site(caller.site))) return Kind::kPercpu;
+  return std::nullopt;
+}
 
 bool AllocatorFrames::IsAllocator(std::string_view function) const {
   const FunctionRole role = RoleOfFunction(function);

@@ -31,4 +31,13 @@ class AllocatorFrames {
   std::vector<std::string> more_;
 };
 
+// `call_site`, unless that is unknown or a wrapper of the per-CPU allocator and the stack knows
+// more.
+SiteId FindPercpuCaller(SiteId call_site, std::span<const uint64_t> kernel_stack, uint64_t time_ns,
+                        Catalog& catalog);
+
+// Origin::backs, for an allocation of that kind.
+std::optional<Kind> BackedKind(Kind kind, const AllocatorFrames::Caller& caller,
+                               const Catalog& catalog);
+
 }  // namespace kmem

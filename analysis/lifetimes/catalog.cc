@@ -33,7 +33,7 @@ bool SameLocation(const Location& a, const Location& b) {
 
 auto OriginIdentity(const Origin& o) {
   return std::tuple(o.role, o.site, o.bytes_requested, o.bytes_allocated, o.gfp, o.gfp_bits, o.node,
-                    o.order, o.migratetype, o.for_slab, o.for_vmalloc, o.by_pointer,
+                    o.order, o.migratetype, o.for_slab, o.for_vmalloc, o.by_pointer, o.accounted,
                     o.cache_inferred ? std::nullopt : o.cache);
 }
 

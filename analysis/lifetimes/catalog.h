@@ -48,11 +48,15 @@ struct Origin {
   uint64_t bytes_allocated = 0;
   std::optional<std::string> gfp;
   std::optional<uint64_t> gfp_bits;
-  int32_t node = -1;  // The node that was asked for; -1 for any.
+  std::optional<bool> accounted;  // The kernel charged it to a memory cgroup.
+  int32_t node = -1;              // The node that was asked for; -1 for any.
   uint32_t order = 0;
   std::optional<int32_t> migratetype;
   bool for_slab = false;  // The stack shows that these pages went to the slab allocator.
   StackId for_vmalloc = StackId::kNone;  // Of pages that went to vmalloc: `site` and its callers.
+  // It is the memory behind objects of that kind, or their allocator's own records. To count no
+  // byte twice, leave it out where that kind was recorded. For pages, only a stack can tell.
+  std::optional<Kind> backs;
   bool by_pointer = false;  // Its pages have no pfn: their address is that of a `struct page`.
 
   // Where the event has no name for it, it is inferred: from a kmalloc's size, from the frees

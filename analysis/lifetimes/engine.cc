@@ -178,8 +178,12 @@ class LifetimeEngine::Impl {
       AllocateObject(event, plan, address, chosen);
     } else if (plan.action == ShapePlan::Action::kFreeObject) {
       FreeObject(event, plan, address, chosen);
-    } else if (plan.action != ShapePlan::Action::kNothing) {
+    } else if (plan.action == ShapePlan::Action::kPages) {
       ApplyPageEvent(event, plan, address, chosen);
+    } else if (plan.action == ShapePlan::Action::kGiveUpObject) {
+      GiveUpObject({event, plan, address});
+    } else if (plan.action == ShapePlan::Action::kMovePages) {
+      BeginMove({event, plan, address});
     }
   }
 
@@ -361,6 +365,54 @@ class LifetimeEngine::Impl {
     place.Erase();
   }
 
+  // The address stays taken, so that a real free, which only some paths report, finds it.
+  void GiveUpObject(const Step& step) {
+    if (step.address == 0) return;
+    for (const Kind kind : {Kind::kSlab, Kind::kVmalloc}) {
+      const ObjectTable::Place place = objects_[kind].Find(step.address);
+      if (!place.found()) continue;
+      End(place.Get(), step, 0, true);
+      place.Put({step.address, step.event.time_ns, kNotChosen, step.event.cpu});
+    }
+  }
+
+  // The event does not tell the folio's size, but the free of its old place soon will.
+  void BeginMove(const Step& step) {
+    const std::optional<uint64_t> from = inputs_.page_layout->PageToPfn(step.address);
+    const std::optional<uint64_t> to =
+        inputs_.page_layout->PageToPfn(step.plan.fixed_new_page.value_or(step.event.address));
+    if (!from || !to || from == to) return;
+    MoveFrames(step, *from, *to, 0, 1);
+    moves_[*from] = *to;
+  }
+
+  // Whether the event is the free that ends a move.
+  bool FinishMove(const Step& step) {
+    const auto move = moves_.find(step.address);
+    if (move == moves_.end()) return false;
+    const uint64_t to_pfn = move->second;
+    moves_.erase(move);
+    if (step.plan.allocates) return false;
+    if (step.plan.order != 0) {
+      MoveFrames(step, step.address, to_pfn, 1, uint64_t{1} << step.plan.order);
+    }
+    return true;
+  }
+
+  // Frames `first` to `end` - 1 of a folio. Whoever took the new ones did so only for the move.
+  void MoveFrames(const Step& step, uint64_t from_pfn, uint64_t to_pfn, uint64_t first,
+                  uint64_t end) {
+    if (std::max(from_pfn, to_pfn) > UINT64_MAX - end) return;
+    pages_.Release(to_pfn + first, end - first,
+                   [&](const Allocation& allocation, uint32_t pages, bool last) {
+                     End(allocation, {step.event, step.plan, to_pfn + first}, pages, last);
+                   });
+    pages_.Move(from_pfn + first, end - first, to_pfn + first);
+    const Allocation* whole = observers_.empty() ? nullptr : pages_.HolderWithPages(to_pfn, end);
+    if (whole == nullptr || whole->entry == kNotChosen) return;
+    for (LifetimeObserver* observer : observers_) observer->OnMove(*whole, to_pfn);
+  }
+
   void ApplyPageEvent(const Event& event, ShapePlan& plan, uint64_t address, bool chosen) {
     if ((plan.page_is_pointer ? address == 0 : IsFailedPfn(address, plan.address_bytes)) ||
         (plan.page_beside_pfn && event.address == 0)) {
@@ -375,10 +427,12 @@ class LifetimeEngine::Impl {
     std::optional<uint64_t> pfn = address;
     if (plan.page_is_pointer) pfn = layout ? layout->PageToPfn(address) : std::nullopt;
     if (chosen && layout && !(pfn && layout->PfnToPage(*pfn))) ++totals_.pages_outside_layout;
+    if (!pfn && plan.is_probe) return;
     if (!pfn && !layout) totals_.pages_by_pointer = true;
 
     const Step step{event, plan, pfn.value_or(address)};
-    const bool matched = pfn ? ReleaseFrames(step) : ReleasePointerBlock(step);
+    const bool moved = pfn && !moves_.empty() && FinishMove(step);
+    const bool matched = moved || (pfn ? ReleaseFrames(step) : ReleasePointerBlock(step));
     if (plan.allocates) {
       const Allocation allocation = Describe(event, plan, step.address, chosen);
       if (pfn) {
@@ -440,6 +494,7 @@ class LifetimeEngine::Impl {
 
   PerKind<ObjectTable> objects_;  // For pages, only the blocks that have no pfn.
   PageTable pages_;
+  boost::unordered_flat_map<uint64_t, uint64_t> moves_;  // From an old pfn, until its free.
   LargeKmallocs large_kmallocs_{planner_};
 
   // Of the batch being applied.

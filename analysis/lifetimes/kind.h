@@ -9,7 +9,7 @@
 namespace kmem {
 
 // An allocator, and the index of its row in kKinds.
-enum class Kind : uint8_t { kSlab, kPage };
+enum class Kind : uint8_t { kSlab, kPage, kVmalloc, kPercpu };
 
 // What an event means, whichever name its kernel gave it.
 enum class EventRole : uint8_t {
@@ -22,6 +22,13 @@ enum class EventRole : uint8_t {
   kPageFree,
   kPageFreeBatched,  // Repeats a kPageFree.
   kPageFallback,     // mm_page_alloc_extfrag
+  kBulkFree,         // Of one slab object, from a cache or from kmalloc.
+  kRcuFree,          // Gives up a slab object or an area, whose real free may follow.
+  kPageMove,
+  kVmalloc,
+  kVfree,
+  kPercpuAlloc,
+  kPercpuFree,
 };
 
 struct KindInfo {
@@ -49,6 +56,7 @@ struct KindInfo {
   bool in_page_frames = false;
   Fields fields;
   std::optional<Kind> backed_by;  // Its memory is also an allocation of that kind.
+  bool always_shown = false;      // Reports have its keys even if it was not recorded.
 };
 
 inline constexpr std::array kKinds = {
@@ -62,7 +70,8 @@ inline constexpr std::array kKinds = {
              .calls = {{{EventRole::kKmalloc, EventRole::kKfree},
                         {EventRole::kCacheAlloc, EventRole::kCacheFree}}},
              .fields = {"ptr", "bytes_req", "bytes_alloc"},
-             .backed_by = Kind::kPage},
+             .backed_by = Kind::kPage,
+             .always_shown = true},
     KindInfo{.kind = Kind::kPage,
              .key = "page",
              .adjective = "Page",
@@ -71,7 +80,28 @@ inline constexpr std::array kKinds = {
              .unit = "block",
              .count_title = "Blocks",
              .calls = {{{EventRole::kPageAlloc, EventRole::kPageFree}}},
-             .in_page_frames = true},
+             .in_page_frames = true,
+             .always_shown = true},
+    KindInfo{.kind = Kind::kVmalloc,
+             .key = "vmalloc",
+             .adjective = "Vmalloc",
+             .title = "Vmalloc",
+             .things = "vmalloc areas",
+             .unit = "area",
+             .count_title = "Areas",
+             .calls = {{{EventRole::kVmalloc, EventRole::kVfree}}},
+             .fields = {"ptr", "bytes_req", "bytes_alloc"},
+             .backed_by = Kind::kPage},
+    KindInfo{.kind = Kind::kPercpu,
+             .key = "percpu",
+             .adjective = "Per-CPU",
+             .title = "Per-CPU",
+             .things = "per-CPU objects",
+             .unit = "object",
+             .count_title = "Objects",
+             .calls = {{{EventRole::kPercpuAlloc, EventRole::kPercpuFree}}},
+             .fields = {"ptr", "size", "bytes_alloc"},
+             .backed_by = Kind::kPage},
 };
 
 constexpr const KindInfo& InfoOf(Kind kind) { return kKinds[static_cast<size_t>(kind)]; }
@@ -83,12 +113,19 @@ struct Effect {
 };
 constexpr std::optional<Effect> EffectOf(EventRole role) {
   if (role == EventRole::kOther) return std::nullopt;
+  if (role == EventRole::kBulkFree || role == EventRole::kRcuFree) return Effect{Kind::kSlab};
+  if (role == EventRole::kPageMove) return Effect{Kind::kPage};
   for (const KindInfo& info : kKinds) {
     for (const auto& [allocates, frees] : info.calls) {
       if (role == allocates || role == frees) return Effect{info.kind, role == allocates};
     }
   }
   return std::nullopt;
+}
+
+// A free that takes what kmalloc gave.
+constexpr bool EndsKmalloc(EventRole role) {
+  return role == EventRole::kKfree || role == EventRole::kBulkFree || role == EventRole::kRcuFree;
 }
 
 // All kinds, unless it is made from one or by None.
@@ -105,6 +142,12 @@ class KindSet {
   constexpr bool Has(Kind kind) const { return (bits_ & Bit(kind)) != 0; }
   constexpr bool empty() const { return bits_ == 0; }
   constexpr void Add(KindSet more) { bits_ |= more.bits_; }
+  // Whether an event in that role can change the lifetimes of one of these.
+  constexpr bool ChangedBy(EventRole role) const {
+    const std::optional<Effect> effect = EffectOf(role);
+    return effect && (Has(effect->kind) || (role == EventRole::kRcuFree && Has(Kind::kVmalloc)));
+  }
+  constexpr bool operator==(const KindSet&) const = default;
   std::vector<Kind> List() const {
     std::vector<Kind> kinds;
     for (const KindInfo& info : kKinds) {

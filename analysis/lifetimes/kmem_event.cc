@@ -4,12 +4,12 @@
 #include <array>
 
 #include "kmem/format/bytes.h"
+#include "kmem/format/probe_event.h"
 #include "kmem/format/text.h"
 
 namespace kmem {
-namespace {
 
-EventRole RoleByName(std::string_view name) {
+EventRole RoleOfEventName(std::string_view name) {
   static constexpr auto kRoles = std::to_array<std::pair<std::string_view, EventRole>>({
       {"kmem:kmalloc", EventRole::kKmalloc},
       {"kmem:kmalloc_node", EventRole::kKmalloc},
@@ -23,6 +23,16 @@ EventRole RoleByName(std::string_view name) {
       {"kmem:mm_page_free_batched", EventRole::kPageFreeBatched},
       {"kmem:mm_pagevec_free", EventRole::kPageFreeBatched},
       {"kmem:mm_page_alloc_extfrag", EventRole::kPageFallback},
+      {"percpu:percpu_alloc_percpu", EventRole::kPercpuAlloc},
+      {"percpu:percpu_free_percpu", EventRole::kPercpuFree},
+      {InfoOf(ProbeEvent::kVmalloc).schema_name, EventRole::kVmalloc},
+      {InfoOf(ProbeEvent::kVfree).schema_name, EventRole::kVfree},
+      {InfoOf(ProbeEvent::kKfreeRcu).schema_name, EventRole::kRcuFree},
+      {InfoOf(ProbeEvent::kSlabAllocBulk).schema_name, EventRole::kCacheAlloc},
+      {InfoOf(ProbeEvent::kSlabFreeBulk).schema_name, EventRole::kBulkFree},
+      {InfoOf(ProbeEvent::kPageAllocBulk).schema_name, EventRole::kPageAlloc},
+      {InfoOf(ProbeEvent::kPageAllocContig).schema_name, EventRole::kPageAlloc},
+      {InfoOf(ProbeEvent::kPageMove).schema_name, EventRole::kPageMove},
   });
   for (const auto& [known, role] : kRoles) {
     if (known == name) return role;
@@ -30,7 +40,11 @@ EventRole RoleByName(std::string_view name) {
   return EventRole::kOther;
 }
 
+namespace {
+
 bool HasFieldsOfRole(const KmemFields& fields) {
+  if (fields.role == EventRole::kPageMove) return fields.page && fields.new_page && !fields.pfn;
+  if (fields.role == EventRole::kPercpuAlloc) return fields.ptr && fields.bytes_req;
   if (!fields.effect) return fields.pfn || fields.page;
   if (InfoOf(fields.effect->kind).in_page_frames)
     return (fields.pfn || fields.page) && fields.order;
@@ -40,7 +54,9 @@ bool HasFieldsOfRole(const KmemFields& fields) {
 }  // namespace
 
 KmemFields::KmemFields(const Schema& schema)
-    : role(RoleByName(schema.name)), effect(EffectOf(role)) {
+    : role(RoleOfEventName(schema.name)),
+      effect(EffectOf(role)),
+      is_probe(schema.name.starts_with(kProbeSystem)) {
   if (role == EventRole::kOther) return;
   const auto find = [&](std::string_view name, bool integer, bool text) -> std::optional<uint32_t> {
     const std::optional<uint32_t> index = schema.FieldIndex(name);
@@ -58,11 +74,13 @@ KmemFields::KmemFields(const Schema& schema)
   }
   gfp_flags = find("gfp_flags", true, true);
   node = find("node", true, false);
+  accounted = find("accounted", true, false);
   cache_name = find("name", false, true);
   pfn = find("pfn", true, false);
   page = find("page", true, false);
   order = find("order", true, false);
   migratetype = find("migratetype", true, false);
+  new_page = find("new_page", true, false);
   if (HasFieldsOfRole(*this)) return;
   role = EventRole::kOther;
   effect.reset();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -12,6 +13,8 @@
 
 namespace kmem {
 
+EventRole RoleOfEventName(std::string_view name);
+
 // The role of a schema and the indexes of the fields that it has. An event that lacks a field
 // which its role needs is kOther.
 struct KmemFields {
@@ -20,7 +23,9 @@ struct KmemFields {
   EventRole role = EventRole::kOther;
   std::optional<Effect> effect;
   std::optional<uint32_t> call_site, ptr, bytes_req, bytes_alloc, gfp_flags, node, cache_name;
-  std::optional<uint32_t> pfn, page, order, migratetype;
+  std::optional<uint32_t> accounted;
+  std::optional<uint32_t> pfn, page, order, migratetype, new_page;
+  bool is_probe = false;  // No tracepoint of the kernel's.
 };
 
 // The text that the kernel prints for the shape's GFP flags; empty if it has none.
@@ -31,6 +36,12 @@ std::optional<std::string> GfpText(const Batch& batch, const Shape& shape, const
 std::string MigrateTypeName(const Target& target, int64_t migratetype);
 
 std::optional<uint32_t> NodeOfCpu(const Target& target, uint32_t cpu);
+
+// How many copies a per-CPU object has. Where the capture does not say, there are at least so many.
+inline uint64_t PercpuCopies(const Target& target) {
+  return std::max<uint64_t>(target.possible_cpus.value_or(0),
+                            std::max<size_t>(target.cpus.size(), 1));
+}
 
 // Requests above this size bypass the slabs.
 inline uint64_t LargestKmallocClass(const Target& target) {

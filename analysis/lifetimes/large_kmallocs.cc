@@ -71,7 +71,7 @@ void LargeKmallocs::Classify(const Batch& batch) {
   for (size_t i = 0; i < batch.shapes.size(); ++i) {
     const Shape& shape = batch.shapes[i];
     const KmemFields& fields = planner_.FieldsOf(shape.schema);
-    if (fields.role == EventRole::kKfree) interests_[i] = kFree;
+    if (EndsKmalloc(fields.role)) interests_[i] = kFree;
     if (fields.role == EventRole::kKmalloc && fields.call_site &&
         batch.Value(shape, *fields.bytes_alloc) > planner_.LargestKmallocClass()) {
       interests_[i] = kLarge;

@@ -45,6 +45,8 @@ class LifetimeObserver {
   virtual void OnAllocate(const Allocation& /*allocation*/, const Origin& /*origin*/) {}
   virtual void OnFree(const Allocation& /*allocation*/, const Origin& /*origin*/,
                       const Free& /*free*/, Portion /*portion*/) {}
+  // Migration has moved all that is left of a block. Its address stays that of its birth.
+  virtual void OnMove(const Allocation& /*allocation*/, uint64_t /*new_pfn*/) {}
   // After the last event, in no particular order, with all that is left of the allocation.
   virtual void OnOutstanding(const Allocation& /*allocation*/, const Origin& /*origin*/,
                              Portion /*portion*/) {}

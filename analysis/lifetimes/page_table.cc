@@ -1,5 +1,7 @@
 #include "kmem/analysis/lifetimes/page_table.h"
 
+#include <utility>
+
 namespace kmem {
 
 void PageTable::Insert(const Allocation& allocation, uint64_t count) {
@@ -10,15 +12,48 @@ void PageTable::Insert(const Allocation& allocation, uint64_t count) {
   const uint32_t block = spare_blocks_.back();
   spare_blocks_.pop_back();
   blocks_[block] = {allocation, static_cast<uint32_t>(count)};
-  const uint64_t end_pfn = EndOf(allocation.address, count);
-  if (end_pfn - allocation.address >= kLeafPages) {
-    extents_[end_pfn] = {block, static_cast<uint32_t>(end_pfn - allocation.address)};
+  Place(block, allocation.address, count);
+}
+
+void PageTable::Place(uint32_t block, uint64_t first_pfn, uint64_t count) {
+  const uint64_t end_pfn = EndOf(first_pfn, count);
+  if (end_pfn - first_pfn >= kLeafPages) {
+    extents_[end_pfn] = {block, static_cast<uint32_t>(end_pfn - first_pfn)};
     return;
   }
-  for (uint64_t pfn = allocation.address; pfn < end_pfn; pfn = EndOfLeaf(pfn, end_pfn)) {
+  for (uint64_t pfn = first_pfn; pfn < end_pfn; pfn = EndOfLeaf(pfn, end_pfn)) {
     const std::span<uint32_t> slots = Slots(pfn, end_pfn, true);
     std::fill(slots.begin(), slots.end(), block);
   }
+}
+
+void PageTable::Move(uint64_t from_pfn, uint64_t count, uint64_t to_pfn) {
+  const uint64_t end_pfn = EndOf(from_pfn, std::min(count, UINT64_MAX - to_pfn));
+  std::vector<std::pair<uint64_t, Share>> taken;  // By first pfn.
+  for (uint64_t pfn = from_pfn; pfn < end_pfn; pfn = EndOfLeaf(pfn, end_pfn)) {
+    const std::span<uint32_t> slots = Slots(pfn, end_pfn, false);
+    for (size_t i = 0; i < slots.size(); ++i) {
+      if (slots[i] != 0) taken.emplace_back(pfn + i, Share{std::exchange(slots[i], 0), 1});
+    }
+  }
+  for (auto next = extents_.upper_bound(from_pfn); next != extents_.end();
+       next = extents_.upper_bound(from_pfn)) {
+    const uint64_t first_pfn = std::max(next->first - next->second.pages, from_pfn);
+    const Share share = CutExtent(from_pfn, end_pfn);
+    if (share.block == 0) break;
+    taken.emplace_back(first_pfn, share);
+  }
+  for (const auto& [pfn, share] : taken) Place(share.block, to_pfn + (pfn - from_pfn), share.pages);
+}
+
+const Allocation* PageTable::HolderWithPages(uint64_t pfn, uint64_t pages) {
+  const std::span<uint32_t> slots = Slots(pfn, EndOf(pfn, 1), false);
+  uint32_t block = slots.empty() ? 0 : slots.front();
+  const auto extent = extents_.upper_bound(pfn);
+  if (extent != extents_.end() && extent->first - extent->second.pages <= pfn) {
+    block = extent->second.block;
+  }
+  return block != 0 && blocks_[block].pages_left == pages ? &blocks_[block].allocation : nullptr;
 }
 
 PageTable::Leaf* PageTable::FindLeaf(uint64_t number, bool create) {

@@ -52,6 +52,12 @@ class PageTable {
     }
   }
 
+  // Gives the frames from `to_pfn` on, which must be vacant, to those who hold the frames from
+  // `from_pfn` on, and vacates these.
+  void Move(uint64_t from_pfn, uint64_t count, uint64_t to_pfn);
+  // The allocation that has this frame, if it has `pages` frames in all.
+  const Allocation* HolderWithPages(uint64_t pfn, uint64_t pages);
+
   // Calls `visit(allocation, pages)` with what is left of each.
   template <typename Visit>
   void ForEach(Visit visit) const {
@@ -89,6 +95,7 @@ class PageTable {
     return std::span<uint32_t>(*last_leaf_)
         .subspan(pfn % kLeafPages, static_cast<size_t>(EndOfLeaf(pfn, end_pfn) - pfn));
   }
+  void Place(uint32_t block, uint64_t first_pfn, uint64_t count);
   Leaf* FindLeaf(uint64_t number, bool create);
   void ReclaimVacantLeaves();
 

@@ -22,7 +22,7 @@ bool PairSieve::Begin(const Batch& batch, uint64_t first_ns, uint64_t last_ns) {
     const Schema& schema = *schemas_.Find(shape.schema);
     const KmemFields& fields = fields_.try_emplace(shape.schema, schema).first->second;
     ShapeRule& rule = shapes_.emplace_back();
-    if (!fields.effect || !rules_.kinds.Has(fields.effect->kind)) continue;
+    if (!rules_.kinds.ChangedBy(fields.role)) continue;
     rule.treatment = Treatment::kKept;
     if (fields.effect->kind != Kind::kSlab) continue;
     if (fields.ptr != schema.address_field) return false;
@@ -33,7 +33,9 @@ bool PairSieve::Begin(const Batch& batch, uint64_t first_ns, uint64_t last_ns) {
       rule.treatment = special ? Treatment::kKeptAllocation : Treatment::kAllocation;
       continue;
     }
-    rule.treatment = fields.role == EventRole::kKfree ? Treatment::kKfree : Treatment::kFree;
+    rule.treatment = EndsKmalloc(fields.role) ? Treatment::kKfree : Treatment::kFree;
+    // It leaves the address taken, until the real free.
+    if (fields.role == EventRole::kRcuFree) rule.treatment = Treatment::kKeptAllocation;
     if (!fields.cache_name) continue;
     const auto name = static_cast<uint32_t>(batch.Value(shape, *fields.cache_name));
     if (!batch.strings[name].empty()) rule.cache = name + 1;

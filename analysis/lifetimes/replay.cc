@@ -54,6 +54,19 @@ bool Replay::Recorded(Kind kind) const {
   });
 }
 
+KindSet Replay::Shown(KindSet asked) const {
+  if (asked != KindSet()) return asked;
+  KindSet shown = KindSet::None();
+  for (const KindInfo& info : kKinds) {
+    if (info.always_shown || Recorded(info.kind)) shown.Add(info.kind);
+  }
+  return shown;
+}
+
+std::vector<UnseenCalls> Replay::BlindSpots() const {
+  return BlindSpotsOf(capture_.facts(), capture_.schemas(), capture_.page_layout());
+}
+
 LifetimeTotals Replay::Run(const std::vector<LifetimeObserver*>& observers,
                            LifetimeOptions options) {
   const bool chooses_caches = filter_.Asks("cache");
@@ -133,6 +146,17 @@ std::vector<Notice> Replay::RunNotices() const {
     notices.push_back(
         {"no_page_size",
          "the page size is unknown, and so are the bytes of pages; give --page-size"});
+  }
+  const auto lacks_total = [](const Schema& schema) {
+    const KmemFields fields(schema);
+    return fields.role == EventRole::kPercpuAlloc && !fields.bytes_alloc;
+  };
+  const std::vector<Schema>& schemas = capture_.schemas().all();
+  if (!target().possible_cpus && std::any_of(schemas.begin(), schemas.end(), lacks_total)) {
+    notices.push_back(
+        {"assumed", fmt::format("the capture does not say how many CPUs are possible, so per-CPU "
+                                "objects are counted {} times; they may take more",
+                                PercpuCopies(target()))});
   }
   if (oddities_.vmalloc_fallbacks != 0) {
     notices.push_back(

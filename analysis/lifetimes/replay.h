@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kmem/analysis/lifetimes/allocator_frames.h"
+#include "kmem/analysis/lifetimes/blind_spots.h"
 #include "kmem/analysis/lifetimes/catalog.h"
 #include "kmem/analysis/lifetimes/filter.h"
 #include "kmem/analysis/lifetimes/lifetime.h"
@@ -38,6 +39,9 @@ class Replay {
   // Whether the capture has a schema in that role, that is, whether such events were recorded.
   bool Recorded(EventRole role) const;
   bool Recorded(Kind kind) const;  // Its allocations.
+  // Those that a report has a place for: `asked`, but of all kinds only the usual and the recorded.
+  KindSet Shown(KindSet asked = {}) const;
+  std::vector<UnseenCalls> BlindSpots() const;
 
   // Runs the events through the lifetime engine. The catalog's ids stay the same from one run to
   // the next. With no observer and no details, much of the work is done on the decoding threads.

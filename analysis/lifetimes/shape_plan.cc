@@ -1,9 +1,22 @@
 #include "kmem/analysis/lifetimes/shape_plan.h"
 
+#include "kmem/analysis/lifetimes/gfp_flags.h"
 #include "kmem/format/bytes.h"
 #include "kmem/format/intern_table.h"
 
 namespace kmem {
+namespace {
+
+// The event has the size of one CPU's copy.
+void SizeForAllCpus(Origin& origin, const KmemFields& fields, const Target& target) {
+  uint64_t all = 0;
+  if (__builtin_mul_overflow(origin.bytes_requested, PercpuCopies(target), &all)) all = UINT64_MAX;
+  if (!fields.bytes_alloc) origin.bytes_allocated = all;
+  origin.bytes_requested =
+      target.possible_cpus ? std::min(all, origin.bytes_allocated) : origin.bytes_allocated;
+}
+
+}  // namespace
 
 size_t ShapePlanner::OriginKeyHash::operator()(const OriginKey& key) const {
   return static_cast<size_t>(HashWords<uint64_t>(0, key));
@@ -17,8 +30,10 @@ const KmemFields& ShapePlanner::FieldsOf(SchemaId schema) {
 }
 
 bool ShapePlanner::Matters(const Shape& shape) {
-  const std::optional<Effect>& effect = FieldsOf(shape.schema).effect;
-  return effect && options_.kinds.Has(effect->kind);
+  const KmemFields& fields = FieldsOf(shape.schema);
+  // The frees of its pages may go by pfn, and would never meet it.
+  if (fields.is_probe && !fields.ptr && !fields.pfn && !inputs_.page_layout) return false;
+  return options_.kinds.ChangedBy(fields.role);
 }
 
 ShapePlan ShapePlanner::Plan(const Batch& batch, const Shape& shape, uint64_t time_ns) {
@@ -31,6 +46,7 @@ ShapePlan ShapePlanner::Plan(const Batch& batch, const Shape& shape, uint64_t ti
   ShapePlan plan{
       .action = Action::kPages, .kind = kind, .allocates = allocates, .role = fields.role};
   if (object) plan.action = allocates ? Action::kAllocateObject : Action::kFreeObject;
+  plan.is_probe = fields.is_probe;
   plan.page_is_pointer = !object && !fields.pfn;
   const uint32_t address = object ? *fields.ptr : fields.pfn.value_or(fields.page.value_or(0));
   plan.address_bytes = static_cast<uint8_t>(schema.fields[address].size);
@@ -42,13 +58,19 @@ ShapePlan ShapePlanner::Plan(const Batch& batch, const Shape& shape, uint64_t ti
       plan.fixed_address = AllOnes(plan.address_bytes);
     }
   }
-  if (!object) {
+  if (fields.role == EventRole::kPageMove) {
+    plan.action = Action::kMovePages;
+    if (fields.new_page != schema.address_field) {
+      plan.fixed_new_page = batch.Value(shape, *fields.new_page);
+    }
+  } else if (!object) {
     plan.order =
         static_cast<uint32_t>(std::min<uint64_t>(batch.Value(shape, *fields.order), UINT32_MAX));
   }
   plan.large = fields.role == EventRole::kKmalloc &&
                batch.Value(shape, *fields.bytes_alloc) > LargestKmallocClass();
   if (plan.action == Action::kFreeObject) {
+    if (fields.role == EventRole::kRcuFree) plan.action = Action::kGiveUpObject;
     if (fields.call_site) {
       plan.site =
           catalog_.KernelSite(batch.Value(shape, *fields.call_site), time_ns, Names::Use::kExact);
@@ -58,6 +80,17 @@ ShapePlan ShapePlanner::Plan(const Batch& batch, const Shape& shape, uint64_t ti
     }
   }
   return plan;
+}
+
+AllocatorFrames::Caller ShapePlanner::FindCaller(const Batch& batch, const Shape& shape,
+                                                 uint64_t time_ns, Kind kind) {
+  const std::span<const uint64_t> stack = batch.Stack(shape.kernel_stack);
+  if (InfoOf(kind).in_page_frames)
+    return inputs_.allocator_frames.FindCaller(stack, time_ns, catalog_);
+  const std::optional<uint32_t> field = FieldsOf(shape.schema).call_site;
+  const SiteId site =
+      catalog_.KernelSite(field ? batch.Value(shape, *field) : 0, time_ns, Names::Use::kExact);
+  return {kind == Kind::kPercpu ? FindPercpuCaller(site, stack, time_ns, catalog_) : site};
 }
 
 void ShapePlanner::AddOrigin(const Batch& batch, const Shape& shape, uint64_t time_ns,
@@ -70,13 +103,7 @@ void ShapePlanner::AddOrigin(const Batch& batch, const Shape& shape, uint64_t ti
     if (schema.fields[*field].is_integer()) return value;
     return NumberOfString(batch.strings[static_cast<size_t>(value)]);
   };
-  AllocatorFrames::Caller caller;
-  if (InfoOf(plan.kind).in_page_frames) {
-    caller =
-        inputs_.allocator_frames.FindCaller(batch.Stack(shape.kernel_stack), time_ns, catalog_);
-  } else {
-    caller.site = catalog_.KernelSite(raw(fields.call_site), time_ns, Names::Use::kExact);
-  }
+  const AllocatorFrames::Caller caller = FindCaller(batch, shape, time_ns, plan.kind);
   const OriginKey key = {uint64_t{shape.schema} << 33 | uint64_t{IndexOf(caller.site)} << 1 |
                              (caller.for_slab ? 1U : 0U),
                          raw(fields.bytes_req),
@@ -85,10 +112,12 @@ void ShapePlanner::AddOrigin(const Batch& batch, const Shape& shape, uint64_t ti
                          raw(fields.node),
                          raw(fields.cache_name),
                          uint64_t{IndexOf(caller.for_vmalloc)} << 32 | plan.order,
-                         raw(fields.migratetype)};
+                         raw(fields.migratetype) << 1 | (raw(fields.accounted) != 0 ? 1U : 0U)};
   const auto [known, added] = origins_.try_emplace(key);
   if (added) {
-    const OriginId id = catalog_.InternOrigin(MakeOrigin(batch, shape, caller, plan));
+    Origin origin = MakeOrigin(batch, shape, caller, plan);
+    origin.accounted = IsAccounted(origin, batch, shape);
+    const OriginId id = catalog_.InternOrigin(origin);
     known->second = {id, inputs_.filter.AcceptsOrigin(FactsOf(catalog_.origin(id), shape))};
   }
   plan.origin = &catalog_.origin(known->second.id);
@@ -120,6 +149,17 @@ OriginFacts ShapePlanner::FactsOf(const Origin& origin, const Shape& shape) {
   return facts;
 }
 
+std::optional<bool> ShapePlanner::IsAccounted(const Origin& origin, const Batch& batch,
+                                              const Shape& shape) {
+  const std::optional<uint32_t> field = FieldsOf(shape.schema).accounted;
+  if (field) return batch.Value(shape, *field) != 0;
+  if (HasGfpFlag(FactsOf(origin, shape), "__GFP_ACCOUNT") == Match::kYes) return true;
+  // A cache may ask for it by itself, and pages are also charged after they were allocated.
+  const bool flags_decide = origin.role != EventRole::kCacheAlloc && origin.kind != Kind::kPage;
+  const bool flags_have_names = origin.gfp && !origin.gfp->starts_with("0x");
+  return flags_decide && flags_have_names ? std::optional(false) : std::nullopt;
+}
+
 uint64_t ShapePlanner::NumberOfString(const std::string& text) {
   return string_numbers_.try_emplace(text, string_numbers_.size()).first->second;
 }
@@ -131,7 +171,8 @@ Origin ShapePlanner::MakeOrigin(const Batch& batch, const Shape& shape,
   Origin origin{.kind = plan.kind,
                 .role = fields.role,
                 .site = caller.site,
-                .gfp = GfpText(batch, shape, schema, fields)};
+                .gfp = GfpText(batch, shape, schema, fields),
+                .backs = BackedKind(plan.kind, caller, catalog_)};
   if (fields.gfp_flags && schema.fields[*fields.gfp_flags].is_integer()) {
     origin.gfp_bits = batch.Value(shape, *fields.gfp_flags);
   }
@@ -147,7 +188,8 @@ Origin ShapePlanner::MakeOrigin(const Batch& batch, const Shape& shape,
     return origin;
   }
   origin.bytes_requested = batch.Value(shape, *fields.bytes_req);
-  origin.bytes_allocated = batch.Value(shape, *fields.bytes_alloc);
+  if (fields.bytes_alloc) origin.bytes_allocated = batch.Value(shape, *fields.bytes_alloc);
+  if (plan.kind == Kind::kPercpu) SizeForAllCpus(origin, fields, inputs_.facts.target);
   if (fields.node) origin.node = static_cast<int32_t>(batch.Value(shape, *fields.node));
   if (fields.cache_name) {
     const std::string& name =

@@ -14,7 +14,15 @@ namespace kmem {
 
 // What the engine does with every event of one shape, worked out once for each batch.
 struct ShapePlan {
-  enum class Action : uint8_t { kUnplanned, kNothing, kAllocateObject, kFreeObject, kPages };
+  enum class Action : uint8_t {
+    kUnplanned,
+    kNothing,
+    kAllocateObject,
+    kFreeObject,
+    kGiveUpObject,
+    kPages,
+    kMovePages,
+  };
 
   Action action = Action::kUnplanned;
   Kind kind = Kind::kSlab;
@@ -23,10 +31,12 @@ struct ShapePlan {
   bool page_is_pointer = false;  // The address is that of a `struct page`, and no pfn.
   bool page_beside_pfn = false;  // Event::address is `page`, and the pfn is in the shape.
   bool large = false;            // A kmalloc that bypasses the slabs.
+  bool is_probe = false;
   uint8_t address_bytes = 8;
   uint32_t order = 0;
   // Where a writer kept the address in the shape.
   std::optional<uint64_t> fixed_address;
+  std::optional<uint64_t> fixed_new_page;  // Likewise, of a move.
 
   // Of allocations, and filled in only for tasks in scope: naming the rest would be wasted work.
   const Origin* origin = nullptr;
@@ -81,7 +91,10 @@ class ShapePlanner {
     bool chosen = false;
   };
 
+  AllocatorFrames::Caller FindCaller(const Batch& batch, const Shape& shape, uint64_t time_ns,
+                                     Kind kind);
   OriginFacts FactsOf(const Origin& origin, const Shape& shape);
+  std::optional<bool> IsAccounted(const Origin& origin, const Batch& batch, const Shape& shape);
   uint64_t NumberOfString(const std::string& text);
   Origin MakeOrigin(const Batch& batch, const Shape& shape, AllocatorFrames::Caller caller,
                     const ShapePlan& plan);

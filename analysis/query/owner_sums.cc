@@ -37,7 +37,7 @@ std::map<KeyPart, OwnerSum> SumByOwner(const Ledger& ledger, const Catalog& cata
     const Origin& origin = ledger.origin(id);
     const EntryKey& entry = ledger.key(id);
     const Amounts part = amounts ? amounts(id) : ledger.amounts(id);
-    if (part.allocations == 0 || (origin.for_slab && recorded.Has(Kind::kSlab))) continue;
+    if (part.allocations == 0 || (origin.backs && recorded.Has(*origin.backs))) continue;
     OwnerSum& sum = sums[naming.OfOwner({{origin, catalog, target}, entry, naming})];
     sum.all.Add(part);
     if (part.outstanding != 0) sum.kinds.Add(origin.kind);

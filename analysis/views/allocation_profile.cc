@@ -159,6 +159,7 @@ bool HasGraphWeight(Replay& replay, Kind kind, GraphWeight weight) {
 std::vector<AllocationProfile> MakeAllocationProfiles(Replay& replay, KindSet kinds,
                                                       GraphWeight weight, bool full_stacks,
                                                       FrameTable& frames) {
+  kinds = replay.Shown(kinds);
   for (const Kind kind : kinds.List()) RequireGraphWeight(replay, kind, weight);
   const LifetimeTotals totals = replay.Run({}, {kinds, {.stack = true}});
   std::vector<AllocationProfile> profiles;

@@ -141,15 +141,17 @@ class Annotator {
 class AnnotationTables {
  public:
   explicit AnnotationTables(Replay& replay)
-      : lines_(replay.names()), target_(replay.capture().facts().target) {
+      : lines_(replay.names()),
+        target_(replay.capture().facts().target),
+        kinds_(replay.Shown().List()) {
     functions_.columns = {{"function_index"}, {"symbol"}, {"object"}, {"address"}, {"bytes"}};
     instructions_.columns = {{"function_index"}, {"address"},  {"offset"},
                              {"encoding"},       {"mnemonic"}, {"operands"},
                              {"target_address"}, {"target"},   {"source"}};
     std::vector<std::string> keys;
-    for (const KindInfo& info : kKinds) {
-      keys.insert(keys.end(),
-                  {fmt::format("{}_hits", info.key), fmt::format("{}_bytes", info.key)});
+    for (const Kind kind : kinds_) {
+      const std::string key = InfoOf(kind).key;
+      keys.insert(keys.end(), {key + "_hits", key + "_bytes"});
     }
     keys.emplace_back("samples");
     for (const std::string& key : keys) {
@@ -191,9 +193,9 @@ class AnnotationTables {
   }
 
   void AppendHits(std::vector<Value>& row, const CodeHits& hits) const {
-    for (const KindInfo& info : kKinds) {
-      const Amounts& sum = hits.allocations[info.kind];
-      row.insert(row.end(), {sum.allocations, BytesCell(target_, info.kind, sum.bytes_allocated)});
+    for (const Kind kind : kinds_) {
+      const Amounts& sum = hits.allocations[kind];
+      row.insert(row.end(), {sum.allocations, BytesCell(target_, kind, sum.bytes_allocated)});
     }
     row.emplace_back(hits.samples);
   }
@@ -210,9 +212,9 @@ class AnnotationTables {
                     {"", "Address"},
                     {"", "Instruction"},
                     {"", ""}}};
-    for (auto info = kKinds.rbegin(); info != kKinds.rend(); ++info) {
-      const uint64_t hits = total.allocations[info->kind].allocations;
-      const std::string name = info->adjective;
+    for (auto kind = kinds_.rbegin(); kind != kinds_.rend(); ++kind) {
+      const uint64_t hits = total.allocations[*kind].allocations;
+      const std::string name = InfoOf(*kind).adjective;
       table.columns.insert(table.columns.begin(),
                            {{"", heading(name + " hits", hits)},
                             {"", heading(name + " bytes", hits), Unit::kBytes}});
@@ -223,8 +225,8 @@ class AnnotationTables {
       const CodeHits& hits = function.hits[index];
       std::vector<Value>& row = table.rows.emplace_back();
       AppendHits(row, hits);
-      for (size_t i = 0; i < kKinds.size(); ++i) {
-        if (hits.allocations.values[i].allocations == 0) row[2 * i] = row[2 * i + 1] = "";
+      for (size_t i = 0; i < kinds_.size(); ++i) {
+        if (hits.allocations[kinds_[i]].allocations == 0) row[2 * i] = row[2 * i + 1] = "";
       }
       if (hits.samples == 0) row.back() = "";
       row.emplace_back(Hex(instruction.address));
@@ -243,6 +245,7 @@ class AnnotationTables {
 
   SourceLines lines_;
   const Target& target_;
+  std::vector<Kind> kinds_;
   Table functions_{.path = "functions"};
   Table instructions_{.path = "instructions"};
   Report report_;

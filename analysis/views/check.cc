@@ -57,6 +57,11 @@ class RecentFrees {
     newer_[address] = entry;
   }
 
+  void Forget(uint64_t address) {
+    newer_.erase(address);
+    older_.erase(address);
+  }
+
   const Entry* Find(uint64_t address) const {
     for (const auto* generation : {&newer_, &older_}) {
       if (const auto found = generation->find(address); found != generation->end()) {
@@ -107,11 +112,17 @@ class Checker : public LifetimeObserver {
               Portion /*portion*/) override {
     late_.OnFree(free.time_ns);
     if (InfoOf(origin.kind).in_page_frames) {
-      if (!free.inferred && free.address == allocation.address && free.order > origin.order) {
+      if (free.role == EventRole::kPageFree && free.address == allocation.address &&
+          free.order > origin.order) {
         NoteFree(Finding::kWrongOrder, origin.id, free);
       }
       return;
     }
+    // These take objects of any cache, and a bulk allocation with no event may follow.
+    if (free.role == EventRole::kBulkFree || free.role == EventRole::kRcuFree) {
+      return frees_.Forget(free.address);
+    }
+    if (origin.kind != Kind::kSlab) return;
     const RecentFrees::Entry* earlier = frees_.Find(free.address);
     frees_.Set(free.address, {origin.id, free.inferred, earlier != nullptr && earlier->inferred});
     if (free.inferred) return;
@@ -130,7 +141,7 @@ class Checker : public LifetimeObserver {
   // Pages are left out: those that were taken in bulk are freed like any other, all the time.
   void OnUnmatchedFree(const Free& free) override {
     late_.OnFree(free.time_ns);
-    if (free.role == EventRole::kPageFree) return;
+    if (free.role != EventRole::kKfree && free.role != EventRole::kCacheFree) return;
     const RecentFrees::Entry* earlier = frees_.Find(free.address);
     if (earlier == nullptr) return;
     NoteFree(Finding::kRepeatedFree, earlier->origin, free,

@@ -92,8 +92,10 @@ class Differ {
     }
     heading.AddField({"metric", "Bytes that are"},
                      kDiffMetrics[static_cast<size_t>(options_.metric)].first);
-    for (const Grouping& grouping : Grouping::OfTables(
-             options_.by, options_.kinds, replays_[0]->catalog(), replays_[0]->target())) {
+    KindSet kinds = replays_[0]->Shown(options_.kinds);
+    kinds.Add(replays_[1]->Shown(options_.kinds));
+    for (const Grouping& grouping :
+         Grouping::OfTables(options_.by, kinds, replays_[0]->catalog(), replays_[0]->target())) {
       Compare(grouping.For(replays_[0]->catalog(), replays_[0]->target(), naming_), heading);
     }
     if (options_.fail_over) RequireSomethingToJudge();

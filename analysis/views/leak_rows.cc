@@ -47,6 +47,7 @@ struct LeakLayout {
     if (has_aliases()) columns.push_back({"aliases", adds_cache() ? "" : "Also named"});
     columns.push_back({"", shows_doubts ? "Doubts" : ""});
     if (lines) columns.insert(columns.end(), {{"source", ""}, {"", "Source"}});
+    columns.push_back({"bytes_accounted", ""});
     return columns;
   }
 
@@ -86,6 +87,7 @@ struct LeakLayout {
     cells.emplace_back(row.own_doubts.Text());
     if (lines)
       cells.insert(cells.end(), {lines->Json(LocationOf(row)), lines->Text(LocationOf(row))});
+    cells.push_back(row.bytes_accounted ? bytes(*row.bytes_accounted) : Value());
   }
 };
 

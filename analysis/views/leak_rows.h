@@ -15,7 +15,8 @@ struct LeakRow {
   RowKey key;
   Survivors sum;
   uint64_t bytes_allocated = 0;
-  std::vector<OriginId> origins;  // Of the survivors: distinct, and in order.
+  std::optional<uint64_t> bytes_accounted = 0;  // Of the survivors; empty if any does not say.
+  std::vector<OriginId> origins;                // Of the survivors: distinct, and in order.
   uint64_t inferred_frees = 0;
   Doubts doubts;
   Doubts own_doubts;  // Those that not every row of its kind has.

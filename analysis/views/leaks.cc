@@ -45,6 +45,7 @@ class LeaksAnalysis : public SurvivorCensus {
         replay_(replay),
         catalog_(replay.catalog()),
         options_(options) {
+    options_.kinds = replay.Shown(options.kinds);
     if (options.lines) lines_ = std::make_shared<SourceLines>(replay.names());
   }
 
@@ -144,7 +145,11 @@ class LeaksAnalysis : public SurvivorCensus {
       std::set<OriginId> origins;
       for (const EntryId id : sum.entries) {
         row.sum.Add(old_enough(id));
-        if (old_enough(id).objects != 0) origins.insert(ledger.key(id).origin);
+        if (old_enough(id).objects == 0) continue;
+        origins.insert(ledger.key(id).origin);
+        const std::optional<bool> accounted = ledger.origin(id).accounted;
+        if (!accounted) row.bytes_accounted.reset();
+        if (row.bytes_accounted && *accounted) *row.bytes_accounted += old_enough(id).bytes;
       }
       if (origins.empty()) continue;
       row.origins.assign(origins.begin(), origins.end());

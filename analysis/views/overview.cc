@@ -159,14 +159,15 @@ Report MakeOverviewReport(Replay& replay, const LifetimeTotals& totals) {
   Report report;
   std::vector<Table>& tables = report.tables;
   tables = {OverviewHeading(replay, totals), TargetRecord(target), EventsRecord(replay.capture())};
-  for (const KindInfo& info : kKinds) tables.push_back(SummaryRecord(replay, totals, info.kind));
+  const std::vector<Kind> kinds = replay.Shown().List();
+  for (const Kind kind : kinds) tables.push_back(SummaryRecord(replay, totals, kind));
   tables.push_back(
       MostWasteful(CallerUsage(replay, totals.ledger, Kind::kSlab, UsageScope::kAll), catalog));
   bool any_recorded = false;
-  for (const KindInfo& info : kKinds) {
-    tables.push_back(MostOutstanding(totals, info, replay));
-    NoteUnseenFrees(replay, info.kind, report.notices);
-    any_recorded = any_recorded || replay.Recorded(info.kind);
+  for (const Kind kind : kinds) {
+    tables.push_back(MostOutstanding(totals, InfoOf(kind), replay));
+    NoteUnseenFrees(replay, kind, report.notices);
+    any_recorded = any_recorded || replay.Recorded(kind);
   }
   tables.push_back(PageOrderRows(pages, catalog, target));
   if (!pages.empty()) tables.push_back(PageOrderMatrix(pages, catalog, target));

@@ -75,8 +75,9 @@ class PagemapObserver : public PagemapAnalysis {
 
   void OnFree(const Allocation& allocation, const Origin& origin, const Free& free,
               Portion portion) override {
-    if (origin.order <= block_.order || origin.by_pointer) return;
     const AllocationKey key{allocation.address, allocation.time_ns};
+    if (portion.last) moved_.erase(key);
+    if (origin.order <= block_.order || origin.by_pointer) return;
     if (portion.last) {
       freed_pieces_.erase(key);
       return;
@@ -85,8 +86,16 @@ class PagemapObserver : public PagemapAnalysis {
     freed_pieces_[key].push_back({std::max(free.address, allocation.address), free.order});
   }
 
-  void OnOutstanding(const Allocation& allocation, const Origin& origin, Portion portion) override {
+  void OnMove(const Allocation& allocation, uint64_t new_pfn) override {
+    moved_[{allocation.address, allocation.time_ns}] = new_pfn;
+  }
+
+  void OnOutstanding(const Allocation& born, const Origin& origin, Portion portion) override {
     if (origin.kind != Kind::kPage || origin.by_pointer) return;
+    Allocation allocation = born;
+    if (const auto moved = moved_.find({born.address, born.time_ns}); moved != moved_.end()) {
+      allocation.address = moved->second;
+    }
     if (origin.order <= block_.order) {
       AddPages(allocation.address >> block_.order, origin.id, portion.pages);
     } else {
@@ -351,6 +360,7 @@ class PagemapObserver : public PagemapAnalysis {
   PageblockOrder block_;
   PagePressure pressure_;
   std::map<AllocationKey, std::vector<Piece>> freed_pieces_;  // Of those larger than a pageblock.
+  std::map<AllocationKey, uint64_t> moved_;                   // The pfn that a block starts at now.
   std::map<uint64_t, PagesByOrigin> pages_;                   // By pfn >> the pageblock order.
   size_t entries_ = 0;
 };

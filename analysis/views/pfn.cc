@@ -111,6 +111,11 @@ bool BlockHolds(const PageIdentity& block, uint64_t order, const AskedPage& aske
          (*asked.pfn - *block.pfn) >> (order < kPfnBits ? order : 0) == 0;
 }
 
+bool MovesTo(const AskedPage& asked, const Batch& batch, const Event& event, const Schema& schema) {
+  const std::optional<uint32_t> field = schema.IntegerFieldIndex("new_page");
+  return field && batch.Value(event, schema, *field) == asked.page;
+}
+
 std::vector<Value> PageHistoryRow(const Batch& batch, const Event& event,
                                   const EventDetails& details, Replay& replay) {
   const Task& task = details.task.task;
@@ -180,7 +185,7 @@ Table PageHistory(Replay& replay, const AskedPage& asked) {
     const Schema& schema = explainer.SchemaOf(batch, event);
     const uint64_t order =
         OrderOfBlock(batch, event, schema, explainer.FieldsOf(schema)).value_or(0);
-    if (BlockHolds(*block, order, asked)) {
+    if (BlockHolds(*block, order, asked) || MovesTo(asked, batch, event, schema)) {
       table.rows.push_back(PageHistoryRow(batch, event, explainer.Explain(batch, event), replay));
     }
     return true;

@@ -71,6 +71,7 @@ const char* CounterFedBy(const Site& site) {
       {"pcpu_*", "Percpu"},
       {"alloc_thread_stack_node", "KernelStack"},
       {"dup_task_struct", "KernelStack"},
+      {"cma_*alloc*", "CmaUsed"},
       {"*alloc_buddy_huge*", "Hugetlb"},
       {"*alloc_fresh_huge*", "Hugetlb"},
   });
@@ -120,18 +121,28 @@ SnapshotGrowth::SnapshotGrowth(Replay& replay, const Ledger& ledger) : capture_(
   for (const KnownCache& cache : catalog.caches().all()) {
     slab_errors_[ComparableCacheName(cache.name)] += cache.growth_error;
   }
+  bool has_areas = false;
+  for (const EntryId id : ledger.ids()) has_areas |= ledger.origin(id).kind == Kind::kVmalloc;
+  uint64_t percpu_bytes = 0;
   for (const EntryId id : ledger.ids()) {
     const Origin& origin = ledger.origin(id);
     const Amounts amounts = ledger.amounts(id);
     if (amounts.outstanding == 0 || origin.for_slab) continue;
+    if (has_areas && origin.backs == Kind::kVmalloc) continue;
+    if (origin.kind == Kind::kPercpu) {
+      percpu_bytes += amounts.bytes_outstanding;
+      continue;
+    }
     if (origin.kind == Kind::kSlab) {
       ProcUsage& usage = outstanding_[ComparableCacheName(origin.cache.value_or(""))];
       usage = {usage.count + amounts.outstanding, usage.bytes + amounts.bytes_outstanding};
       continue;
     }
-    const char* counter = CounterFedBy(catalog.site(origin.site));
+    const bool is_area = origin.kind == Kind::kVmalloc;
+    const char* counter = is_area ? nullptr : CounterFedBy(catalog.site(origin.site));
     std::vector<std::string> callers;
-    for (const SiteId frame : catalog.stack(origin.for_vmalloc)) {
+    for (const SiteId frame :
+         is_area ? std::span(&origin.site, 1) : catalog.stack(origin.for_vmalloc)) {
       const Site& site = catalog.site(frame);
       const std::string module = site.Module() ? " [" + std::string(*site.Module()) + "]" : "";
       callers.push_back(std::string(site.location.symbol) + module);
@@ -143,6 +154,9 @@ SnapshotGrowth::SnapshotGrowth(Replay& replay, const Ledger& ledger) : capture_(
     traced_counters_["VmallocUsed"].bytes += amounts.bytes_outstanding;
     traced_vmalloc_[callers] += amounts.bytes_outstanding;
   }
+  // The objects lie in those pages.
+  uint64_t& percpu = traced_counters_["Percpu"].bytes;
+  percpu = std::max(percpu, percpu_bytes);
 }
 
 std::optional<int64_t> SnapshotGrowth::ObjectsChange(const std::string& cache) const {

@@ -130,6 +130,7 @@ class StatBuilder {
         options_(options),
         scope_(options.live ? UsageScope::kOutstanding : UsageScope::kAll),
         addresses_(replay.catalog(), scope_) {
+    options_.kinds = replay.Shown(options.kinds);
     if (options.lines) lines_ = std::make_shared<SourceLines>(replay.names());
   }
 
@@ -257,7 +258,7 @@ class StatBuilder {
   }
 
   Replay& replay_;
-  const StatOptions& options_;
+  StatOptions options_;
   UsageScope scope_;
   AddressUsage addresses_;
   std::shared_ptr<SourceLines> lines_;

@@ -113,6 +113,7 @@ class TimelineObserver : public TimelineAnalysis {
  public:
   TimelineObserver(Replay& replay, const TimelineOptions& options)
       : replay_(replay), options_(options) {
+    options_.kinds = replay.Shown(options.kinds);
     const std::optional<TimeRange> span = replay.time_span();
     has_span_ = span.has_value();
     series_ = EmptyTimeline(span.value_or(TimeRange{0, 0}), options);

@@ -58,8 +58,8 @@ class ExportCommand : public View {
     const KindSet kinds = graph_.Kinds(replay);
     if (kinds.List().size() > 1) {
       throw UsageError(
-          "slab pages are page allocations too, and would count twice; export --slab "
-          "and --page to separate files");
+          "the pages behind slab and other objects would count twice; export --slab, --page "
+          "and the others to separate files");
     }
     const FrameDetail detail = detail_.detail();
     FrameTable frames(replay, kind_ == "pprof" ? FrameDetail::kOffset : detail);

@@ -21,8 +21,8 @@ def main(program: str, *captures: str) -> int:
     totals, counts = json.loads(stat.stdout), json.loads(info.stdout)["events"]
     json.dump({"events": [json.loads(line) for line in script.stdout.splitlines()],
                "lost": counts["lost"], "lost_is_exact": counts["lost_is_exact"],
-               "slab": {"summary": totals["slab"]["summary"]},
-               "page": {"summary": totals["page"]["summary"]}}, sys.stdout)
+               **{kind: {"summary": totals[kind]["summary"]}
+                  for kind in ("slab", "page", "vmalloc", "percpu") if kind in totals}}, sys.stdout)
     return verify.returncode
 
 

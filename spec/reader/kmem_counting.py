@@ -6,20 +6,21 @@ from typing import Iterable, NamedTuple
 
 from kmem_chunks import Event
 from kmem_encodings import Json
-from kmem_replay import Explained, integer
+from kmem_replay import Explained, integer, page_to_pfn
 
 ZERO_SIZE_PTR = 0x10
 MAX_ORDER = 18
 
 
-class SlabCounter:
-    """Rules 1 to 3, 6 and 9."""
+class ObjectCounter:
+    """Rules 1 to 3, 6, 9, 13 and 14, for slab objects or for areas."""
 
     def __init__(self, nodes: list[Json], page_size: int | None) -> None:
         self.large = 2 * (page_size or 4096)
         self.node_of = {cpu: node["id"] for node in nodes for cpu in node.get("cpus", [])}
         self.totals: Counter[str] = Counter()
         self.live: dict[int, Event] = {}  # The allocation, by pointer.
+        self.deferred: set[int] = set()  # Pointers that await their real free.
         self.unpaired: dict[int, Event] = {}  # The kmalloc that may fire again, by pointer.
 
     def allocate(self, event: Event) -> None:
@@ -27,6 +28,7 @@ class SlabCounter:
         if not ptr or ptr == ZERO_SIZE_PTR:
             self.totals["failures"] += counts and not ptr
             return
+        self.deferred.discard(ptr)
         first = self.unpaired.pop(ptr, None)
         is_large = (counts and event.schema.name.startswith("kmem:kmalloc")
                     and (integer(event, "bytes_alloc") or 0) > self.large)
@@ -46,26 +48,37 @@ class SlabCounter:
         ptr = integer(event, "ptr")
         if not ptr or ptr == ZERO_SIZE_PTR:
             return
-        if event.schema.name == "kmem:kfree":
+        if event.schema.name != "kmem:kmem_cache_free":
             self.unpaired.pop(ptr, None)
         allocation = self.live.get(ptr)
-        if allocation is None:
+        if allocation is None and ptr in self.deferred:
+            self.deferred.remove(ptr)
+        elif allocation is None:
             self.totals["unmatched_frees"] += not event.task.other
         elif self._end(ptr) and event.cpu is not None and allocation.cpu not in (None, event.cpu):
             self.totals["pingpong"] += 1
+
+    def defer(self, event: Event) -> None:
+        if (ptr := integer(event, "ptr")) in self.live:
+            self.free(event)
+            self.deferred.add(ptr or 0)
+
+    def bytes_of(self, event: Event) -> tuple[int, int]:
+        """Requested and allocated."""
+        return integer(event, "bytes_req") or 0, integer(event, "bytes_alloc") or 0
 
     def _end(self, ptr: int) -> bool:
         """Ends a lifetime, and says whether it was one of a task in scope."""
         allocation = self.live.pop(ptr, None)
         if allocation is None or allocation.task.other:
             return False
-        self.totals["bytes_freed"] += integer(allocation, "bytes_alloc") or 0
+        self.totals["bytes_freed"] += self.bytes_of(allocation)[1]
         return True
 
     def _counts(self, event: Event) -> dict[str, int]:
         node, home = integer(event, "node"), self.node_of.get(event.cpu)
-        return {"allocations": 1, "bytes_requested": integer(event, "bytes_req") or 0,
-                "bytes_allocated": integer(event, "bytes_alloc") or 0,
+        requested, allocated = self.bytes_of(event)
+        return {"allocations": 1, "bytes_requested": requested, "bytes_allocated": allocated,
                 "cross_node": home is not None and node not in (None, -1, home)}
 
     def summary(self) -> Json:
@@ -74,9 +87,23 @@ class SlabCounter:
                 "unmatched_frees pingpong")
         return {key: int(totals[key]) for key in keys.split()} | {
             "bytes_wasted": totals["bytes_allocated"] - totals["bytes_requested"],
-            "bytes_outstanding": sum(integer(event, "bytes_alloc") or 0
+            "bytes_outstanding": sum(self.bytes_of(event)[1]
                                      for event in self.live.values() if not event.task.other),
             "cross_node": int(totals["cross_node"]) if self.node_of else None}
+
+
+class PercpuCounter(ObjectCounter):
+    """Rule 13."""
+
+    def __init__(self, target: Json) -> None:
+        super().__init__(target.get("nodes", []), None)
+        self.is_exact = "possible_cpus" in target
+        self.copies = max(target.get("possible_cpus", 0), len(target.get("cpus", [])), 1)
+
+    def bytes_of(self, event: Event) -> tuple[int, int]:
+        copied, stated = (integer(event, "size") or 0) * self.copies, integer(event, "bytes_alloc")
+        allocated = copied if stated is None else stated
+        return min(copied, allocated) if self.is_exact else allocated, allocated
 
 
 class Span(NamedTuple):
@@ -91,13 +118,14 @@ def counted_frames(spans: Iterable[Span]) -> int:
 
 
 class PageCounter:
-    """Rules 1, 4 and 6, in frames."""
+    """Rules 1, 4, 6 and 15, in frames."""
 
     def __init__(self, page_size: int | None) -> None:
         self.page_size = page_size
         self.totals: Counter[str] = Counter()
         self.spans: list[Span] = []  # Sorted, and without overlap.
         self.blocks: dict[int, Span] = {}  # By `page`, where the pfn is unknown.
+        self.moves: dict[int, int] = {}  # From an old pfn to the new one.
 
     def add(self, explained: Explained) -> None:
         event, pfn, page = explained.event, explained.pfn, explained.page
@@ -108,7 +136,14 @@ class PageCounter:
             return
         if not 0 <= order <= MAX_ORDER:
             return
+        if pfn is None and event.schema.name.startswith("kmem_probe:"):
+            return
         ended = []
+        new_pfn = None if pfn is None else self.moves.pop(pfn, None)
+        if pfn is not None and new_pfn is not None and not allocates:
+            self._move(pfn + 1, new_pfn + 1, 2**order - 1)
+            self.totals["frees"] += counts
+            return
         if pfn is not None:
             ended = self._cut(pfn, pfn + 2**order)
             if allocates:
@@ -124,6 +159,18 @@ class PageCounter:
         elif counts:
             self.totals["frees"] += 1
             self.totals["unmatched_frees"] += not ended
+
+    def move(self, explained: Explained, layout: Json | None) -> None:
+        old, new = explained.pfn, page_to_pfn(layout, integer(explained.event, "new_page") or 0)
+        if old is not None and new is not None and old != new:
+            self._move(old, new, 1)
+            self.moves[old] = new
+
+    def _move(self, old: int, new: int, count: int) -> None:
+        if count:
+            self.totals["freed"] += counted_frames(self._cut(new, new + count))
+            for start, stop, counts in self._cut(old, old + count):
+                bisect.insort(self.spans, Span(start - old + new, stop - old + new, counts))
 
     def _cut(self, start: int, stop: int) -> list[Span]:
         """Ends the lifetime of these frames, and returns those that were outstanding."""

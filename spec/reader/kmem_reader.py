@@ -18,10 +18,10 @@ from pathlib import Path
 
 from kmem_chunks import Event
 from kmem_container import Refused
-from kmem_counting import PageCounter, SlabCounter
+from kmem_counting import ObjectCounter, PageCounter, PercpuCounter
 from kmem_encodings import MASK, Json, text
 from kmem_recording import Recording
-from kmem_replay import Explained, replay
+from kmem_replay import Explained, meaning_of, replay
 from kmem_symbols import hex_or_none, is_stand_in
 
 
@@ -58,18 +58,25 @@ def document(recording: Recording) -> Json:
     """Reads all of a recording."""
     target = recording.facts.get("target", {})
     losses = recording.history.losses
-    slab = SlabCounter(target.get("nodes", []), target.get("page_size"))
+    objects = {kind: ObjectCounter(target.get("nodes", []), target.get("page_size"))
+               for kind in ("slab", "vmalloc")} | {"percpu": PercpuCounter(target)}
     pages = PageCounter(target.get("page_size"))
     events = []
     for explained in replay(recording):
         events.append(event_json(explained))
-        match explained.meaning:
-            case "slab allocation":
-                slab.allocate(explained.event)
-            case "slab free":
-                slab.free(explained.event)
-            case "page allocation" | "page free":
+        match explained.meaning.split():
+            case ["page", "allocation" | "free"]:
                 pages.add(explained)
+            case ["page", "move"]:
+                pages.move(explained, recording.layout)
+            case ["deferred", "free"]:
+                objects["slab"].defer(explained.event)
+                objects["vmalloc"].defer(explained.event)
+            case [kind, "allocation"]:
+                objects[kind].allocate(explained.event)
+            case [kind, "free"]:
+                objects[kind].free(explained.event)
+    meanings = {"slab allocation", *map(meaning_of, recording.schemas.values())}
     notices = [notice["message"]
                for notice in recording.facts.get("recording", {}).get("notices", [])]
     notices += recording.faults()
@@ -77,7 +84,9 @@ def document(recording: Recording) -> Json:
         notices.append("events may be missing, so what is outstanding is unreliable")
     return {"events": events, "lost": sum(count or 0 for count in losses),
             "lost_is_exact": None not in losses,
-            "slab": {"summary": slab.summary()}, "page": {"summary": pages.summary()},
+            "page": {"summary": pages.summary()},
+            **{kind: {"summary": counter.summary()} for kind, counter in objects.items()
+               if f"{kind} allocation" in meanings},
             "snapshots": [{"phase": one.phase, "time_ns": one.time, "files": files_json(one.files)}
                           for capture in recording.captures for one in capture.snapshots()],
             "imported": [file for capture in recording.captures

@@ -17,9 +17,22 @@ MEANINGS = {f"kmem:{name}": meaning for meaning, names in {
     "page free": "mm_page_free mm_page_free_direct",
     "page repeat": "mm_page_free_batched mm_pagevec_free",
     "page fallback": "mm_page_alloc_extfrag",
-}.items() for name in names.split()}
+}.items() for name in names.split()} | {
+    "percpu:percpu_alloc_percpu": "percpu allocation",
+    "percpu:percpu_free_percpu": "percpu free",
+    "kmem_probe:vmalloc": "vmalloc allocation",
+    "kmem_probe:vfree": "vmalloc free",
+    "kmem_probe:kfree_rcu": "deferred free",
+    "kmem_probe:slab_alloc_bulk": "slab allocation",
+    "kmem_probe:slab_free_bulk": "slab free",
+    "kmem_probe:page_alloc_bulk": "page allocation",
+    "kmem_probe:page_alloc_contig": "page allocation",
+    "kmem_probe:page_move": "page move",
+}
 NEEDED = {"slab allocation": {"ptr", "bytes_req", "bytes_alloc"}, "slab free": {"ptr"},
-          "page allocation": {"order"}, "page free": {"order"}}
+          "page allocation": {"order"}, "page free": {"order"}, "page move": {"page", "new_page"},
+          "vmalloc allocation": {"ptr", "bytes_req", "bytes_alloc"}, "vmalloc free": {"ptr"},
+          "percpu allocation": {"ptr", "size"}, "percpu free": {"ptr"}, "deferred free": {"ptr"}}
 ALLOCATORS = """
     alloc_pages alloc_pages_* alloc_page alloc_page_interleave alloc_page_vma alloc_frozen_pages*
     try_alloc_pages folio_alloc folio_alloc_mpol folio_alloc_node vma_alloc_folio get_free_page
@@ -35,6 +48,7 @@ ALLOCATORS = """
     memcg_slab_post_alloc_hook slab_post_alloc_hook kmem_getpages cache_grow* cache_alloc
     cache_alloc_node cache_alloc_refill do_cache_alloc fallback_alloc alternate_node_alloc
     slob_alloc* slob_new_pages"""
+PERCPU_ALLOCATORS = "pcpu_alloc alloc_percpu* alloc_reserved_percpu"
 TRACER = """
     perf_trace_* trace_event_raw_event_* traceiter_* ftrace_raw_event_* trace_event_buffer_commit
     trace_buffer_unlock_commit* ftrace_trace_stack trace_stack stacktrace_trigger
@@ -68,6 +82,8 @@ def meaning_of(schema: Schema) -> str:
     meaning = MEANINGS.get(schema.name, "")
     integers = {field["name"] for field in schema.fields if field["kind"] in INTEGER_KINDS}
     if meaning.startswith("page") and not integers & {"pfn", "page"}:
+        return ""
+    if meaning == "page move" and "pfn" in integers:
         return ""
     return meaning if NEEDED.get(meaning, set()) <= integers else ""
 
@@ -113,6 +129,16 @@ def page_caller(stack: list[Place]) -> Place | None:
     return None
 
 
+def percpu_caller(call_site: Place | None, stack: list[Place]) -> Place | None:
+    """Rule 13."""
+    def is_inside(place: Place) -> bool:
+        return bool(place.symbol and is_among(place.symbol.name, PERCPU_ALLOCATORS))
+
+    if (call_site and not is_inside(call_site)) or not stack or not is_inside(stack[0]):
+        return call_site
+    return next((place for place in stack if not is_inside(place)), call_site)
+
+
 def pfn_and_page(event: Event, layout: Json | None) -> tuple[int | None, int | None]:
     if has_no_page(event):
         return None, None
@@ -156,6 +182,8 @@ def replay(recording: Recording) -> Iterator[Explained]:
         callsite = own_place(event, symbols)
         if callsite is None and meaning == "page allocation":
             callsite = page_caller(kernel)
+        if meaning == "percpu allocation":
+            callsite = percpu_caller(callsite, kernel)
         yield Explained(event, meaning, recording.history.comm(event.task.tid, event.time),
                         kernel + user, callsite, gfp_text(event),
                         *pfn_and_page(event, recording.layout))

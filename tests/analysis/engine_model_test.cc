@@ -11,7 +11,11 @@
 namespace kmem {
 namespace {
 
+constexpr uint64_t kModelPageArray = uint64_t{1} << 40;
+
 struct ModelEvent {
+  enum Probe { kNone, kBulk, kRcu, kMove };
+
   bool page = false;
   bool allocates = false;
   uint64_t address = 0;
@@ -21,10 +25,36 @@ struct ModelEvent {
   std::string site;
   uint32_t cpu = 0;
   bool of_cache = false;  // kmem_cache_alloc or kmem_cache_free.
+  Probe probe = kNone;
+  Kind kind = Kind::kSlab;
+  uint64_t new_pfn = 0;
 };
 
 // Keys are "SITE hits", "SITE held" and so on, so that a difference names itself.
 using ModelSums = std::map<std::string, uint64_t>;
+
+// Turns some events into those of the other kinds, and those that only probes see.
+void MixInProbes(std::vector<ModelEvent>& events, std::mt19937_64& random) {
+  for (size_t i = 0; i < events.size(); ++i) {
+    ModelEvent& event = events[i];
+    const uint64_t choice = random() % 12;
+    if (choice == 0) {
+      event.probe = event.page && !event.allocates ? ModelEvent::kNone : ModelEvent::kBulk;
+      event.of_cache = !event.page && event.allocates;
+      if (event.of_cache) event.bytes = 8;
+    } else if (choice <= 2 && !event.allocates) {
+      event.probe = event.page ? ModelEvent::kMove : ModelEvent::kRcu;
+      event.of_cache = false;
+      event.new_pfn = event.address + random() % 300 - std::min<uint64_t>(event.address, 150);
+      // Usually the free of the old place follows soon.
+      ModelEvent& later = events[std::min(i + 1 + random() % 3, events.size() - 1)];
+      if (event.page && later.page) later.address = event.address;
+    } else if (choice <= 4 && !event.page) {
+      event.kind = choice == 3 ? Kind::kVmalloc : Kind::kPercpu;
+      event.site = InfoOf(event.kind).key + event.site;
+    }
+  }
+}
 
 std::vector<ModelEvent> RandomModelEvents(uint64_t seed) {
   std::mt19937_64 random(seed);
@@ -44,17 +74,20 @@ std::vector<ModelEvent> RandomModelEvents(uint64_t seed) {
     if (seed % 2 == 1 && !event.page && random() % 10 != 0) event.bytes = 8;
     event.cpu = static_cast<uint32_t>(random() % 2);
     event.of_cache = event.bytes <= 8192 && random() % 2 == 0;
+    if (event.page) event.kind = Kind::kPage;
   }
+  if (seed % 3 != 0) MixInProbes(events, random);
   return events;
 }
 
 // The second report of a large kmalloc, if the one at `first` has any.
 std::optional<size_t> ModelRepeatOf(const std::vector<ModelEvent>& events, size_t first) {
   const ModelEvent& a = events[first];
-  if (a.page || !a.allocates || a.bytes <= 8192 || a.address == 0) return std::nullopt;
+  if (a.kind != Kind::kSlab || !a.allocates || a.bytes <= 8192 || a.address == 0)
+    return std::nullopt;
   for (size_t i = first + 1; i < events.size(); ++i) {
     const ModelEvent& b = events[i];
-    if (b.page || b.address != a.address || (b.allocates && b.bytes <= 8192)) continue;
+    if (b.kind != a.kind || b.address != a.address || (b.allocates && b.bytes <= 8192)) continue;
     if (!b.allocates && b.of_cache) continue;
     if (b.allocates && b.tid == a.tid && b.site != a.site) return i;
     break;
@@ -62,48 +95,142 @@ std::optional<size_t> ModelRepeatOf(const std::vector<ModelEvent>& events, size_
   return std::nullopt;
 }
 
-ModelSums SumsOfModel(const std::vector<ModelEvent>& events) {
-  ModelSums sums;
-  std::map<std::pair<bool, uint64_t>, const ModelEvent*> owners;  // Of each object and frame.
-  std::vector<bool> second_report(events.size());
-  for (size_t i = 0; i < events.size(); ++i) {
-    const ModelEvent& event = events[i];
-    if (const auto repeat = second_report[i] ? std::nullopt : ModelRepeatOf(events, i)) {
-      second_report[*repeat] = true;
-      continue;
-    }
+class PlainModel {
+ public:
+  void Apply(const ModelEvent& event) {
     const bool own = event.tid != 0;
+    if (event.probe == ModelEvent::kRcu) return GiveUp(event);
+    if (event.probe == ModelEvent::kMove) {
+      if (event.address == event.new_pfn) return;
+      moves_[event.address] = event.new_pfn;
+      return Move(event, event.new_pfn, 0, 1);
+    }
     if (!event.page && event.address <= 0x10) {
-      if (own && event.allocates && event.address == 0) ++sums[event.site + " failures"];
-      continue;
+      if (own && event.allocates && event.address == 0) ++sums_[event.site + " failures"];
+      return;
+    }
+    const uint64_t units = event.page ? 1U << event.order : 1U;
+    if (event.page) {
+      const auto move = moves_.extract(event.address);
+      if (move && !event.allocates) return Move(event, move.mapped(), 1, units);
     }
     bool matched = false;
-    for (uint64_t unit = 0; unit < (event.page ? 1U << event.order : 1U); ++unit) {
-      const ModelEvent*& owner = owners[{event.page, event.address + unit}];
+    for (uint64_t unit = 0; unit < units; ++unit) {
+      const ModelEvent*& owner = owners_[{event.kind, event.address + unit}];
       matched = matched || owner != nullptr;
-      if (owner != nullptr && owner->tid != 0) {
-        sums[owner->site + (event.allocates ? " inferred" : " freed")] += owner->bytes;
-        if (!event.page && !event.allocates && owner->cpu != event.cpu) {
-          ++sums[owner->site + " pingpong"];
-        }
-      }
-      owner = event.allocates ? &event : nullptr;
+      End(owner, event);
+      if (event.allocates) owner = &event;
     }
-    if (own && event.allocates) ++sums[event.site + " hits"];
-    if (own && !event.allocates && !matched) ++sums["unmatched"];
+    if (own && event.allocates) ++sums_[event.site + " hits"];
+    if (own && !event.allocates && !matched) ++sums_["unmatched"];
   }
-  for (const auto& [place, owner] : owners) {
-    if (owner != nullptr && owner->tid != 0) sums[owner->site + " held"] += owner->bytes;
+
+  ModelSums Finish() {
+    for (const auto& [place, owner] : owners_) {
+      if (owner != nullptr && owner->tid != 0) sums_[owner->site + " held"] += owner->bytes;
+    }
+    return sums_;
   }
-  return sums;
+
+ private:
+  void End(const ModelEvent*& place, const ModelEvent& by) {
+    const ModelEvent* owner = std::exchange(place, nullptr);
+    if (owner == nullptr || owner->tid == 0) return;
+    sums_[owner->site + (by.allocates ? " inferred" : " freed")] += owner->bytes;
+    if (owner->kind == Kind::kSlab && !by.allocates && owner->cpu != by.cpu) {
+      ++sums_[owner->site + " pingpong"];
+    }
+  }
+
+  void GiveUp(const ModelEvent& event) {
+    for (const Kind kind : {Kind::kSlab, Kind::kVmalloc}) {
+      const ModelEvent*& owner = owners_[{kind, event.address}];
+      if (owner == nullptr) continue;
+      End(owner, event);
+      owner = &nobody_;
+    }
+  }
+
+  void Move(const ModelEvent& event, uint64_t new_pfn, uint64_t first, uint64_t end) {
+    for (uint64_t i = first; i < end; ++i) End(owners_[{Kind::kPage, new_pfn + i}], event);
+    std::vector<const ModelEvent*> moved(end);
+    for (uint64_t i = first; i < end; ++i) {
+      moved[i] = std::exchange(owners_[{Kind::kPage, event.address + i}], nullptr);
+    }
+    for (uint64_t i = first; i < end; ++i) owners_[{Kind::kPage, new_pfn + i}] = moved[i];
+  }
+
+  ModelSums sums_;
+  std::map<std::pair<Kind, uint64_t>, const ModelEvent*> owners_;  // Of each object and frame.
+  std::map<uint64_t, uint64_t> moves_;
+  ModelEvent nobody_;
+};
+
+ModelSums SumsOfModel(const std::vector<ModelEvent>& events) {
+  PlainModel model;
+  std::vector<bool> second_report(events.size());
+  for (size_t i = 0; i < events.size(); ++i) {
+    if (const auto repeat = second_report[i] ? std::nullopt : ModelRepeatOf(events, i)) {
+      second_report[*repeat] = true;
+    } else {
+      model.Apply(events[i]);
+    }
+  }
+  return model.Finish();
+}
+
+void DefineModelEvents(CaptureBuilder& b) {
+  for (const auto& [name, fields] : std::map<std::string, std::vector<std::string>>{
+           {"kmem_probe:vmalloc", {"ptr", "call_site", "bytes_req", "bytes_alloc"}},
+           {"kmem_probe:slab_alloc_bulk", {"ptr", "call_site", "bytes_req", "bytes_alloc"}},
+           {"percpu:percpu_alloc_percpu", {"ptr", "call_site", "size", "bytes_alloc"}},
+           {"kmem_probe:vfree", {"ptr"}},
+           {"kmem_probe:slab_free_bulk", {"ptr"}},
+           {"kmem_probe:kfree_rcu", {"ptr"}},
+           {"percpu:percpu_free_percpu", {"ptr"}},
+           {"kmem_probe:page_alloc_bulk", {"page", "order"}},
+           {"kmem_probe:page_move", {"page", "new_page"}}}) {
+    Schema schema{.name = name};
+    for (const std::string& field : fields) schema.fields.push_back({field});
+    b.Define(schema);
+  }
+  b.page_layout = PageLayout{.struct_page_size = 64, .ranges = {{0, 1 << 30, kModelPageArray}}};
+}
+
+// False if it is one of kmem's own.
+bool EmitBeyondKmem(const ModelEvent& e, CaptureBuilder& b) {
+  const auto page = [](uint64_t pfn) { return kModelPageArray + 64 * pfn; };
+  const auto object = [&](const char* allocates, const char* frees) {
+    e.allocates ? b.Emit(allocates, {e.address, b.Address(e.site), e.bytes, e.bytes})
+                : b.Emit(frees, {e.address});
+  };
+  if (e.kind == Kind::kVmalloc) {
+    object("kmem_probe:vmalloc", "kmem_probe:vfree");
+  } else if (e.kind == Kind::kPercpu) {
+    object("percpu:percpu_alloc_percpu", "percpu:percpu_free_percpu");
+  } else if (e.probe == ModelEvent::kRcu) {
+    b.Emit("kmem_probe:kfree_rcu", {e.address});
+  } else if (e.probe == ModelEvent::kMove) {
+    b.Emit("kmem_probe:page_move", {page(e.address), page(e.new_pfn)});
+  } else if (e.probe == ModelEvent::kBulk && e.page) {
+    b.WithStack({"__alloc_pages_bulk+0x4", e.site + "+0x10"});
+    b.Emit("kmem_probe:page_alloc_bulk", {page(e.address), e.order});
+  } else if (e.probe == ModelEvent::kBulk) {
+    object("kmem_probe:slab_alloc_bulk", "kmem_probe:slab_free_bulk");
+  } else {
+    return false;
+  }
+  return true;
 }
 
 Capture CaptureOfModel(const std::vector<ModelEvent>& events, size_t batch_events) {
   CaptureBuilder b;
   b.batch_events = batch_events;
+  DefineModelEvents(b);
   for (const ModelEvent& e : events) {
     e.tid == 0 ? b.AsOtherTask() : b.As(e.tid, "task");
     b.OnCpu(e.cpu);
+    if (EmitBeyondKmem(e, b)) continue;
     if (e.page) {
       e.allocates ? b.PageAlloc(e.site, e.address, e.order) : b.PageFree(e.address, e.order);
     } else if (e.of_cache) {
@@ -153,10 +280,8 @@ TEST(EngineModel, AgreesOnRandomHistoriesAndItsTotalsAddUp) {
     SumsOfEngine engine(replay.catalog());
     const LifetimeTotals totals = replay.Run({&engine});
     ASSERT_EQ(engine.sums, SumsOfModel(events)) << "seed " << seed;
-    EXPECT_EQ(totals[Kind::kSlab].outstanding + totals[Kind::kPage].outstanding,
-              engine.outstanding);
-    EXPECT_EQ(totals[Kind::kSlab].bytes_outstanding + totals[Kind::kPage].bytes_outstanding,
-              engine.bytes_outstanding);
+    EXPECT_EQ(totals.Sum(&KindTotals::outstanding), engine.outstanding);
+    EXPECT_EQ(totals.Sum(&KindTotals::bytes_outstanding), engine.bytes_outstanding);
   }
 }
 
@@ -185,7 +310,8 @@ TEST(EngineModel, AgreesWhenAnyNumberOfThreadsPairObjects) {
     uint64_t free_events = 0;
     uint64_t null_frees = 0;
     for (const ModelEvent& event : events) {
-      if (event.page || event.allocates || event.tid == 0) continue;
+      if (event.kind != Kind::kSlab || event.allocates || event.tid == 0) continue;
+      if (event.probe == ModelEvent::kRcu) continue;
       ++(event.address <= 0x10 ? null_frees : free_events);
     }
     Capture capture = CaptureOfModel(events, events.size() / 2 + seed);

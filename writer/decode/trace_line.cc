@@ -38,7 +38,9 @@ void SetTraceEvent(std::string_view text, TraceLine& line) {
   }
   line.event = word;
   line.body = Trim(rest);
-  line.kmem = (line.system.empty() || line.system == "kmem") && NamesKmemEvent(word);
+  const bool percpu = IsPercpuEventName(word);
+  line.kmem = (line.system.empty() || line.system == (percpu ? "percpu" : "kmem")) &&
+              (percpu || NamesKmemEvent(word));
 }
 
 // Many a log line has a number before a colon, so the header or the event must be unmistakable.

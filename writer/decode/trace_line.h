@@ -31,4 +31,8 @@ inline constexpr auto kKmemEventNames = std::to_array<std::string_view>(
      "mm_page_free_direct", "mm_pagevec_free", "mm_page_alloc_extfrag", "mm_page_alloc_zone_locked",
      "mm_page_pcpu_drain"});
 
+inline bool IsPercpuEventName(std::string_view event) {
+  return event == "percpu_alloc_percpu" || event == "percpu_free_percpu";
+}
+
 }  // namespace kmem

@@ -28,7 +28,13 @@ constexpr auto kKmemFieldNames = std::to_array<std::string_view>({"call_site",
                                                                   "alloc_migratetype",
                                                                   "fallback_migratetype",
                                                                   "fragmenting",
-                                                                  "change_ownership"});
+                                                                  "change_ownership",
+                                                                  "reserved",
+                                                                  "is_atomic",
+                                                                  "size",
+                                                                  "align",
+                                                                  "base_addr",
+                                                                  "off"});
 
 bool IsFieldIdentifier(std::string_view name) {
   return !name.empty() && std::all_of(name.begin(), name.end(), [](char c) {
@@ -126,6 +132,7 @@ bool PrintedBody::AddDetail(std::string_view word, std::string_view& rest) {
 bool PrintedBody::HasFieldsOf(std::string_view event) const {
   const auto has = [this](std::string_view name) { return Find(name) != nullptr; };
   if (event == "kfree" || event == "kmem_cache_free") return has("ptr");
+  if (IsPercpuEventName(event)) return has("ptr") && (has("size") || event == "percpu_free_percpu");
   if (!event.starts_with("mm_")) {
     return has("ptr") && has("bytes_req") && has("bytes_alloc") && has("gfp_flags");
   }

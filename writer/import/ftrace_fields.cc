@@ -46,7 +46,7 @@ bool IsFlagList(std::string_view text) {
 
 FtraceFields::Kind FtraceFields::KindOf(const PrintedField& field) {
   const std::string_view name = field.name;
-  if (name == "call_site" || name == "ptr") return Kind::kPointer;
+  if (name == "call_site" || name == "ptr" || name == "base_addr") return Kind::kPointer;
   if (name == "node" || name.ends_with("migratetype")) return Kind::kSigned;
   if (name == "gfp_flags") return ParseNumber(field.value) ? Kind::kUnsigned : Kind::kString;
   const bool integer = name.starts_with("bytes_") || name.ends_with("order") ||
@@ -57,7 +57,8 @@ FtraceFields::Kind FtraceFields::KindOf(const PrintedField& field) {
 const Schema* FtraceFields::Read(const TraceLine& line, EventParts& parts) {
   parts.values.clear();
   parts.strings.clear();
-  key_.assign(line.kmem ? "kmem" : line.system);
+  const char* own_system = IsPercpuEventName(line.event) ? "percpu" : "kmem";
+  key_.assign(line.kmem ? own_system : line.system);
   key_.append(key_.empty() ? "" : ":").append(line.event);
   if (!line.kmem) {
     AddField({"text", line.body}, parts);
@@ -86,7 +87,9 @@ bool FtraceFields::AddField(const PrintedField& field, EventParts& parts) {
   const Kind kind = KindOf(field);
   const bool flags = field.name == "gfp_flags";
   std::optional<uint64_t> value;
-  if (kind == Kind::kPointer) {
+  if (field.name == "base_addr") {
+    value = ParseHex(field.value);
+  } else if (kind == Kind::kPointer) {
     value = field.name == "ptr" ? ReadSlabPointer(field) : symbols_.AddressOf(field.value);
   } else if (kind != Kind::kString) {
     value = ReadPrintedInteger(field, kind == Kind::kSigned);

@@ -183,10 +183,9 @@ std::optional<std::string_view> FtraceReader::JointInBody(const TextLine& line,
   const size_t equals = word.find('=');
   if (!entry.kmem) {
     if (entry.event == "kernel_stack" && next.text.ends_with('>')) return " ";
-    // Other events name some fields as kmem's do, but only the per-CPU ones have these.
-    const bool kmems =
-        !entry.event.starts_with("percpu_") && (next.text.find("bytes_") != std::string::npos ||
-                                                next.text.find("call_site=") != std::string::npos);
+    // Other events name some fields as kmem's do, but none has these.
+    const bool kmems = next.text.find("bytes_") != std::string::npos ||
+                       next.text.find("call_site=") != std::string::npos;
     if (equals == std::string_view::npos || kmems || line.width == wrap_width_) return std::nullopt;
     return " ";
   }

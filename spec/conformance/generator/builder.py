@@ -144,9 +144,10 @@ class Capture:
         return sum(len(one.entry()) for one in self.members[:self.members.index(member)])
 
     def case(self, status: int, content: bytes | None = None, lost: int = 0,
-             slab: Json | None = None, page: Json | None = None) -> Case:
+             slab: Json | None = None, page: Json | None = None, **kinds: Json) -> Case:
+        summaries = {kind: {"summary": summary} for kind, summary in kinds.items()}
         return Case(self.tar() if content is None else content, status,
-                    output(self.expected, lost, slab, page))
+                    output(self.expected, lost, slab, page) | summaries)
 
     def ended(self, status: int = WHOLE, **figures: Any) -> Case:
         self.add_end()
