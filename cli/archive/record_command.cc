@@ -77,15 +77,17 @@ class RecordCommand : public RecordingCommand {
 
  private:
   void DeclareEvents(Options& options) {
-    options.Group("Events (slab and page, unless any is named)");
+    options.Group("Events (every allocator, unless any is named)");
     options.Flag("--slab", "Slab allocations and frees", recording().slab);
     options.Flag("--page", "Page allocations, frees and fallbacks", recording().page);
+    options.Flag("--vmalloc", "vmalloc and vfree calls", recording().vmalloc);
+    options.Flag("--percpu", "Per-CPU allocations and frees", recording().percpu);
     options.Flag("--faults", "Page faults, with their addresses", recording().faults);
     options.List("-e,--event", "SYSTEM:EVENT", "Any tracepoint; * and ? match", recording().events);
     options.Text("--filter", "EXPR", "Kernel filter for the events that have its fields, but frees",
                  recording().filter);
     options.Flag("-g,--stacks", "Stacks on slab allocations and -e events too", all_stacks_);
-    options.Flag("--no-stacks", "No stacks, even on page allocations and faults", no_stacks_);
+    options.Flag("--no-stacks", "No stacks, even where they are the default", no_stacks_);
   }
 
   void DeclareOutput(Options& options) {

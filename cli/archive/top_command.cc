@@ -86,6 +86,8 @@ class TopCommand : public RecordingCommand {
     options.Group("View");
     options.Flag("--slab", "Slab objects (the default)", recording().slab);
     options.Flag("--page", "Pages; with --slab, both", recording().page);
+    options.Flag("--vmalloc", "vmalloc areas", recording().vmalloc);
+    options.Flag("--percpu", "Per-CPU objects", recording().percpu);
     options.Choice("--by", {"site", "cache"}, "What a row stands for (site)", by_);
     options.Choice("-s,--sort", {"outstanding", "rate", "bytes", "waste"},
                    "Order by outstanding bytes, allocations/s, bytes/s or waste", sort_);
@@ -109,8 +111,11 @@ class TopCommand : public RecordingCommand {
     if (interval_ns_ && *interval_ns_ < kTopShortestIntervalNs) {
       throw UsageError("--interval must be at least 0.01");
     }
-    recording().slab = recording().slab || !recording().page;
-    if (recording().page) usage_.kinds = Kind::kPage;
+    usage_.kinds = KindSet::None();
+    if (recording().page) usage_.kinds.Add(Kind::kPage);
+    if (recording().vmalloc) usage_.kinds.Add(Kind::kVmalloc);
+    if (recording().percpu) usage_.kinds.Add(Kind::kPercpu);
+    recording().slab = recording().slab || usage_.kinds.empty();
     if (recording().slab) usage_.kinds.Add(Kind::kSlab);
     if (!by_.empty()) usage_.by = ParseDimensions(by_);
     if (sort_ == "rate") usage_.sort = LiveUsageOptions::Sort::kRate;

@@ -105,6 +105,7 @@ class KernelDoctor {
       return CheckSpareMemory(plan_);
     });
     Add("boot_events", [&] { return CheckBootEvents(); });
+    AddProbeChecks();
     if (Passed("tracefs_backend")) diagnosis_.backend = "tracefs";
     const bool perf_serves = Passed("perf_stacks") && muted_.empty();
     if (Passed("perf_backend") && (perf_serves || !diagnosis_.backend)) {
@@ -163,6 +164,27 @@ class KernelDoctor {
     notices_ = backend->notices();
     for (const std::string& event : backend->muted_events()) muted_ += " " + event;
     return CheckPassed(fmt::format("with the {} clock", backend->clock()));
+  }
+
+  // One for each probe event, under its name, as the backend of a plain `record` finds them.
+  void AddProbeChecks() {
+    std::optional<std::vector<BlindSpot>> spots;
+    for (const ProbeEventInfo& info : kProbeEvents) {
+      Add(std::string(info.name()), [&] {
+        if (!Passed("perf_backend")) Require("tracefs_backend");
+        if (!spots) {
+          std::vector<Notice> unused;
+          spots = BlindSpotsOfRecording(
+              {.probes = probes_},
+              *ChooseBackend(tracefs(), plan_, RecordOptions::BackendChoice::kAutomatic, unused));
+        }
+        for (const BlindSpot& spot : *spots) {
+          if (spot.name != info.name() || spot.missed) continue;
+          return CheckFailed(fmt::format("{} are not seen: {}", info.calls, spot.reason));
+        }
+        return CheckPassed(fmt::format("{} are followed", info.calls));
+      });
+    }
   }
 
   KernelCheck CheckOtherTracers() const {

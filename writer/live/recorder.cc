@@ -93,6 +93,7 @@ Recorder::State::State(RecordOptions asked)
   // The command has been forked by now, and keeps its own score.
   if (memory.shortage()) SetOomScore(kKillFirst);
   const Tracefs tracefs = Tracefs::Find();
+  RemoveAbandonedTracing(tracefs);
   facts.target = ReadTarget();
   plan = MakeRecordingPlan(tracefs, options, command_pid(), facts.target.cpus);
   backend = ChooseBackend(tracefs, plan, options.backend, facts.recording.notices);
@@ -130,6 +131,12 @@ void Recorder::State::DescribeRecording() {
                      .other_tasks = plan.other_tasks};
   if (!options.filter.empty()) recording.scope.filter = options.filter;
   for (const Notice& notice : backend->notices()) Note(notice);
+  recording.blind_spots = BlindSpotsOfRecording(options, *backend);
+  for (const BlindSpot& spot : recording.blind_spots) {
+    if (options.vmalloc && spot.name == InfoOf(ProbeEvent::kVmalloc).name()) {
+      throw Error("--vmalloc: " + spot.reason);
+    }
+  }
   if (options.system_wide && InNestedPidNamespace()) {
     Note(Notice{"pid_namespace",
                 "the recorder ran in a pid namespace, so tasks outside it have no pid or name"});
@@ -276,6 +283,7 @@ RecordResult Recorder::Run(Sink& sink, const Tick& tick, const RecordHooks& hook
   }
   recording.grace_start_ns = outcome.grace_start_ns;
   for (const Notice& notice : state.backend->notices()) state.Note(notice);
+  recording.blind_spots = BlindSpotsOfRecording(state.options, *state.backend);
   state.SendClosing(sink, std::max(outcome.end_ns, state.last_event_ns));
   if (state.command) state.EndCommand(result);
   return result;

@@ -15,6 +15,7 @@
 #include "kmem/writer/live/perf/perf_backend.h"
 #include "kmem/writer/live/perf/perf_probe.h"
 #include "kmem/writer/live/perf/perf_watch.h"
+#include "kmem/writer/live/probes/probing_backend.h"
 #include "kmem/writer/live/switching_backend.h"
 
 namespace kmem {
@@ -139,9 +140,11 @@ RecordingPlan MakeRecordingPlan(const Tracefs& tracefs, const RecordOptions& opt
   return plan;
 }
 
-std::unique_ptr<Backend> ChooseBackend(const Tracefs& tracefs, const RecordingPlan& plan,
-                                       BackendChoice choice, std::vector<Notice>& notices) {
-  const EnumLookup enums = RunningKernelEnums();
+namespace {
+
+std::unique_ptr<Backend> ChoosePerfOrTracefs(const Tracefs& tracefs, const RecordingPlan& plan,
+                                             const EnumLookup& enums, BackendChoice choice,
+                                             std::vector<Notice>& notices) {
   if (choice == BackendChoice::kTracefs) return MakeTracefsBackend(tracefs, plan, enums);
   const bool may_switch = choice == BackendChoice::kAutomatic;
 
@@ -167,6 +170,28 @@ std::unique_ptr<Backend> ChooseBackend(const Tracefs& tracefs, const RecordingPl
   if (!backend) std::rethrow_exception(failure);
   notices.insert(notices.end(), drawbacks.begin(), drawbacks.end());
   return backend;
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> ChooseBackend(const Tracefs& tracefs, const RecordingPlan& plan,
+                                       BackendChoice choice, std::vector<Notice>& notices) {
+  const EnumLookup enums = RunningKernelEnums();
+  return AddKprobes(tracefs, plan, enums, [&](const RecordingPlan& with_kprobes) {
+    return ChoosePerfOrTracefs(tracefs, with_kprobes, enums, choice, notices);
+  });
+}
+
+std::vector<BlindSpot> BlindSpotsOfRecording(const RecordOptions& options, const Backend& backend) {
+  if (options.probes && !options.boot) return backend.blind_spots();
+  std::vector<BlindSpot> spots;
+  for (const PlannedProbe& probe : SelectProbes(options)) {
+    spots.push_back({std::string(InfoOf(probe.event).name()),
+                     options.boot
+                         ? "nothing probes them during the boot; record without --boot"
+                         : "probes were off; record without --no-probes and KMEM_NO_PROBES"});
+  }
+  return spots;
 }
 
 }  // namespace kmem

@@ -26,4 +26,7 @@ std::unique_ptr<Backend> ChooseBackend(const Tracefs& tracefs, const RecordingPl
                                        RecordOptions::BackendChoice choice,
                                        std::vector<Notice>& notices);
 
+// For Recording::blind_spots. Ask when the backend's notices may be asked.
+std::vector<BlindSpot> BlindSpotsOfRecording(const RecordOptions& options, const Backend& backend);
+
 }  // namespace kmem

@@ -273,11 +273,17 @@ TWINS(dma_coherent) {
 
 static struct dma_pool* dma_pools[2];
 
+// A pool takes a page when the last is full, and may leave the end of each unused.
 TWINS(dma_pool) {
+  static dma_addr_t last_page;
   REPEAT(kEach) {
     dma_addr_t handle;
     void* buffer = dma_pool_alloc(dma_pools[keep], GFP_KERNEL, &handle);
-    if (!kept(keep, buffer, 1024)) dma_pool_free(dma_pools[keep], buffer, handle);
+    if (!buffer) return;
+    if (!kept(keep, buffer, handle >> PAGE_SHIFT != last_page ? PAGE_SIZE : 0)) {
+      dma_pool_free(dma_pools[keep], buffer, handle);
+    }
+    if (keep) last_page = handle >> PAGE_SHIFT;
   }
 }
 

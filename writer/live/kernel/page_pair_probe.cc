@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 #include <sys/prctl.h>
-#include <sys/utsname.h>
 
 #include <array>
 
 #include "kmem/format/error.h"
 #include "kmem/writer/decode/ring_page.h"
+#include "kmem/writer/live/kernel/call_convention.h"
 #include "kmem/writer/live/kernel/proc_scan.h"
 
 namespace kmem {
@@ -23,18 +23,6 @@ constexpr int kKprobeAttempts = 3;
 // they are from Linux 6.15, 6.14, 4.15 and 2.6.
 constexpr std::array<std::string_view, 4> kPageFreeingFunctions = {
     "__free_frozen_pages", "free_frozen_pages", "free_unref_page", "free_hot_cold_page"};
-
-// $arg1 came with Linux 4.20, and to most architectures much later.
-std::string_view FirstArgumentRegister(std::string_view machine, uint32_t word_bits) {
-  const bool wide = word_bits == 64;
-  if (machine.starts_with("x86") || machine.ends_with("86")) return wide ? "%di" : "%ax";
-  if (machine.starts_with("arm") || machine.starts_with("aarch")) return wide ? "%x0" : "%r0";
-  if (machine.starts_with("ppc")) return "%gpr3";
-  if (machine.starts_with("s390")) return "%r2";
-  if (machine.starts_with("mips") || machine.starts_with("loongarch")) return "%r4";
-  if (machine.starts_with("riscv")) return "%a0";
-  return "$arg1";
-}
 
 // A pipe gives its pages back one at a time and at once, where munmap batches them and may leave
 // them to another task.
@@ -117,10 +105,8 @@ PageLayout PagePairProbe::FromTraceText() {
 }
 
 std::optional<std::string> PagePairProbe::AddPageKprobe(std::string_view function) {
-  utsname system{};
-  uname(&system);
-  return instance_.AddKprobe(
-      fmt::format("{} page={}", function, FirstArgumentRegister(system.machine, word_bits_)));
+  const std::optional<std::string> page = CallConvention::OfThisKernel(word_bits_ / 8).Argument(1);
+  return instance_.AddKprobe(fmt::format("{} page={}", function, page.value_or("")));
 }
 
 PageLayout PagePairProbe::FromKprobe() {

@@ -6,6 +6,7 @@
 
 #include "kmem/format/error.h"
 #include "kmem/format/text.h"
+#include "kmem/writer/live/kernel/kprobe_group.h"
 #include "kmem/writer/live/kernel/tracefs.h"
 
 namespace kmem {
@@ -50,6 +51,7 @@ void SweepInstances(const Tracefs& top) {
     if (name.starts_with(kInstancePrefix)) RemoveInstanceDirectory(top, name);
   }
   RemoveKprobesWithoutInstance(top);
+  KprobeGroup::Sweep(top);  // Only now, since those instances kept them in use.
 }
 
 std::string MakeInstanceDirectory(const Tracefs& top) {
@@ -66,6 +68,11 @@ std::string MakeInstanceDirectory(const Tracefs& top) {
 }
 
 }  // namespace
+
+void RemoveAbandonedTracing(const Tracefs& top) {
+  const UniqueFd lock = LockInstances(top);
+  SweepInstances(top);
+}
 
 TraceInstance::TraceInstance(Tracefs top) : top_(std::move(top)) {
   const UniqueFd lock = LockInstances(top_);

@@ -53,6 +53,9 @@ class Tracefs {
 // "events/kmem/kmalloc/FILE" for "kmem:kmalloc".
 std::string EventPath(std::string_view event, std::string_view file);
 
+// The instances and kprobes of recorders that were killed.
+void RemoveAbandonedTracing(const Tracefs& top);
+
 // Buffers and settings that no other user of tracing shares. It starts with tracing_on at 0 and
 // no event enabled. If the process is killed, the kernel stops it and frees its buffers, and the
 // next TraceInstance, of any process, removes what is left.

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "kmem/format/text.h"
+#include "kmem/io/file.h"
 
 namespace kmem {
 namespace {
@@ -12,6 +13,8 @@ namespace {
 struct ProbePoint {
   std::array<std::string_view, 3> functions;
   std::string_view fields;
+  // Some symbol holds this text if the kernel has such calls. Empty if every kernel has them.
+  std::string_view witness;
 };
 
 // In the order of ProbeEvent.
@@ -19,14 +22,18 @@ constexpr std::array<ProbePoint, kProbeEvents.size()> kProbePoints = {{
     {{"__vmalloc_node_range_noprof", "__vmalloc_node_range"},
      "call_site ptr bytes_req bytes_alloc gfp_flags"},
     {{"remove_vm_area"}, "call_site ptr"},
-    {{"kvfree_call_rcu", "kfree_call_rcu"}, "call_site ptr"},
+    {{"kvfree_call_rcu", "kfree_call_rcu"}, "call_site ptr", "free_call_rcu"},
     {{"kmem_cache_alloc_bulk_noprof", "kmem_cache_alloc_bulk"},
-     "call_site ptr bytes_req bytes_alloc gfp_flags name"},
-    {{"kmem_cache_free_bulk"}, "call_site ptr"},
-    {{"alloc_pages_bulk_noprof", "__alloc_pages_bulk"}, "page order gfp_flags"},
+     "call_site ptr bytes_req bytes_alloc gfp_flags name",
+     "kmem_cache_alloc_bulk"},
+    {{"kmem_cache_free_bulk"}, "call_site ptr", "kmem_cache_free_bulk"},
+    {{"alloc_pages_bulk_noprof", "__alloc_pages_bulk"}, "page order gfp_flags", "alloc_pages_bulk"},
     {{"alloc_contig_frozen_range_noprof", "alloc_contig_range_noprof", "alloc_contig_range"},
-     "pfn order gfp_flags"},
-    {{"folio_migrate_flags", "migrate_page_states", "migrate_page_copy"}, "page new_page"},
+     "pfn order gfp_flags",
+     "alloc_contig"},
+    {{"folio_migrate_flags", "migrate_page_states", "migrate_page_copy"},
+     "page new_page",
+     " migrate_pages"},
 }};
 
 Field ProbeField(std::string_view name, uint32_t word_bytes,
@@ -46,6 +53,20 @@ Field ProbeField(std::string_view name, uint32_t word_bytes,
 std::span<const std::string_view> ProbedFunctions(ProbeEvent event) {
   const auto& functions = kProbePoints.at(static_cast<size_t>(event)).functions;
   return {functions.begin(), std::find(functions.begin(), functions.end(), "")};
+}
+
+bool KernelLacksCalls(ProbeEvent event) {
+  // One reading serves all, since it takes long on a small target.
+  static const auto kLacking = [] {
+    const std::string symbols = TryReadFile("/proc/kallsyms").value_or("");
+    std::array<bool, kProbePoints.size()> lacking{};
+    for (size_t i = 0; i < lacking.size(); ++i) {
+      lacking[i] = symbols.find(" kfree\n") != std::string::npos &&
+                   symbols.find(kProbePoints[i].witness) == std::string::npos;
+    }
+    return lacking;
+  }();
+  return kLacking.at(static_cast<size_t>(event));
 }
 
 Schema ProbeSchema(ProbeEvent event, SchemaId id, uint32_t word_bytes,

@@ -30,6 +30,10 @@ namespace kmem {
 // the kernel has: a later one may call it.
 std::span<const std::string_view> ProbedFunctions(ProbeEvent event);
 
+// Whether the running kernel has no such calls at all, under any name, so that nothing is missed.
+// It reads all of /proc/kallsyms: ask only when a probe has failed.
+bool KernelLacksCalls(ProbeEvent event);
+
 // The fields, in this order:
 //
 //   kVmalloc          call_site ptr bytes_req bytes_alloc gfp_flags

@@ -1,0 +1,169 @@
+"""Every allocator is followed to its frees, with the kprobes that perf and tracefs can carry.
+
+The true bytes come from module/kmem_zoo.c itself, and from the size of a tmpfs file.
+"""
+
+import collections
+import json
+import re
+
+import pytest
+
+from guest_lab import BACKENDS, TOP, Machine, build_module
+from support import WORKLOADS, read_members, report_json, script_events, unzstd
+
+MACHINES = [Machine("amd64"), Machine("amd64", "bullseye"), Machine("amd64", "sid"),
+            Machine("arm64"), Machine("s390x"), Machine("armhf")]
+RECORD = "kmem-archive record -q -a -m 32M --objects none"
+ROUNDS = 6
+ROUND = "echo 1 >/sys/module/kmem_zoo/parameters/round"
+MIB = 1 << 20
+KINDS = ("slab", "page", "vmalloc", "percpu")
+# A kprobe can read what these return only since Linux 6.9.
+BULK_LEAKS = {"slab_alloc_bulk": "leak_bulk_slab", "page_alloc_bulk": "leak_bulk_pages"}
+
+
+def zoo_step(backend):
+    # The wait lets call_rcu's callbacks run.
+    return f"""cat /proc/kmem_zoo >{backend}.before
+        {RECORD} -g --backend {backend} -o {backend}.kmem -- sh -c '
+            for i in $(seq {ROUNDS}); do {ROUND}; done; sleep 1'
+        cat /proc/kmem_zoo >{backend}.after"""
+
+
+STEPS = {
+    "load": "insmod /in/kmem_zoo.ko",
+    "doctor": "kmem-archive doctor --json",
+    **{backend: zoo_step(backend) for backend in BACKENDS},
+    "rcu": f"{RECORD} --backend perf --slab -o rcu.kmem -- timerfds 2000",
+    # The second file pushes the first's holes out of the CPUs' own lists; the third reuses them.
+    "compaction": f"""{RECORD} --backend tracefs --page -o compaction.kmem -- sh -c '
+        grep pgmigrate_success /proc/vmstat
+        scatter 16 /tmp/a; scatter 24 /tmp/b; echo 1 >/proc/sys/vm/compact_memory; rm /tmp/b
+        scatter 16 /tmp/c; rm /tmp/c
+        grep pgmigrate_success /proc/vmstat'""",
+    "off": f"""KMEM_NO_PROBES=1 {RECORD} --backend perf -o off.kmem -- cat {TOP}/kprobe_events""",
+    "clean": f"cat {TOP}/kprobe_events",
+    "killed": f"""for backend in {' '.join(BACKENDS)}; do
+            {RECORD} --backend $backend --vmalloc -o /tmp/$backend.kmem & recorders="$recorders $!"
+            until [ -s /tmp/$backend.kmem ]; do sleep 0.2; done
+        done
+        grep -c . {TOP}/kprobe_events
+        kill -9 $recorders; wait
+        {RECORD} --no-probes --percpu -d 0.1 -o /tmp/next.kmem
+        cat {TOP}/kprobe_events; ls {TOP}/instances""",
+}
+
+
+@pytest.fixture(scope="module", params=MACHINES, ids=str)
+def boot(lab, request, tmp_path_factory):
+    machine = request.param
+    put = [lab.compile(machine.arch, WORKLOADS / f"{name}.c") for name in ("scatter", "timerfds")]
+    put.append(build_module(tmp_path_factory.mktemp("zoo"), "kmem_zoo", machine=machine))
+    return lab.run(machine, STEPS, put=put)
+
+
+def blind_spots(capture):
+    [end] = [stored for name, stored in read_members(capture).items() if "-end." in name]
+    spots = json.loads(unzstd(end))["facts"]["recording"]["blind_spots"]
+    return {spot["name"] for spot in spots if spot["missed"] is None}
+
+
+def truth(boot, backend):
+    """From each function to its kind, and its bytes before and after the recording."""
+    before, after = ([line.split() for line in (boot.out / f"{backend}.{end}").open()]
+                     for end in ("before", "after"))
+    return {old[0]: (old[1], int(old[2]), int(new[2])) for old, new in zip(before, after)}
+
+
+def outstanding(capture):
+    """Bytes by the module's function and kind, without the pages behind objects."""
+    found = collections.Counter()
+    leaks = report_json("leaks", capture, "--by", "stack")
+    for kind in KINDS:
+        for row in leaks[kind]:
+            names = [frame["symbol"] or "" for frame in row["stack"]]
+            ours = next((name for name in names if re.match("leak_|fine_", name)), None)
+            behind = kind == "page" and (row["for_slab"] or any(
+                re.match("_*(vmalloc|pcpu_)", name) for name in names))
+            if ours and not behind:
+                found[ours.split(".")[0], kind] += row["bytes"]
+    return found
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_each_leak_has_the_bytes_that_the_module_counted(boot, backend):
+    capture = boot.capture(backend)
+    found = outstanding(capture)
+    unseen = {BULK_LEAKS[name] for name in blind_spots(capture)}
+    assert not unseen or boot.machine.suite != "sid"
+    leaks = {name: row for name, row in truth(boot, backend).items()
+             if name.startswith("leak_") and name not in unseen}
+    assert len(leaks) >= 24 and {kind for kind, *_ in leaks.values()} == set(KINDS)
+    # The kernel takes these in larger units, or ahead of need.
+    slack = {"leak_page_frag": 64 << 10, "leak_xarray": 2000, "leak_idr": 2000}
+    assert {name: found[name, kind] for name, (kind, *_) in leaks.items()} == {
+        name: pytest.approx(after - before, abs=slack.get(name, 0))
+        for name, (_, before, after) in leaks.items()}
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_look_alikes_hold_no_more_than_they_say(boot, backend):
+    found = outstanding(boot.capture(backend))
+    # The network stack keeps up to 64 heads of skbs for each CPU, and a tree its root.
+    slack = {"fine_napi_skb": 128 * 512, "fine_xarray": 2000, "fine_idr": 2000}
+    fine = {name: row for name, row in truth(boot, backend).items() if name.startswith("fine_")}
+    assert len(fine) >= 24
+    assert {name: found[name, kind] for name, (kind, _, level) in fine.items()
+            if found[name, kind] > level + slack.get(name, 0) and name != "fine_dma_pool"} == {}
+    assert found["fine_ring", "slab"] == fine["fine_ring"][2]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_areas_and_percpu_objects_have_their_callers_as_call_sites(boot, backend):
+    leaks = report_json("leaks", boot.capture(backend), "--by", "function", "--module", "kmem_zoo")
+    assert {row["function"] for row in leaks["percpu"]} == {"leak_percpu"}
+    assert {row["function"] for row in leaks["vmalloc"]} == {
+        "leak_vmalloc", "leak_vzalloc", "leak_vmalloc_user", "fine_vmalloc_ring"}
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_bulk_and_rcu_frees_raise_no_error(boot, backend):
+    assert [row for row in report_json("check", boot.capture(backend))["findings"]
+            if row["severity"] == "error"] == []
+
+
+def test_what_kfree_rcu_took_is_not_outstanding(boot):
+    rows = report_json("stat", boot.capture("rcu"), "--by", "function", "--callsite",
+                       "*timerfd_create*")["rows"]
+    assert [(row["hits"], row["objects_outstanding"]) for row in rows] == [(2000, 0)]
+
+
+def test_pages_stay_outstanding_through_a_compaction(boot):
+    capture = boot.capture("compaction")
+    before, after = map(int, re.findall(r"success (\d+)", boot.output("compaction")))
+    assert 500 < len(script_events(capture, "-e", "kmem_probe:page_move")) <= after - before
+    rows = report_json("leaks", capture, "--page", "--comm", "scatter", "--by", "stack")["page"]
+    held = sum(row["bytes"] for row in rows if not row["for_slab"] and any(
+        (frame["symbol"] or "").startswith("shmem_") for frame in row["stack"]))
+    assert held == pytest.approx(16 * MIB, rel=0.01)
+
+
+def test_doctor_lists_no_blind_spot_that_the_capture_lacks(boot):
+    checks = {check["name"]: check for check in json.loads(boot.output("doctor"))["checks"]}
+    assert [checks[name]["status"] for name in ("vmalloc", "kfree_rcu", "page_move")] == ["ok"] * 3
+    assert {name for name in BULK_LEAKS if checks[name]["status"] != "ok"} <= blind_spots(
+        boot.capture("perf"))
+
+
+def test_without_probes_none_is_placed_and_the_capture_says_so(boot):
+    assert boot.output("off") == ""
+    assert {"vmalloc", "kfree_rcu", "slab_free_bulk", "page_move"} <= blind_spots(
+        boot.capture("off"))
+    assert "vmalloc" not in report_json("stat", boot.capture("off"))
+
+
+def test_no_probe_is_left_even_after_a_kill(boot):
+    assert boot.output("clean") == ""
+    placed, *left = [line for line in boot.output("killed").splitlines() if "Killed" not in line]
+    assert int(placed) >= 8 and left == []

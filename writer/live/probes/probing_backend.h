@@ -1,0 +1,19 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "kmem/writer/decode/c_expression.h"
+#include "kmem/writer/live/backend.h"
+#include "kmem/writer/live/kernel/tracefs.h"
+
+namespace kmem {
+
+using BackendMaker = std::function<std::unique_ptr<Backend>(const RecordingPlan&)>;
+
+// A backend that knows only tracepoints, made to follow the plan's probes too. It gets kprobe
+// events as further tracepoints, and what they fetch leaves as probe events.
+std::unique_ptr<Backend> AddKprobes(const Tracefs& tracefs, RecordingPlan plan,
+                                    const EnumLookup& enums, const BackendMaker& make);
+
+}  // namespace kmem
