@@ -73,7 +73,7 @@ class FileSorter final : KindLineJoiner::Receiver {
     if (!heading.picks_lines && (file == "page_owner" || file == "show_stacks")) tally_.EndDump();
     SetPath(heading.path);
     named_whole_file_ = !file.empty() && !heading.picks_lines;
-    kind_ = nullptr;
+    kind_ = broken_before_ = nullptr;
     in_log_ = false;
     loose_frames_.clear();
   }
@@ -120,8 +120,10 @@ class FileSorter final : KindLineJoiner::Receiver {
   void NoteUnread(const KindLine& line) {
     if (kind_ != nullptr) Count(line.number);
     // Before the first row, only what looks like a part of one counts.
-    broken_before_ = kind_ == nullptr ? line.fit.kind : nullptr;
-    broken_number_ = line.number;
+    if (kind_ == nullptr && line.fit.kind != nullptr) {
+      broken_before_ = line.fit.kind;
+      broken_number_ = line.number;
+    }
     // A report in the kernel's log has a cgroup's counters, of a moment that has passed.
     in_log_ = line.text.find("cgroup stats for") != std::string::npos;
     gap_ = std::max(gap_, FileCopies::Gap::kText);

@@ -35,7 +35,11 @@ struct ZoneinfoLine {
 ZoneinfoLine ParseZoneinfoLine(std::string_view line) {
   std::string_view rest = line;
   if (std::optional<ZonePages> zone = TakeZoneName(rest)) {
-    return rest.empty() ? ZoneinfoLine{{LineFit::kRow, line}, std::move(zone)} : ZoneinfoLine{};
+    if (rest.empty()) return {{LineFit::kRow, line}, std::move(zone)};
+    // The rows of buddyinfo and pagetypeinfo start in the same way.
+    const std::string_view next = TakeZoneWord(rest);
+    const bool is_theirs = next.empty() || next == "type" || ParseDecimal(next);
+    return {{is_theirs ? LineFit::kForeign : LineFit::kBroken}};
   }
   for (const ZoneCounter& counter : kZoneCounters) {
     if (!TakeWords(rest, counter.name)) continue;
@@ -61,7 +65,7 @@ uint64_t ReadZoneinfo(KindText text, Census& census) {
   LineReader lines(text.text);
   while (const std::optional<std::string_view> line = lines.Next()) {
     ZoneinfoLine parsed = ParseZoneinfoLine(*line);
-    if (parsed.fit.role == LineFit::kForeign) ++unread;
+    if (parsed.fit.role == LineFit::kForeign || parsed.fit.role == LineFit::kBroken) ++unread;
     if (parsed.zone) census.zoneinfo.push_back(std::move(*parsed.zone));
     if (parsed.counter == nullptr || census.zoneinfo.empty()) continue;
     std::optional<uint64_t>& value = census.zoneinfo.back().*parsed.counter->member;

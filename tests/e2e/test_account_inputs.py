@@ -85,6 +85,12 @@ def test_an_unknown_prefix_is_no_part_of_a_caches_name():
     assert figures(account(rows), ["caches"]) == {"caches": {"a b": 4096}}
 
 
+def test_a_zone_whose_heading_cannot_be_read_is_said_to_be_left_out():
+    found = account("Node 0, zone DMA what\n pages free 7\nNode 0, zone Normal\n pages free 9\n")
+    assert [zone["free_bytes"] for zone in found["zones"]] == [9 * 4096]
+    assert "skipped_lines" in notice_kinds(found)
+
+
 def test_a_few_lines_of_meminfo_do_not_replace_a_whole_one():
     found = account(meminfo() + "# grep Slab /proc/meminfo\nSlab: 5 kB\n")
     assert found["unaccounted_bytes"] == 10 * MIB and "several_moments" in notice_kinds(found)
