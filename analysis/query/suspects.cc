@@ -43,6 +43,10 @@ Suspect MakeSuspect(const KeyPart& owner, const OwnerSum& sum, uint64_t older_fr
   facts.older_freed = older_freed;
   facts.has_no_owner = owner == KeyPart() && sum.kinds.Has(Kind::kPage);
   for (const EntryId id : sum.own_entries) {
+    if (const Amounts part = inputs.ledger.amounts(id);
+        inputs.ledger.origin(id).kind == Kind::kSlab && part.frees < part.outstanding) {
+      facts.slab_bytes_seldom_freed += part.bytes_outstanding;
+    }
     facts.older_reused += inputs.levels.reuses_of_older(id);
     facts.holds_slabs = facts.holds_slabs || inputs.ledger.origin(id).for_slab;
   }
@@ -52,6 +56,9 @@ Suspect MakeSuspect(const KeyPart& owner, const OwnerSum& sum, uint64_t older_fr
                   .bytes_process = sum.bytes_process,
                   .kinds = sum.kinds,
                   .judgement = JudgeOwner(facts, inputs.evidence)};
+  if (suspect.judgement.verdict == Verdict::kSteady && facts.growth.shape != Growth::Shape::kStopped) {
+    suspect.replacing = sum.own_entries;
+  }
   if (sum.kinds.Has(Kind::kPage) && !inputs.target.page_size) return suspect;
   suspect.bytes = sum.all.bytes_outstanding;
   if (inputs.evidence.source != Evidence::Source::kEvents) return suspect;

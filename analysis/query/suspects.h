@@ -20,6 +20,7 @@ struct Suspect {
   KindSet kinds;
   Judgement judgement;
   std::optional<uint64_t> bytes_per_hour;
+  std::vector<EntryId> replacing;  // Its entries, if new objects only take the place of others.
 };
 
 struct SuspectInputs {

@@ -64,10 +64,7 @@ std::vector<Reason> ReasonsToDoubt(const OwnerCase& owner, const Evidence& evide
   add(untraced, {"untraced_frees",
                  "Its addresses were handed out again, so it frees in a way that was not recorded; "
                  "see `kmem-archive doctor`"});
-  // An owner whose frees are mostly seen does not free by a hidden way.
-  const Amounts& slab = owner.sum.own_by_kind[Kind::kSlab];
-  add(evidence.hides_slab_frees && !untraced &&
-          slab.bytes_outstanding * 2 > own.bytes_outstanding && slab.frees < slab.outstanding &&
+  add(evidence.hides_slab_frees && !untraced && owner.slab_bytes_seldom_freed * 2 > own.bytes_outstanding &&
           owner.growth.active_ns < kRcuReuseNs,
       {"blind_spot",
        "The recording cannot show kfree_rcu or bulk frees; keep the load on for 10 s, and their "

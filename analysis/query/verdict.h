@@ -41,6 +41,8 @@ struct OwnerCase {
   Growth growth;
   bool has_no_owner = false;
   bool holds_slabs = false;
+  // Objects whose like are mostly seen to be freed have no hidden way to go.
+  uint64_t slab_bytes_seldom_freed = 0;
   uint64_t older_freed = 0;   // By the code that frees the owner's objects.
   uint64_t older_reused = 0;  // As Levels::reuses_of_older.
 };

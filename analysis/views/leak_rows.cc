@@ -66,7 +66,7 @@ struct LeakLayout {
              sum.objects,
              has_times ? sum.oldest_age_ns : Value(),
              has_times ? sum.youngest_age_ns : Value(),
-             has_times ? sum.Trend() : Value(),
+             has_times ? sum.Trend(row.may_grow) : Value(),
              Value::List(sum.objects_by_quarter.begin(), sum.objects_by_quarter.end()),
              row.inferred_frees,
              row.doubts.Trust(),

@@ -14,6 +14,7 @@ namespace kmem {
 struct LeakRow {
   RowKey key;
   Survivors sum;
+  bool may_grow = false;
   uint64_t bytes_allocated = 0;
   std::optional<uint64_t> bytes_accounted = 0;  // Of the survivors; empty if any does not say.
   std::vector<OriginId> origins;                // Of the survivors: distinct, and in order.

@@ -96,6 +96,9 @@ class LeaksAnalysis : public SurvivorCensus {
       listed.bytes_outstanding = old_enough(id).bytes;
       return listed;
     });
+    for (const Suspect& suspect : found) {
+      for (const EntryId id : suspect.replacing) is_replacing_[id] = 1;
+    }
     Table reasons = ReasonsTable(found, options_.text_rows);
     report.tables = {SuspectsTable(std::move(found), options_.text_rows), std::move(reasons)};
     suspects().AddGrowthElsewhere(options_.kinds, options_.text_rows, report);
@@ -150,6 +153,7 @@ class LeaksAnalysis : public SurvivorCensus {
         const std::optional<bool> accounted = ledger.origin(id).accounted;
         if (!accounted) row.bytes_accounted.reset();
         if (row.bytes_accounted && *accounted) *row.bytes_accounted += old_enough(id).bytes;
+        row.may_grow = row.may_grow || is_replacing_[id] == 0;
       }
       if (origins.empty()) continue;
       row.origins.assign(origins.begin(), origins.end());
@@ -297,6 +301,7 @@ class LeaksAnalysis : public SurvivorCensus {
   LeaksOptions options_;
   std::shared_ptr<SourceLines> lines_;
   ById<EntryId, uint8_t> is_suppressed_;
+  ById<EntryId, uint8_t> is_replacing_;
 };
 
 }  // namespace

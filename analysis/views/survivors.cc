@@ -29,13 +29,13 @@ void Survivors::Add(const Survivors& more) {
   }
 }
 
-const char* Survivors::Trend() const {
+const char* Survivors::Trend(bool may_grow) const {
   const auto counts = [this](uint64_t in_quarter) {
     return in_quarter * kStragglerShare >= objects;
   };
   if (!counts(objects_by_quarter.back())) return "settled";
   const auto quarters = std::count_if(objects_by_quarter.begin(), objects_by_quarter.end(), counts);
-  return quarters >= 3 ? "growing" : "recent";
+  return quarters >= 3 && may_grow ? "growing" : "recent";
 }
 
 SurvivorCensus::SurvivorCensus(Replay& replay, LifetimeOptions wanted, uint64_t older_ns)

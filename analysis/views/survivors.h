@@ -27,7 +27,8 @@ struct Survivors {
 
   // "growing", "recent" or "settled". Something that leaks leaves survivors from all through the
   // period. A working set has them only from the end, and a cache that has filled from the start.
-  const char* Trend() const;
+  // A long ring has them from all through too, but its level says that it may not grow.
+  const char* Trend(bool may_grow) const;
 };
 
 // Finds the ages of what is outstanding, and its level over time.

@@ -114,10 +114,11 @@ TEST(Suspects, ARingIsSteadyWheneverItFills) {
 }
 
 TEST(Suspects, ARingThatWasFullBeforeTheRecordingIsNotGrowing) {
-  EXPECT_EQ(JudgementOf(InRounds([](CaptureBuilder& b, uint64_t n) {
-              b.Kfree(Slot(1000 + n), "ring+0x8").Kmalloc("ring+0x20", Slot(n), 1000, 1024);
-            })),
-            "steady replaces");
+  const CaptureBuilder ring = InRounds([](CaptureBuilder& b, uint64_t n) {
+    b.Kfree(Slot(1000 + n), "ring+0x8").Kmalloc("ring+0x20", Slot(n), 1000, 1024);
+  });
+  EXPECT_EQ(JudgementOf(ring), "steady replaces");
+  EXPECT_EQ(RowsAt(SuspectReport(ring), "slab", {"trend"}), SuspectLines{"recent"});
   EXPECT_EQ(JudgementOf(InRounds([](CaptureBuilder& b, uint64_t n) {
               b.PageFree(n + 1, 0).PageAlloc("ring", n + 1, 0);
             })),
