@@ -56,7 +56,8 @@ Suspect MakeSuspect(const KeyPart& owner, const OwnerSum& sum, uint64_t older_fr
                   .bytes_process = sum.bytes_process,
                   .kinds = sum.kinds,
                   .judgement = JudgeOwner(facts, inputs.evidence)};
-  if (suspect.judgement.verdict == Verdict::kSteady && facts.growth.shape != Growth::Shape::kStopped) {
+  if (suspect.judgement.verdict == Verdict::kSteady &&
+      facts.growth.shape != Growth::Shape::kStopped) {
     suspect.replacing = sum.own_entries;
   }
   if (sum.kinds.Has(Kind::kPage) && !inputs.target.page_size) return suspect;

@@ -64,7 +64,8 @@ std::vector<Reason> ReasonsToDoubt(const OwnerCase& owner, const Evidence& evide
   add(untraced, {"untraced_frees",
                  "Its addresses were handed out again, so it frees in a way that was not recorded; "
                  "see `kmem-archive doctor`"});
-  add(evidence.hides_slab_frees && !untraced && owner.slab_bytes_seldom_freed * 2 > own.bytes_outstanding &&
+  add(evidence.hides_slab_frees && !untraced &&
+          owner.slab_bytes_seldom_freed * 2 > own.bytes_outstanding &&
           owner.growth.active_ns < kRcuReuseNs,
       {"blind_spot",
        "The recording cannot show kfree_rcu or bulk frees; keep the load on for 10 s, and their "
