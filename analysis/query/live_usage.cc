@@ -129,7 +129,8 @@ void LiveUsage::AddTables(const Ledger& ledger, Kind kind, uint64_t interval_ns,
 
 std::vector<Suspect> LiveUsage::Suspects(uint64_t elapsed_ns, bool lost) {
   if (!engine_) return {};
-  Evidence evidence{.recorded = options_.kinds, .hides_slab_frees = true};
+  Evidence evidence{.recorded = options_.kinds,
+                    .blind_spots = BlindSpotsOf(facts_, schemas_, page_layout_)};
   for (std::vector<Reason>& reasons : evidence.missing_frees.values) {
     if (lost) reasons.push_back(kLostEventsReason);
     if (SeesOwnFreesOnly(facts_.recording.scope)) reasons.push_back(kOwnOnlyReason);

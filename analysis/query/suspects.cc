@@ -43,12 +43,13 @@ Suspect MakeSuspect(const KeyPart& owner, const OwnerSum& sum, uint64_t older_fr
   facts.older_freed = older_freed;
   facts.has_no_owner = owner == KeyPart() && sum.kinds.Has(Kind::kPage);
   for (const EntryId id : sum.own_entries) {
-    if (const Amounts part = inputs.ledger.amounts(id);
-        inputs.ledger.origin(id).kind == Kind::kSlab && part.frees < part.outstanding) {
+    const Amounts part = inputs.ledger.amounts(id);
+    const Origin& origin = inputs.ledger.origin(id);
+    if (origin.kind == Kind::kSlab && part.frees < part.outstanding) {
       facts.slab_bytes_seldom_freed += part.bytes_outstanding;
     }
+    if (origin.backs && part.outstanding != 0) facts.backs.Add(*origin.backs);
     facts.older_reused += inputs.levels.reuses_of_older(id);
-    facts.holds_slabs = facts.holds_slabs || inputs.ledger.origin(id).for_slab;
   }
   Suspect suspect{.owner = owner,
                   .objects = sum.all.outstanding,

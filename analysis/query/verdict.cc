@@ -47,6 +47,14 @@ Judgement JudgeShape(Growth::Shape shape) {
   }
 }
 
+bool MayHideSlabFrees(const Evidence& evidence, uint64_t objects) {
+  return std::any_of(evidence.blind_spots.begin(), evidence.blind_spots.end(),
+                     [&](const UnseenCalls& calls) {
+                       return calls.kind == Kind::kSlab && calls.hides_frees &&
+                              calls.missed.value_or(objects) >= objects / 2;
+                     });
+}
+
 // All that could make memory that is gone, or another's, look like this owner's growth.
 std::vector<Reason> ReasonsToDoubt(const OwnerCase& owner, const Evidence& evidence) {
   const Amounts& own = owner.sum.own;
@@ -64,7 +72,7 @@ std::vector<Reason> ReasonsToDoubt(const OwnerCase& owner, const Evidence& evide
   add(untraced, {"untraced_frees",
                  "Its addresses were handed out again, so it frees in a way that was not recorded; "
                  "see `kmem-archive doctor`"});
-  add(evidence.hides_slab_frees && !untraced &&
+  add(MayHideSlabFrees(evidence, own.outstanding) && !untraced &&
           owner.slab_bytes_seldom_freed * 2 > own.bytes_outstanding &&
           owner.growth.active_ns < kRcuReuseNs,
       {"blind_spot",
@@ -76,8 +84,12 @@ std::vector<Reason> ReasonsToDoubt(const OwnerCase& owner, const Evidence& evide
   add(owner.has_no_owner,
       {"no_owner",
        "These pages have no stack, so they may hold the objects of other rows; record with -g"});
-  add(owner.holds_slabs,
+  add(owner.backs.Has(Kind::kSlab),
       {"slab_pages", "These pages hold slab objects of any owner; record with --slab too"});
+  add(owner.backs.Has(Kind::kVmalloc) || owner.backs.Has(Kind::kPercpu),
+      {"areas_unseen",
+       "It holds vmalloc or per-CPU memory, of which the recording shows only a part; see "
+       "`kmem-archive doctor`"});
   return reasons;
 }
 

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kmem/analysis/lifetimes/blind_spots.h"
 #include "kmem/analysis/query/growth.h"
 #include "kmem/analysis/query/owner_sums.h"
 
@@ -31,7 +32,7 @@ inline constexpr Reason kOwnOnlyReason{
 struct Evidence {
   KindSet recorded;
   PerKind<std::vector<Reason>> missing_frees;
-  bool hides_slab_frees = false;  // Those of kfree_rcu, or in bulk.
+  std::vector<UnseenCalls> blind_spots;
   enum class Source : uint8_t { kEvents, kOneMoment, kKmemleak } source = Source::kEvents;
 };
 
@@ -40,7 +41,8 @@ struct OwnerCase {
   const OwnerSum& sum;
   Growth growth;
   bool has_no_owner = false;
-  bool holds_slabs = false;
+  // It has the pages or the records of these kinds, which were not recorded themselves.
+  KindSet backs = KindSet::None();
   // Objects whose like are mostly seen to be freed have no hidden way to go.
   uint64_t slab_bytes_seldom_freed = 0;
   uint64_t older_freed = 0;   // By the code that frees the owner's objects.

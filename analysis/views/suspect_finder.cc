@@ -9,7 +9,7 @@ namespace kmem {
 namespace {
 
 Evidence EvidenceOf(Replay& replay) {
-  Evidence evidence{.recorded = RecordedKinds(replay), .hides_slab_frees = true};
+  Evidence evidence{.recorded = RecordedKinds(replay), .blind_spots = replay.BlindSpots()};
   for (const KindInfo& info : kKinds) {
     evidence.missing_frees[info.kind] = RecordingDoubts(replay, info.kind).GraveReasons();
   }
