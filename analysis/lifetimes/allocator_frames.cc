@@ -42,6 +42,17 @@ bool ServesPercpuChunks(const Site& site) {
   return MatchesAnyPattern(kNames, BareFunctionName(site.location.symbol));
 }
 
+bool KeepsSlabRecords(const Site& site) {
+  constexpr std::array kNames = {"pcs_replace_*",
+                                 "alloc_empty_sheaf",
+                                 "alloc_full_sheaf",
+                                 "kfree_rcu_sheaf",
+                                 "alloc_slab_obj_exts",
+                                 "memcg_alloc_slab_cgroups",
+                                 "memcg_alloc_page_obj_cgroups"};
+  return MatchesAnyPattern(kNames, BareFunctionName(site.location.symbol));
+}
+
 }  // namespace
 
 SiteId FindPercpuCaller(SiteId call_site, std::span<const uint64_t> kernel_stack, uint64_t time_ns,
@@ -59,7 +70,7 @@ SiteId FindPercpuCaller(SiteId call_site, std::span<const uint64_t> kernel_stack
 
 std::optional<Kind> BackedKind(Kind kind, const AllocatorFrames::Caller& caller,
                                const Catalog& catalog) {
-  if (caller.for_slab) return Kind::kSlab;
+  if (caller.for_slab || KeepsSlabRecords(catalog.site(caller.site))) return Kind::kSlab;
   if (caller.for_vmalloc != StackId::kNone) return Kind::kVmalloc;
   if (kind != Kind::kPercpu && ServesPercpuChunks(catalog.site(caller.site))) return Kind::kPercpu;
   return std::nullopt;

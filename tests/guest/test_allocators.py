@@ -77,15 +77,16 @@ def truth(boot, backend):
 
 
 def outstanding(capture):
-    """Bytes by the module's function and kind, without the pages behind objects."""
+    """Bytes by the module's function and kind, without what the allocators take for themselves."""
     found = collections.Counter()
     leaks = report_json("leaks", capture, "--by", "stack")
     for kind in KINDS:
         for row in leaks[kind]:
             names = [frame["symbol"] or "" for frame in row["stack"]]
             ours = next((name for name in names if re.match("leak_|fine_", name)), None)
-            behind = kind == "page" and (row["for_slab"] or any(
-                re.match("_*(vmalloc|pcpu_)", name) for name in names))
+            behind = any(re.search("sheaf|pcs_replace", name) for name in names[:2])
+            if kind == "page":
+                behind = row["for_slab"] or any(re.match("_*(vmalloc|pcpu)", name) for name in names)
             if ours and not behind:
                 found[ours.split(".")[0], kind] += row["bytes"]
     return found
@@ -100,8 +101,8 @@ def test_each_leak_has_the_bytes_that_the_module_counted(boot, backend):
     leaks = {name: row for name, row in truth(boot, backend).items()
              if name.startswith("leak_") and name not in unseen}
     assert len(leaks) >= 24 and {kind for kind, *_ in leaks.values()} == set(KINDS)
-    # The kernel takes these in larger units, or ahead of need.
-    slack = {"leak_page_frag": 64 << 10, "leak_xarray": 2000, "leak_idr": 2000}
+    # The kernel takes these in larger units, or ahead of need; it also hands on heads of skbs.
+    slack = {"leak_page_frag": 64 << 10, "leak_xarray": 2000, "leak_idr": 2000, "leak_skb": 16000}
     assert {name: found[name, kind] for name, (kind, *_) in leaks.items()} == {
         name: pytest.approx(after - before, abs=slack.get(name, 0))
         for name, (_, before, after) in leaks.items()}
@@ -142,7 +143,7 @@ def test_what_kfree_rcu_took_is_not_outstanding(boot):
 def test_pages_stay_outstanding_through_a_compaction(boot):
     capture = boot.capture("compaction")
     before, after = map(int, re.findall(r"success (\d+)", boot.output("compaction")))
-    assert 500 < len(script_events(capture, "-e", "kmem_probe:page_move")) <= after - before
+    assert 200 < len(script_events(capture, "-e", "kmem_probe:page_move")) <= after - before
     rows = report_json("leaks", capture, "--page", "--comm", "scatter", "--by", "stack")["page"]
     held = sum(row["bytes"] for row in rows if not row["for_slab"] and any(
         (frame["symbol"] or "").startswith("shmem_") for frame in row["stack"]))

@@ -71,9 +71,9 @@ const Kprobe kVmallocReturn{ProbeEvent::kVmalloc, Kprobe::Part::kReturn};
 TEST(ProbeTranslator, PairsNestedCallsWithinEachThread) {
   ProbeBench bench;
   bench.Feed(kVmallocReturn, 1, {{"result", 0x9000}});  // It began before the recording.
-  bench.Feed(kVmallocEntry, 1, {{"size", 0x400001}, {"word9", 0xa}, {"caller", 0x2}}, {}, {1, 3});
-  bench.Feed(kVmallocEntry, 2, {{"size", 1}, {"word9", 0xb}, {"gfp", 0x500000cc0}});
-  bench.Feed(kVmallocEntry, 1, {{"size", 0x2000}, {"word9", 0xc}});
+  bench.Feed(kVmallocEntry, 1, {{"size", 0x400001}, {"site0", 0xa}, {"caller", 0x2}}, {}, {1, 3});
+  bench.Feed(kVmallocEntry, 2, {{"size", 1}, {"site0", 0xb}, {"gfp", 0x500000cc0}});
+  bench.Feed(kVmallocEntry, 1, {{"size", 0x2000}, {"site0", 0xc}});
   bench.Feed(kVmallocReturn, 1, {{"result", 0x1000}});
   bench.Feed(kVmallocReturn, 1, {{"result", 0x2000}});
   bench.Feed(kVmallocReturn, 2, {{"result", 0}});
@@ -85,7 +85,7 @@ TEST(ProbeTranslator, PairsNestedCallsWithinEachThread) {
 TEST(ProbeTranslator, FindsTheCallerBehindAWidePageProtection) {
   ProbeBench bench(4);
   bench.Feed(kVmallocEntry, 1,
-             {{"size", 1}, {"word9", 8}, {"word10", 0xffffffff}, {"word11", 0xbf000010}});
+             {{"size", 1}, {"site0", 8}, {"site1", 0xffffffff}, {"site2", 0xbf000010}});
   bench.Feed(kVmallocReturn, 1, {{"result", 0x1000}});
   EXPECT_EQ(bench.made, MadeEvents{"vmalloc 0xbf000010 0x1000 0x1 0x1000 0x0"});
 }

@@ -14,6 +14,7 @@
 #include "kmem/writer/live/memory_budget.h"
 #include "kmem/writer/live/perf/perf_backend.h"
 #include "kmem/writer/live/perf/perf_probe.h"
+#include "kmem/writer/live/probes/probe_points.h"
 #include "kmem/writer/live/recording_plan.h"
 #include "kmem/writer/objects/running_kernel.h"
 
@@ -182,7 +183,9 @@ class KernelDoctor {
           if (spot.name != info.name() || spot.missed) continue;
           return CheckFailed(fmt::format("{} are not seen: {}", info.calls, spot.reason));
         }
-        return CheckPassed(fmt::format("{} are followed", info.calls));
+        const bool none = KernelLacksCalls(info.event);
+        return CheckPassed(
+            fmt::format("{} {}", info.calls, none ? "do not exist here" : "are followed"));
       });
     }
   }

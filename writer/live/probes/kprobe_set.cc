@@ -78,11 +78,23 @@ std::vector<KprobeSet::Definition> KprobeSet::InTwoSizes(const Definition& commo
 // The kernel runs the later probe of a function first. So the return comes first here, and the
 // entry's stack is taken before the return address is replaced.
 std::vector<KprobeSet::Definition> KprobeSet::VmallocDefinitions() const {
-  std::string arguments = Fetch("size", 1) + Fetch("gfp", 5) + Fetch("word9", 9);
-  // A pgprot_t of two words, and its alignment, may move the last argument.
-  if (word_bytes_ == 4) arguments += Fetch("word10", 10) + Fetch("word11", 11);
-  return {{Kprobe::Part::kReturn, true, " result=$retval"},
-          {Kprobe::Part::kEntry, false, arguments + FetchCaller()}};
+  const std::string function = VmallocAreaFunction().value_or("");
+  const auto member = [&](std::string_view field, uint32_t word) {
+    return fmt::format(" {}=+{}({})", field, word * word_bytes_,
+                       convention_.Argument(1).value_or(""));
+  };
+  std::string arguments;
+  if (function.empty()) {
+    arguments = Fetch("size", 1) + Fetch("gfp", 5) + Fetch("site0", 9);
+    // A pgprot_t of two words, and its alignment, may move the last argument.
+    if (word_bytes_ == 4) arguments += Fetch("site1", 10) + Fetch("site2", 11);
+  } else {
+    arguments = member("area_size", kVmSizeWord) + member("area_flags", kVmFlagsWord) +
+                Fetch("gfp", 2) + member("site0", kVmCallerWord);
+    if (word_bytes_ == 4) arguments += member("site1", kVmCallerWord + 1);
+  }
+  return {{Kprobe::Part::kReturn, true, " result=$retval", "", 0, function},
+          {Kprobe::Part::kEntry, false, arguments + FetchCaller(), "", 0, function}};
 }
 
 std::vector<KprobeSet::Definition> KprobeSet::Definitions(ProbeEvent event) const {
@@ -127,8 +139,9 @@ std::vector<KprobeSet::Definition> KprobeSet::Definitions(ProbeEvent event) cons
 bool KprobeSet::TryPlace(const PlannedProbe& wish, std::string_view function) {
   const size_t before = kprobes_.size();
   for (const Definition& one : Definitions(wish.event)) {
-    const std::optional<std::string> name = group_.Add(
-        one.at_return, std::string(one.function.empty() ? function : one.function) + one.arguments);
+    const std::optional<std::string> name =
+        group_.Add(one.at_return,
+                   (one.function.empty() ? std::string(function) : one.function) + one.arguments);
     if (name) {
       // Both halves of a call take stacks, which keeps them in one buffer and so in order.
       kprobes_.push_back({wish.event,

@@ -49,7 +49,7 @@ class KprobeSet {
     std::string arguments;
     std::string filter;
     uint32_t first_element = 0;
-    std::string_view function;  // Empty for the event's own.
+    std::string function;  // Empty for the event's own.
   };
 
   std::vector<Definition> Definitions(ProbeEvent event) const;

@@ -48,6 +48,38 @@ Field ProbeField(std::string_view name, uint32_t word_bytes,
   return field;
 }
 
+struct SymbolSurvey {
+  std::array<bool, kProbePoints.size()> lacks_calls{};
+  std::optional<std::string> area_function;
+  bool handles_faults = false;
+};
+
+SymbolSurvey SurveySymbols(std::string_view kallsyms) {
+  SymbolSurvey survey;
+  if (kallsyms.find(" kfree\n") == std::string_view::npos) return survey;
+  for (size_t i = 0; i < kProbePoints.size(); ++i) {
+    survey.lacks_calls[i] = kallsyms.find(kProbePoints[i].witness) == std::string_view::npos;
+  }
+  survey.handles_faults = kallsyms.find(" aggr_fault_handler\n") != std::string_view::npos;
+  constexpr std::string_view kArea = " __vmalloc_area_node";
+  for (size_t at = 0; (at = kallsyms.find(kArea, at)) != std::string_view::npos;) {
+    ++at;
+    const std::string_view name = kallsyms.substr(at, kallsyms.find('\n', at) - at);
+    // A compiler's copy keeps the first two arguments, but a part that it split off does not.
+    if (name.find(".cold") == std::string_view::npos &&
+        name.find(".part") == std::string_view::npos) {
+      survey.area_function = name;
+    }
+  }
+  return survey;
+}
+
+// One reading serves all, since it takes long on a small target.
+const SymbolSurvey& SurveyOfKernel() {
+  static const SymbolSurvey kSurvey = SurveySymbols(TryReadFile("/proc/kallsyms").value_or(""));
+  return kSurvey;
+}
+
 }  // namespace
 
 std::span<const std::string_view> ProbedFunctions(ProbeEvent event) {
@@ -56,18 +88,12 @@ std::span<const std::string_view> ProbedFunctions(ProbeEvent event) {
 }
 
 bool KernelLacksCalls(ProbeEvent event) {
-  // One reading serves all, since it takes long on a small target.
-  static const auto kLacking = [] {
-    const std::string symbols = TryReadFile("/proc/kallsyms").value_or("");
-    std::array<bool, kProbePoints.size()> lacking{};
-    for (size_t i = 0; i < lacking.size(); ++i) {
-      lacking[i] = symbols.find(" kfree\n") != std::string::npos &&
-                   symbols.find(kProbePoints[i].witness) == std::string::npos;
-    }
-    return lacking;
-  }();
-  return kLacking.at(static_cast<size_t>(event));
+  return SurveyOfKernel().lacks_calls.at(static_cast<size_t>(event));
 }
+
+bool KernelCountsFaultsAsMisses() { return SurveyOfKernel().handles_faults; }
+
+std::optional<std::string> VmallocAreaFunction() { return SurveyOfKernel().area_function; }
 
 Schema ProbeSchema(ProbeEvent event, SchemaId id, uint32_t word_bytes,
                    const std::optional<ValueNames>& gfp_names) {

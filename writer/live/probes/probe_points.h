@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -12,7 +13,8 @@
 // Where each probe event comes from, whichever backend places the probes.
 //
 //   Event             When    Arguments, by position from 1
-//   kVmalloc          return  1 size, 5 gfp_mask, 9 caller; the result is the pointer
+//   kVmalloc          return  1 size, 5 gfp_mask, 9 caller; the result is the pointer. But
+//                             see VmallocAreaFunction.
 //   kVfree            entry   1 addr
 //   kKfreeRcu         entry   1 head, 2 see KfreeRcuObject
 //   kSlabAllocBulk    return  1 s, 2 flags, 3 size, 4 p. Unless the result is 0, all `size` are
@@ -31,8 +33,23 @@ namespace kmem {
 std::span<const std::string_view> ProbedFunctions(ProbeEvent event);
 
 // Whether the running kernel has no such calls at all, under any name, so that nothing is missed.
-// It reads all of /proc/kallsyms: ask only when a probe has failed.
 bool KernelLacksCalls(ProbeEvent event);
+
+// Until Linux 5.14, a kprobe's count of misses also rose with each harmless fault of a fetch or a
+// stack walk, and so says nothing.
+bool KernelCountsFaultsAsMisses();
+
+// Where the running kernel has __vmalloc_area_node as a function, as 5.10 does, kVmalloc must come
+// from that: what is left of __vmalloc_node_range is so small that vmalloc and its kin have it
+// inlined. Its arguments are 1 the vm_struct and 2 gfp_mask, and its result is the pointer. Only
+// the size in whole pages is known there.
+std::optional<std::string> VmallocAreaFunction();
+// The places of a vm_struct's members, in words. Its size includes a guard page, unless the flags
+// have kVmNoGuard. A 32-bit kernel with wide physical addresses has the caller a word later.
+inline constexpr uint32_t kVmSizeWord = 2;
+inline constexpr uint32_t kVmFlagsWord = 3;
+inline constexpr uint32_t kVmCallerWord = 7;
+inline constexpr uint64_t kVmNoGuard = 0x40;
 
 // The fields, in this order:
 //

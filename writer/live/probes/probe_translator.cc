@@ -86,11 +86,11 @@ void ProbeTranslator::Translate(const Kprobe& kprobe, const Schema& schema, cons
   }
 }
 
-// The arguments before it are flags and a node, which look like no code.
+// What may lie before it are flags, a node or 0, which look like no code.
 uint64_t ProbeTranslator::CallerOfVmalloc(const Fetched& fetched) const {
   constexpr uint64_t kLowestCode = 1 << 20;
-  if (word_bytes_ == 8 && fetched["word9"] != 0) return fetched["word9"];
-  for (const char* name : {"word9", "word10", "word11"}) {
+  if (word_bytes_ == 8 && fetched["site0"] != 0) return fetched["site0"];
+  for (const char* name : {"site0", "site1", "site2"}) {
     if (fetched[name] >= kLowestCode && fetched[name] != UINT32_MAX) return fetched[name];
   }
   return fetched["caller"];
@@ -105,7 +105,8 @@ void ProbeTranslator::Enter(const Kprobe& kprobe, const Fetched& fetched) {
             .kernel_stack = {event.kernel_stack.begin(), event.kernel_stack.end()},
             .user_stack = {event.user_stack.begin(), event.user_stack.end()}};
   if (kprobe.event == ProbeEvent::kVmalloc) {
-    call.first = fetched["size"];
+    const uint64_t guard = (fetched["area_flags"] & kVmNoGuard) == 0 ? page_size_ : 0;
+    call.first = fetched["area_size"] != 0 ? fetched["area_size"] - guard : fetched["size"];
     call.second = CallerOfVmalloc(fetched);
   } else if (kprobe.event == ProbeEvent::kPageAllocBulk) {
     call.first = fetched["array"];

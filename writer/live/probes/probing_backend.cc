@@ -64,7 +64,8 @@ class ProbingBackend final : public Backend, private EventReceiver {
 
   std::vector<BlindSpot> blind_spots() const override {
     std::vector<BlindSpot> spots = set_.refused();
-    std::map<std::string, uint64_t> misses = set_.group().ReadMisses();
+    std::map<std::string, uint64_t> misses;
+    if (!KernelCountsFaultsAsMisses()) misses = set_.group().ReadMisses();
     for (const ProbeEvent event : set_.seen()) {
       uint64_t calls = 0;
       for (const Kprobe& kprobe : set_.kprobes()) {
