@@ -45,7 +45,7 @@ def kernel_steps(workload):
     steps = {"doctor": "kmem-archive doctor --json"}
     for backend in BACKENDS:
         steps[backend] = (f"with-oracle {backend}.txt kmem-archive record --backend {backend} -g "
-                          f"-m 32M --grace 0.5 -o {backend}.kmem -- {workload}\n"
+                          f"--slab --page -m 32M --grace 0.5 -o {backend}.kmem -- {workload}\n"
                           "umount /mnt || true")
     for way in ("auto", *WAYS):
         backend = "" if way == "auto" else "--backend perf"
@@ -141,7 +141,11 @@ def test_doctor_foretells_what_record_does(boot):
     assert (doctor["can_record"], doctor["backend"]) == (True, backend)
     gaps = {check["name"]: check["remedy"] for check in doctor["checks"] if check["status"] != "ok"}
     expected = {"boot_events"} | ({"perf_stacks"} if backend == "tracefs" else set())
-    assert expected <= set(gaps) <= expected | {"slabinfo", "build_id"}
+    possible = {"slabinfo", "build_id", "slab_alloc_bulk", "page_alloc_bulk"}
+    if boot.machine.suite == "legacy":  # It has no kprobes.
+        possible |= {"vmalloc", "vfree", "kfree_rcu", "slab_free_bulk", "page_alloc_contig",
+                     "page_move"}
+    assert expected <= set(gaps) <= expected | possible
     assert all(gaps.values())
 
 

@@ -39,6 +39,7 @@ def boot(lab, tmp_path_factory):
         "leak": f"echo 1 >{PARAMETERS}/leak",
         "leaking": f"{record} -a -g -o leaking.kmem -- serve",
         "own": f"{record} -o own.kmem -- serve",
+        "slab": f"{record} --slab --grace 0 -o slab.kmem -- serve",
         "top": "kmem-archive top -a --json --slab --page -- serve",
         "count": "kmem-archive top -n 2 --interval 0.2 --by cache",
         "pin": f"{record} -a --page -o pin.kmem -- sh -c "
@@ -71,7 +72,14 @@ def test_leaked_pages_and_vmalloc_areas_are_named(boot):
     rings = [row for row in report["page"] if row["callsite"] and function(row) == "leaky_new_ring"]
     assert [(row["bytes"], row["for_slab"], row["trend"]) for row in rings] == [
         (RING_BYTES, False, "growing")]
-    area = report["untraced"]["vmalloc"][0]
+    area = report["vmalloc"][0]
+    assert (function(area), area["objects"], area["bytes"]) == (
+        "leaky_new_table", REQUESTS, TABLE_BYTES)
+    assert not any(MODULE in row["caller"] for row in report["untraced"]["vmalloc"])
+
+
+def test_areas_that_were_not_recorded_show_in_the_snapshots(boot):
+    area = report_json("leaks", capture(boot, "slab"))["untraced"]["vmalloc"][0]
     assert (area["caller"], area["areas_change"], area["bytes_change"]) == (
         f"leaky_new_table [{MODULE}]", REQUESTS, TABLE_BYTES)
 

@@ -43,19 +43,19 @@ STEPS = {
     "lossy": """printf '%s\\n' '#!/bin/sh' 'kill -STOP $PPID; kmw 100 /tmp' \\
             'kmw 200 /tmp & kill -CONT $PPID; wait' >/tmp/kmw-pause; chmod +x /tmp/kmw-pause
         with-oracle lossy.txt kmem-archive record --backend tracefs --own-only \\
-            --no-stacks -m 16K -o lossy.kmem -- /tmp/kmw-pause""",
+            --slab --page --no-stacks -m 16K -o lossy.kmem -- /tmp/kmw-pause""",
     "own": """with-oracle own.txt kmem-archive record --backend tracefs --own-only \\
-        --objects none -o own.kmem -- kmw 200 /tmp""",
+        --slab --page --objects none -o own.kmem -- kmw 200 /tmp""",
     "chosen": """with-oracle chosen.txt kmem-archive record --backend tracefs --slab -C 1 \\
         --filter 'bytes_req > 200' -e task:task_newtask --grace 0 -o chosen.kmem -- kmw 300 /tmp""",
     "faults": """kmem-archive record --backend tracefs --grace 0 -o user.kmem \\
         -- sh -c 'kmw 3000 /tmp; true'""",
     "hashed": "kmem-archive record --page --grace 0 --objects none -o hashed.kmem -- true",
     "unlearned": "kmem-archive record --page --grace 0 --page-layout-way none -o unlearned.kmem "
-                 "-- true",
+                 "--no-probes -- true",
     "pairs": "kprobe-layout",
     "noperf": "with-oracle noperf.txt noperf kmem-archive record --own-only -o noperf.kmem "
-              "-- kmw 50 /tmp",
+              "--slab --page -- kmw 50 /tmp",
     "noperf_doctor": "noperf kmem-archive doctor --json",
 
     "nobody": """echo nobody:x:65534:65534::/:/bin/sh >/etc/passwd; chmod 755 /
