@@ -64,6 +64,7 @@ struct Catalog::State {
   boost::unordered_flat_map<std::pair<uint64_t, uint64_t>, SiteId> user_sites;
   boost::unordered_flat_map<std::pair<uint64_t, uint64_t>, bool> is_user_code;
   bool has_cut_user_stacks = false;
+  bool keeps_whole_stacks = false;
 
   std::deque<std::vector<SiteId>> stacks = std::deque<std::vector<SiteId>>(1);
   InternTable stack_table;
@@ -138,9 +139,10 @@ SiteId Catalog::UserSite(int32_t pid, uint64_t address, uint64_t time_ns, Names:
 std::span<const uint64_t> Catalog::SoundUserFrames(int32_t pid, std::span<const uint64_t> frames,
                                                    uint64_t time_ns) {
   const uint64_t version = frames.empty() ? 0 : state_->history.MappingVersion(pid, time_ns);
-  if (version == 0) return frames;
+  if (version == 0 || state_->keeps_whole_stacks) return frames;
   if (state_->is_user_code.size() >= kMostCachedUserSites) state_->is_user_code.clear();
-  for (size_t i = 0; i < frames.size(); ++i) {
+  // The first is a register's value and no guess, so it stays.
+  for (size_t i = 1; i < frames.size(); ++i) {
     const auto [known, added] = state_->is_user_code.try_emplace({version, frames[i]});
     if (added) {
       constexpr uint32_t kExecutable = 4;
@@ -148,15 +150,15 @@ std::span<const uint64_t> Catalog::SoundUserFrames(int32_t pid, std::span<const 
       known->second = mapping != nullptr && (mapping->protection & kExecutable) != 0;
     }
     if (known->second) continue;
-    // The first is a register's value and no guess, so it stays.
-    const size_t sound = std::max<size_t>(i, 1);
-    state_->has_cut_user_stacks = state_->has_cut_user_stacks || sound < frames.size();
-    return frames.first(sound);
+    state_->has_cut_user_stacks = true;
+    return frames.first(i);
   }
   return frames;
 }
 
 bool Catalog::has_cut_user_stacks() const { return state_->has_cut_user_stacks; }
+
+void Catalog::KeepWholeStacks() { state_->keeps_whole_stacks = true; }
 
 StackId Catalog::InternStack(std::span<const SiteId> frames) {
   if (frames.empty()) return StackId::kNone;

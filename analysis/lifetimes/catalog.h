@@ -83,6 +83,7 @@ class Catalog {
   std::span<const uint64_t> SoundUserFrames(int32_t pid, std::span<const uint64_t> frames,
                                             uint64_t time_ns);
   bool has_cut_user_stacks() const;
+  void KeepWholeStacks();  // From now on every frame is taken as sound.
   StackId InternStack(std::span<const SiteId> frames);
   // The event's kernel frames, without those of the tracer itself, and then its sound user
   // frames.

@@ -160,7 +160,7 @@ void NoteUnseenFrees(Replay& replay, Kind kind, std::vector<Notice>& notices) {
 void NoteUnrecorded(const Replay& replay, KindSet asked, std::vector<Notice>& notices) {
   std::string names;
   std::string flags;
-  for (const Kind kind : asked.List()) {
+  for (const Kind kind : replay.Shown(asked).List()) {
     if (replay.Recorded(kind)) return;
     names.append(names.empty() ? "" : " or ") += InfoOf(kind).key;
     flags.append(" --") += InfoOf(kind).key;

@@ -12,11 +12,13 @@ class ScriptCommand : public View {
                  options_.choice.other_tasks);
     options.Each("-G,--no-stacks", "", "Leave out the stacks",
                  [this](const std::string& /*value*/) { options_.stacks = false; });
+    options.Flag("--whole-stacks", "Keep the user frames beyond the process's code", whole_stacks_);
     options.Flag("--lines", "Show source files and lines", options_.lines);
   }
 
   int Show(Replay& replay) override {
     options_.limit = limit();
+    if (whole_stacks_) replay.catalog().KeepWholeStacks();
     Output output(stdout);
     for (const Notice& notice : WriteScript(replay, options_, format(), output)) {
       PrintDiagnostic(notice.message);
@@ -25,6 +27,7 @@ class ScriptCommand : public View {
   }
 
   ScriptOptions options_;
+  bool whole_stacks_ = false;
 };
 
 const bool kScriptRegistered = Register<ScriptCommand>(

@@ -7,7 +7,7 @@ import sys
 
 
 def main(program: str, *captures: str) -> int:
-    views = [["verify"], ["info"], ["stat"], ["script", "--other-tasks"]]
+    views = [["verify"], ["info"], ["stat"], ["script", "--other-tasks", "--whole-stacks"]]
     runs = [subprocess.run([program, *view, "--json", *captures], stdout=subprocess.PIPE)
             for view in views]
     verify, info, stat, script = runs

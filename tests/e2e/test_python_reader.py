@@ -76,7 +76,7 @@ def assert_agrees_with_kmem_report(*paths, allocators):
         assert summary["allocations"] > 0
         assert summary == {key: stat[allocator]["summary"][key] for key in summary}
 
-    events = script_events(*paths)
+    events = script_events(*paths, "--whole-stacks")
     assert len(ours["events"]) == len(events) > 0
     for index, (our_event, event) in enumerate(zip(ours["events"], events)):
         assert compared(our_event) == compared(event), f"event {index}"

@@ -1,6 +1,7 @@
 #include "kmem/writer/import/ftrace_fields.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "kmem/format/text.h"
 #include "kmem/writer/decode/page_pairs.h"
@@ -76,10 +77,12 @@ const Schema* FtraceFields::Read(const TraceLine& line, EventParts& parts) {
   return SchemaFor();
 }
 
-// Nobody gets less than was asked for.
+// Less than was asked for means a lost digit, unless it is a size class: that is for `check`.
 bool FtraceFields::SizesAgree() const {
   const PrintedField* asked = body_.Find("bytes_req");
-  return asked == nullptr || ParseNumber(asked->value) <= ParseNumber(body_.Value("bytes_alloc")) ||
+  if (asked == nullptr) return true;
+  const uint64_t given = ParseNumber(body_.Value("bytes_alloc")).value_or(0);
+  return ParseNumber(asked->value) <= given || (given >= 8 && std::has_single_bit(given)) ||
          ParseHex(body_.Value("ptr")).value_or(0) == 0;
 }
 

@@ -74,6 +74,10 @@ std::string_view FtraceLines::Clean(std::string_view line) {
       ++nuls_;
     } else if (line.starts_with("\x1b[")) {
       length = std::min(line.find_first_not_of("0123456789;?", 2), line.size() - 1) + 1;
+      // A terminal's log has colours anywhere, and other commands only around a prompt. One
+      // within a line is part of a name.
+      const char command = line[length - 1];
+      if (command != 'm' && command != 'K' && !cleaned_.empty()) cleaned_ += line.substr(0, length);
     } else if (line.starts_with("\xef\xbb\xbf")) {
       length = 3;
     } else if (line.starts_with("\xc2\xa0")) {
