@@ -93,7 +93,8 @@ class SavedFiles {
       if (!found && (is_log || StartsAsKernelLog(input.file) || HasIncidents(input.file))) {
         if (names_.empty() && refusals_.empty())
           first_log_ = std::make_shared<Input>(std::move(input));
-        refusals_.push_back(name + ": is a kernel log and not a capture; `kmem-report oom` reads it");
+        refusals_.push_back(name +
+                            ": is a kernel log and not a capture; `kmem-report oom` reads it");
         return;
       }
     }

@@ -34,25 +34,29 @@ NEEDED = {"slab allocation": {"ptr", "bytes_req", "bytes_alloc"}, "slab free": {
           "vmalloc allocation": {"ptr", "bytes_req", "bytes_alloc"}, "vmalloc free": {"ptr"},
           "percpu allocation": {"ptr", "size"}, "percpu free": {"ptr"}, "deferred free": {"ptr"}}
 ALLOCATORS = """
-    alloc_pages alloc_pages_* alloc_page alloc_page_interleave alloc_page_vma alloc_frozen_pages*
-    try_alloc_pages folio_alloc folio_alloc_mpol folio_alloc_node vma_alloc_folio get_free_page
-    get_free_pages get_zeroed_page get_page_from_freelist
-    rmqueue rmqueue_* steal_suitable_fallback try_to_claim_block
-    allocate_slab alloc_slab_page new_slab new_slab_objects slab_alloc slab_alloc_node
-    kmem_cache_alloc* kmem_cache_zalloc kmem_cache_prefill_sheaf kmem_cache_refill_sheaf kmalloc
+    alloc_pages alloc_pages_* alloc_page alloc_page_interleave alloc_page_vma
+    alloc_frozen_pages* try_alloc_pages folio_alloc folio_alloc_mpol folio_alloc_node
+    vma_alloc_folio get_free_page get_free_pages get_zeroed_page get_page_from_freelist rmqueue
+    rmqueue_* steal_suitable_fallback try_to_claim_block prep_new_page post_alloc_hook
+    alloc_contig_* alloc_frozen_contig_* split_free_pages split_map_pages allocate_slab
+    alloc_slab_page new_slab new_slab_objects slab_alloc slab_alloc_node kmem_cache_alloc*
+    kmem_cache_zalloc kmem_cache_charge kmem_cache_prefill_sheaf kmem_cache_refill_sheaf kmalloc
     kmalloc_array* kmalloc_cache* kmalloc_flags kmalloc_large* kmalloc_node* kmalloc_nolock
     kmalloc_order* kmalloc_trace kmalloc_track_caller do_kmalloc* kzalloc* kcalloc* krealloc
     krealloc_node_align do_krealloc kvmalloc* kvrealloc* refill_objects* refill_sheaf
-    prefill_sheaf_pfmemalloc alloc_empty_sheaf alloc_full_sheaf alloc_from_pcs* alloc_from_new_slab
-    pcs_replace_empty_main alloc_slab_obj_exts memcg_alloc_slab_cgroups memcg_alloc_page_obj_cgroups
-    memcg_slab_post_alloc_hook slab_post_alloc_hook kmem_getpages cache_grow* cache_alloc
-    cache_alloc_node cache_alloc_refill do_cache_alloc fallback_alloc alternate_node_alloc
-    slob_alloc* slob_new_pages"""
+    prefill_sheaf_pfmemalloc alloc_empty_sheaf alloc_full_sheaf alloc_from_pcs*
+    alloc_from_new_slab pcs_replace_empty_main alloc_slab_obj_exts memcg_alloc_slab_cgroups
+    memcg_alloc_page_obj_cgroups memcg_slab_post_alloc_hook slab_post_alloc_hook kmem_getpages
+    cache_grow* cache_alloc cache_alloc_node cache_alloc_refill do_cache_alloc fallback_alloc
+    alternate_node_alloc slob_alloc* slob_new_pages"""
 PERCPU_ALLOCATORS = "pcpu_alloc alloc_percpu* alloc_reserved_percpu"
 TRACER = """
-    perf_trace_* trace_event_raw_event_* traceiter_* ftrace_raw_event_* trace_event_buffer_commit
-    trace_buffer_unlock_commit* ftrace_trace_stack trace_stack stacktrace_trigger
-    event_triggers_*call trace_mm_page_alloc trace_kmalloc trace_kmem_cache_alloc"""
+    perf_trace_* trace_event_raw_event_* traceiter_* ftrace_raw_event_*
+    trace_event_buffer_commit trace_buffer_unlock_commit* ftrace_trace_stack trace_stack
+    stacktrace_trigger event_triggers_*call trace_mm_page_alloc trace_kmalloc
+    trace_kmem_cache_alloc set_page_owner* save_stack save_stack_trace* stack_trace_save*
+    arch_stack_walk kmemleak_alloc* kmemleak_vmalloc create_object set_track*
+    alloc_debug_processing kasan_* kfence_alloc kfence_guarded_alloc"""
 
 
 def page_to_pfn(layout: Json | None, page: int) -> int | None:

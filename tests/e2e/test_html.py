@@ -54,8 +54,8 @@ def widest(page, function):
 
 
 def test_every_section_is_there(page):
-    assert page.each("h2")[:7] == ["Overview", "Flame graph", "Timeline", "Physical memory",
-                                   "Call sites", "Outstanding", "Caches"]
+    assert page.each("h2")[:8] == ["Overview", "Suspects", "Flame graph", "Timeline",
+                                   "Physical memory", "Call sites", "Outstanding", "Caches"]
     assert len(page.each(".chart .level")) == 2
     assert page.each(".map .cell")
     assert page.each(".flames .all") == [f"all: {sum(kernel_slab_bytes()) / 2**20:.1f} MiB"]

@@ -35,8 +35,8 @@ def example_block(name):
 
 def test_the_text_lists_the_frames_that_we_look_through():
     listed = re.findall(r"<!-- names: \w+ -->\s*```(.*?)```", FORMAT, re.S)
-    source = (ROOT / "analysis/lifetimes/allocator_frames.cc").read_text()
-    tables = re.findall(r"Patterns = {(.*?)};", source, re.S)
+    source = (ROOT / "analysis/names/owner_rule.cc").read_text()
+    tables = re.findall(r"(?:Allocator|Tracer)Names = {(.*?)};", source, re.S)
     ours = re.findall(r'"([\w*]+)"', "".join(tables))
     assert "alloc_pages" in ours and sorted(" ".join(listed).split()) == sorted(ours)
 
