@@ -14,6 +14,8 @@ pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(archive REQUIRED IMPORTED_TARGET libarchive)
 pkg_check_modules(elf REQUIRED IMPORTED_TARGET libelf)
 
+include(${CMAKE_CURRENT_LIST_DIR}/Bpf.cmake)
+
 if(NOT KMEM_RECORDER_ONLY)
   pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw)
   pkg_check_modules(capstone REQUIRED IMPORTED_TARGET capstone)

@@ -29,6 +29,8 @@ constexpr auto kNoticeKinds = std::to_array<NoticeKind>({
     {"bpf_attached"},
     {"cpus_changed"},
     {"backend_changed"},
+    {"bpf_skipped"},
+    {"fallbacks_missed"},
     {"boot_events_discarded"},
     {"late"},
     {"malformed_records"},

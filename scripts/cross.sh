@@ -25,4 +25,6 @@ compile "$arch" programs
 
 size=$(stat -c %s "build/$arch/bin/kmem-archive")
 say "build/$arch/bin/kmem-archive is $size bytes"
-((size <= 4000000)) || die "kmem-archive for $arch is over its budget of 4 MB"
+budget=5
+[[ $arch != armhf ]] || budget=3
+((size <= budget * 1000000)) || die "kmem-archive for $arch is over its budget of $budget MB"

@@ -2,5 +2,14 @@ kmem_library(writer PUBLIC kmem::format kmem::io PRIVATE PkgConfig::archive Boos
 kmem_library(decode SOURCES decode/*.cc PUBLIC kmem::writer PRIVATE Boost::headers)
 kmem_library(objects SOURCES objects/*.cc PUBLIC kmem::writer kmem::elf PRIVATE Boost::headers)
 kmem_library(import SOURCES import/*.cc PUBLIC kmem::decode PRIVATE Boost::headers)
-kmem_library(live SOURCES live/*.cc live/*/*.cc PUBLIC kmem::decode kmem::objects
+
+file(GLOB live_sources CONFIGURE_DEPENDS live/*.cc live/*/*.cc)
+if(NOT KMEM_HAS_BPF)
+  list(FILTER live_sources EXCLUDE REGEX "/live/bpf/[^/]*$")
+  list(APPEND live_sources live/bpf/absent/*.cc)
+endif()
+kmem_library(live SOURCES ${live_sources} PUBLIC kmem::decode kmem::objects
              PRIVATE Threads::Threads Boost::headers)
+if(KMEM_HAS_BPF)
+  kmem_embed_bpf(kmem_live)
+endif()

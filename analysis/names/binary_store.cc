@@ -61,7 +61,7 @@ std::vector<BinaryStore::Binary*> BinaryStore::All() {
 // A recorder gives an id to every file that it could open, and another file of that path is not it.
 const ObjectInfo* BinaryStore::FindListed(const WantedBinary& wanted) const {
   const std::optional<std::string>& source = capture_.facts().recording.source;
-  const bool recorded = source == "perf" || source == "tracefs";
+  const bool recorded = source == "bpf" || source == "perf" || source == "tracefs";
   if (recorded && (wanted.kind == ObjectKind::kUser || wanted.kind == ObjectKind::kVdso)) {
     return nullptr;
   }

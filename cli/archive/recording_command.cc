@@ -21,8 +21,8 @@ void RecordingCommand::DeclareKernelInterface(Options& options) {
   options.Group("Kernel interface");
   options.Size("-m,--buffer", "The kernel's buffer for each CPU (by default up to 8M)",
                recording_.buffer_bytes);
-  options.Choice("--backend", {"perf", "tracefs"}, "How to take events (perf, where it serves)",
-                 backend_);
+  options.Choice("--backend", {"bpf", "perf", "tracefs"},
+                 "How to take events (the first that serves)", backend_);
   probe_option_.Declare(options);
 }
 
@@ -42,6 +42,7 @@ int RecordingCommand::Run(const std::vector<std::string>& operands) {
     if (pid == 0 || pid > INT32_MAX) throw UsageError(fmt::format("-p {}: not a pid", text));
     recording_.pids.push_back(static_cast<int32_t>(pid));
   }
+  if (backend_ == "bpf") recording_.backend = RecordOptions::BackendChoice::kBpf;
   if (backend_ == "perf") recording_.backend = RecordOptions::BackendChoice::kPerf;
   if (backend_ == "tracefs") recording_.backend = RecordOptions::BackendChoice::kTracefs;
   recording_.grace_ns =

@@ -22,7 +22,7 @@ def completions(program, line, folder):
 @pytest.mark.parametrize("program, line, offered", [
     (ARCHIVE, "rec", ["record"]),
     (ARCHIVE, "record --ro", ["--rotate"]),
-    (ARCHIVE, "record --backend ", ["perf", "tracefs"]),
+    (ARCHIVE, "record --backend ", ["bpf", "perf", "tracefs"]),
     (ARCHIVE, "record --backend = t", ["tracefs"]),
     (ARCHIVE, "record -p ", []),
     (ARCHIVE, "record -- mkfif", ["mkfifo"]),

@@ -141,7 +141,7 @@ def test_doctor_foretells_what_record_does(boot):
     assert (doctor["can_record"], doctor["backend"]) == (True, backend)
     gaps = {check["name"]: check["remedy"] for check in doctor["checks"] if check["status"] != "ok"}
     expected = {"boot_events"} | ({"perf_stacks"} if backend == "tracefs" else set())
-    possible = {"slabinfo", "build_id", "slab_alloc_bulk", "page_alloc_bulk"}
+    possible = {"bpf_backend", "slabinfo", "build_id", "slab_alloc_bulk", "page_alloc_bulk"}
     if boot.machine.suite == "legacy":  # It has no kprobes.
         possible |= {"vmalloc", "vfree", "kfree_rcu", "slab_free_bulk", "page_alloc_contig",
                      "page_move"}
@@ -175,7 +175,8 @@ def test_so_it_does_for_ppc32_whose_recorder_debian_cannot_build(lab, tmp_path, 
     assert_readers_agree(lab, reader, capture)
 
 
-def test_the_recorder_is_static_and_at_most_4_mb(lab, boot):
+def test_the_recorder_is_static_and_within_its_budget(lab, boot):
+    small = boot.machine.program_arch == "armhf"
     program = lab.program(boot.machine.program_arch)
-    assert program.stat().st_size <= 4_000_000
+    assert program.stat().st_size <= (3_000_000 if small else 5_000_000)
     assert "INTERP" not in subprocess.check_output(["readelf", "-lW", program], text=True)

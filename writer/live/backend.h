@@ -51,6 +51,8 @@ struct RecordingPlan {
 
   std::optional<uint64_t> buffer_bytes;  // For each CPU. Empty for the backend's own choice.
   uint64_t trace_file_bytes = 0;  // What the kernel needs for the files of our trace instances.
+  bool few_events = false;        // Small buffers do for them, whatever `buffer_bytes` says.
+  bool mappings = false;          // They are needed for another backend's stacks.
   bool boot = false;              // Take what has gathered since boot. Tracefs only.
 
   bool Records(uint32_t cpu) const {
@@ -61,7 +63,7 @@ struct RecordingPlan {
     return fault_stacks || std::any_of(events.begin(), events.end(), has_stack) ||
            std::any_of(probes.begin(), probes.end(), has_stack);
   }
-  bool needs_mappings() const { return faults || has_stacks(); }
+  bool needs_mappings() const { return mappings || faults || has_stacks(); }
 };
 
 // Where a backend sends what it drains: in time order, with tasks as this process numbers them.
@@ -99,7 +101,7 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  virtual std::string name() const = 0;   // Recording::source: "perf" or "tracefs".
+  virtual std::string name() const = 0;   // Recording::source: "bpf", "perf" or "tracefs".
   virtual std::string clock() const = 0;  // Recording::clock: "monotonic" where it is offered.
   virtual uint64_t Now() const = 0;  // On that clock, as nearly as can be told. From any thread.
   // Ids are the backend's to choose. Names are "system:name", as planned.
@@ -108,7 +110,7 @@ class Backend {
   virtual std::vector<Notice> notices() const = 0;
   // What it cannot see of the plan's probes, and what it has missed. Asked when notices are.
   virtual std::vector<BlindSpot> blind_spots() const { return {}; }
-  // Whether the kernel follows the plan's tasks by itself, and gives no others' events.
+  // Whether the kernel follows the plan's tasks by itself, and gives others' events only as such.
   virtual bool kernel_keeps_scope() const { return false; }
   // The events that another tracer's BPF program may be hiding from this backend.
   virtual std::vector<std::string> muted_events() const { return {}; }

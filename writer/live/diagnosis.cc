@@ -91,6 +91,7 @@ class KernelDoctor {
     Add("lockdown", CheckLockdown);
     Add("tracefs", [&] { return FindTracefs(); });
     Add("tracepoints", [&] { return ListTracepoints(); });
+    Add("bpf_backend", [&] { return TryBpf(); });
     Add("perf_backend", [&] { return TryBackend(MakePerfBackend); });
     Add("other_tracers", [&] { return CheckOtherTracers(); });
     Add("perf_stacks", [&] { return TryPerfStacks(); });
@@ -167,6 +168,20 @@ class KernelDoctor {
     return CheckPassed(fmt::format("with the {} clock", backend->clock()));
   }
 
+  const PageLayoutFinding& Pages() {
+    if (!pages_) pages_ = ProbePageLayout(tracefs(), symbols_, PageLayoutWay::kAuto, probes_);
+    return *pages_;
+  }
+  KernelKnowledge Knowledge() { return {symbols_, Pages().whole_layout()}; }
+
+  KernelCheck TryBpf() {
+    Require("tracepoints");
+    RecordingPlan plan = plan_;
+    plan.probes.clear();  // They have checks of their own.
+    MakeBpfBackend(tracefs(), plan, RunningKernelEnums(), Knowledge());
+    return CheckPassed("the kernel takes the programs");
+  }
+
   // One for each probe event, under its name, as the backend of a plain `record` finds them.
   void AddProbeChecks() {
     std::optional<std::vector<BlindSpot>> spots;
@@ -177,7 +192,8 @@ class KernelDoctor {
           std::vector<Notice> unused;
           spots = BlindSpotsOfRecording(
               {.probes = probes_},
-              *ChooseBackend(tracefs(), plan_, RecordOptions::BackendChoice::kAutomatic, unused));
+              *ChooseBackend(tracefs(), plan_, RecordOptions::BackendChoice::kAutomatic,
+                             Knowledge(), unused));
         }
         for (const BlindSpot& spot : *spots) {
           if (spot.name != info.name() || spot.missed) continue;
@@ -236,9 +252,8 @@ class KernelDoctor {
         CheckStatus::kLimited);
   }
 
-  KernelCheck TryPageLayout() const {
-    const PageLayoutFinding finding =
-        ProbePageLayout(tracefs(), symbols_, PageLayoutWay::kAuto, probes_);
+  KernelCheck TryPageLayout() {
+    const PageLayoutFinding& finding = Pages();
     KernelCheck check = CheckPassed("unknown");
     if (finding.layout) {
       const size_t ranges = finding.layout->ranges.size();
@@ -273,6 +288,7 @@ class KernelDoctor {
   bool probes_;
   KernelSymbols symbols_ = ReadKernelSymbols();
   std::optional<Tracefs> tracefs_;
+  std::optional<PageLayoutFinding> pages_;
   RecordingPlan plan_;
   std::vector<Notice> notices_;  // Of the last backend that could be made.
   std::string muted_;            // Tracepoints, each after a blank.

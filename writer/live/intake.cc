@@ -44,15 +44,17 @@ bool Intake::IsLostChild(const Schema& schema, int32_t pid) const {
   return backend_.kernel_keeps_scope() && !scope_.Awaits(pid) && !schema.name.starts_with("sched:");
 }
 
-Intake::Standing Intake::StandingOf(const Schema& schema, int32_t pid) const {
-  if (scope_.Contains(pid) || IsLostChild(schema, pid)) return Standing::kInScope;
+Intake::Standing Intake::StandingOf(const Schema& schema, const Task& task) const {
+  if (!task.other && (scope_.Contains(task.pid) || IsLostChild(schema, task.pid))) {
+    return Standing::kInScope;
+  }
   const bool kept = schema.id < keeps_others_.size() && keeps_others_[schema.id];
   return kept ? Standing::kOther : Standing::kUnwanted;
 }
 
 Collector::Likeness Intake::OnEvent(const Schema& schema, const NewEvent& event) {
   latest_ns_ = event.time_ns;
-  const Standing standing = StandingOf(schema, event.task.pid);
+  const Standing standing = StandingOf(schema, event.task);
   if (standing == Standing::kUnwanted) return {};
   const Collector::Likeness likeness = standing == Standing::kInScope
                                            ? collector_.Add(schema, event)
@@ -68,7 +70,7 @@ Collector::Likeness Intake::OnEvent(const Schema& schema, const NewEvent& event)
 bool Intake::OnEventLike(const Schema& schema, const Collector::Likeness& likeness,
                          uint64_t time_ns, uint32_t cpu, const Task& task, uint64_t address) {
   latest_ns_ = time_ns;
-  const Standing standing = StandingOf(schema, task.pid);
+  const Standing standing = StandingOf(schema, task);
   if (standing == Standing::kUnwanted) return true;
   const Task shown = standing == Standing::kInScope ? task : Task{.other = true};
   if (!collector_.AddLike(likeness, time_ns, cpu, shown, address)) return false;

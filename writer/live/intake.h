@@ -55,7 +55,7 @@ class Intake : public EventReceiver, private Sink {
 
   enum class Standing { kInScope, kOther, kUnwanted };
 
-  Standing StandingOf(const Schema& schema, int32_t pid) const;
+  Standing StandingOf(const Schema& schema, const Task& task) const;
   void CountEvent(Standing standing);
   bool IsLostChild(const Schema& schema, int32_t pid) const;
   void Keep(HistoryRecord record);

@@ -30,7 +30,19 @@ using BufferCost = uint64_t (*)(const RecordingPlan& plan, uint64_t bytes);
 
 uint64_t PerfBufferCost(const RecordingPlan& plan, uint64_t bytes) {
   const uint64_t rounded = RoundPerfBuffer(bytes);
-  return plan.cpus.size() * rounded + plan.online_cpus.size() * PerfRecordBufferBytes(rounded);
+  const uint64_t records = PerfRecordBufferBytes(rounded);
+  return plan.cpus.size() * (plan.few_events ? records : rounded) +
+         plan.online_cpus.size() * records;
+}
+
+// The rings, and the programs with their tables.
+uint64_t BpfOwnCost(const RecordingPlan& plan, uint64_t bytes) {
+  return (2 << 20) + plan.online_cpus.size() * (512 << 10) +
+         plan.cpus.size() * uint64_t{RoundPerfBuffer(bytes)};
+}
+
+uint64_t BpfBufferCost(const RecordingPlan& plan, uint64_t bytes) {
+  return BpfOwnCost(plan, bytes) + PerfBufferCost(plan, bytes);
 }
 
 // Each page has a header and a descriptor. CPUs that are not recorded get a buffer all the same.
@@ -66,6 +78,11 @@ uint64_t FitBuffer(const RecordingPlan& plan, BufferCost cost, const MemoryBudge
       fits >= (1 << 20) ? fmt::format("{}M", fits >> 20) : fmt::format("{}K", fits >> 10)));
 }
 
+uint64_t DefaultPerfBuffer(const RecordingPlan& plan) {
+  const uint64_t share = HostRamBytes() / 32 / plan.cpus.size();
+  return std::bit_floor(std::clamp(share, kSmallestDefaultBuffer, kAmpleBuffer));
+}
+
 }  // namespace
 
 MemoryBudget MemoryBudget::Read(const std::string& root) {
@@ -96,10 +113,19 @@ std::optional<Notice> MemoryBudget::shortage(uint64_t more_bytes) const {
 }
 
 uint32_t PerfBufferBytes(const RecordingPlan& plan, const MemoryBudget& budget) {
-  const uint64_t share = HostRamBytes() / 32 / plan.cpus.size();
-  return RoundPerfBuffer(
-      FitBuffer(plan, PerfBufferCost, budget,
-                std::bit_floor(std::clamp(share, kSmallestDefaultBuffer, kAmpleBuffer))));
+  return RoundPerfBuffer(FitBuffer(plan, PerfBufferCost, budget, DefaultPerfBuffer(plan)));
+}
+
+uint32_t BpfBufferBytes(const RecordingPlan& plan, const MemoryBudget& budget) {
+  const uint32_t bytes =
+      RoundPerfBuffer(FitBuffer(plan, BpfBufferCost, budget, DefaultPerfBuffer(plan)));
+  if (budget.cgroup_bytes.value_or(UINT64_MAX) < kRecorderOwnBytes + BpfOwnCost(plan, bytes)) {
+    throw Error(fmt::format(
+        "BPF: its {} would be charged to the recorder's memory cgroup, which has {} left; choose "
+        "less with -m, or use --backend perf",
+        FormatSize(BpfOwnCost(plan, bytes)), FormatSize(*budget.cgroup_bytes)));
+  }
+  return bytes;
 }
 
 uint64_t TraceBufferBytes(const RecordingPlan& plan, const MemoryBudget& budget) {

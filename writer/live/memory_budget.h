@@ -36,6 +36,9 @@ inline constexpr uint64_t kSmallestDefaultBuffer = 128 << 10;
 // They throw BufferRefusal, which names a size that fits, and the second Error if none would.
 uint32_t PerfBufferBytes(const RecordingPlan& plan, const MemoryBudget& budget);
 uint64_t TraceBufferBytes(const RecordingPlan& plan, const MemoryBudget& budget);
+// `plan` is what is left to perf events. This also throws Error if the rings would not fit in the
+// recorder's cgroup, to which they, unlike the others' buffers, are charged.
+uint32_t BpfBufferBytes(const RecordingPlan& plan, const MemoryBudget& budget);
 
 // The buffer for task records that goes with a perf buffer for events.
 uint32_t PerfRecordBufferBytes(uint64_t event_bytes);

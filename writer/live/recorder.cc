@@ -61,11 +61,15 @@ struct Recorder::State {
   std::optional<int32_t> command_pid() const {
     return command ? std::optional(command->pid()) : std::nullopt;
   }
+  // With --own-only the rest of the machine is to pay as little as it can.
+  SnapshotDepth depth() const {
+    return options.own_only ? SnapshotDepth::kNoPages : SnapshotDepth::kQuick;
+  }
   void Note(const std::optional<Notice>& notice) {
     if (notice) AddNotice(facts.recording.notices, *notice);
   }
 
-  void LearnKernel(const Tracefs& tracefs);
+  PageLayoutFinding LearnKernel(const Tracefs& tracefs);
   void DescribeRecording();
   void SendDescription(Sink& sink);
   void SendClosing(Sink& sink, uint64_t end_ns);
@@ -96,24 +100,34 @@ Recorder::State::State(RecordOptions asked)
   RemoveAbandonedTracing(tracefs);
   facts.target = ReadTarget();
   plan = MakeRecordingPlan(tracefs, options, command_pid(), facts.target.cpus);
-  backend = ChooseBackend(tracefs, plan, options.backend, facts.recording.notices);
+  const PageLayoutFinding pages = LearnKernel(tracefs);
+  backend = ChooseBackend(tracefs, plan, options.backend, {symbols->symbols, pages.whole_layout()},
+                          facts.recording.notices);
+  symbols->time_ns = backend->Now();
   const std::optional<Notice> shortage =
       memory.shortage(backend->name() == "tracefs" ? plan.trace_file_bytes : 0);
   Note(shortage);
   if (shortage || options.outlives_oom) SetOomScore(shortage ? kKillFirst : kKillNever);
-  LearnKernel(tracefs);
   DescribeRecording();
 }
 
-void Recorder::State::LearnKernel(const Tracefs& tracefs) {
+PageLayoutFinding Recorder::State::LearnKernel(const Tracefs& tracefs) {
   facts.target.word_bits = 8 * ParseHeaderPage(tracefs.Read("events/header_page")).word_bytes;
-  symbols = SymbolListing{backend->Now(), ReadKernelSymbols()};
+  symbols = SymbolListing{0, ReadKernelSymbols()};
   facts.target.text_anchor = FindTextAnchor(symbols->symbols);
   Note(NoticeOfSymbols(symbols->symbols));
   PageLayoutFinding finding =
       ProbePageLayout(tracefs, symbols->symbols, options.page_layout_way, options.probes);
-  page_layout = std::move(finding.layout);
+  page_layout = finding.layout;
   Note(finding.notice);
+  // The programs need the layout for page events, even where the capture is to have none.
+  const bool needed =
+      options.backend == RecordOptions::BackendChoice::kBpf &&
+      options.page_layout_way == PageLayoutWay::kNone &&
+      std::any_of(plan.events.begin(), plan.events.end(),
+                  [](const PlannedEvent& event) { return event.name.starts_with("mm_page_"); });
+  if (!needed) return finding;
+  return ProbePageLayout(tracefs, symbols->symbols, PageLayoutWay::kAuto, options.probes);
 }
 
 void Recorder::State::DescribeRecording() {
@@ -150,11 +164,11 @@ void Recorder::State::SendDescription(Sink& sink) {
   if (!symbols) symbols = SymbolListing{backend->Now(), ReadKernelSymbols()};
   if (!symbols->symbols.empty()) sink.AddSymbols(*symbols);
   symbols.reset();
-  sink.AddSnapshot(TakeSnapshot(Snapshot::Phase::kStart, backend->Now()));
+  sink.AddSnapshot(TakeSnapshot(Snapshot::Phase::kStart, backend->Now(), depth()));
 }
 
 void Recorder::State::SendClosing(Sink& sink, uint64_t end_ns) {
-  sink.AddSnapshot(TakeSnapshot(Snapshot::Phase::kEnd, backend->Now()));
+  sink.AddSnapshot(TakeSnapshot(Snapshot::Phase::kEnd, backend->Now(), depth()));
   LearnNewCpus();
   facts.recording.end_ns = end_ns;
   sink.SetFacts(facts);

@@ -19,7 +19,7 @@ struct RecordOptions {
     kDefault,  // On page allocations and faults.
     kAll,      // On everything but frees.
   };
-  enum class BackendChoice { kAutomatic, kPerf, kTracefs };
+  enum class BackendChoice { kAutomatic, kBpf, kPerf, kTracefs };
 
   // With none of these six, the events of every allocator are taken.
   bool slab = false;

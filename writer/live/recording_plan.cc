@@ -35,6 +35,8 @@ void RefuseContradictions(const RecordOptions& options) {
          "--own-only needs a command or -p, and no -a");
   refuse(options.boot && options.backend == BackendChoice::kPerf,
          "--boot reads a buffer of tracefs; drop --backend perf");
+  refuse(options.boot && options.backend == BackendChoice::kBpf,
+         "--boot reads a buffer of tracefs; drop --backend bpf");
   refuse(options.faults && (options.boot || options.backend == BackendChoice::kTracefs),
          "--faults needs perf events; drop --boot and --backend tracefs");
   refuse(options.vmalloc && (options.boot || !options.probes),
@@ -103,7 +105,9 @@ RecordOptions SettleOptions(RecordOptions options) {
     options.backend = BackendChoice::kTracefs;
     if (options.command.empty() && !options.duration_ns) options.duration_ns = 0;
   }
-  if (options.faults) options.backend = BackendChoice::kPerf;
+  if (options.faults && options.backend != BackendChoice::kBpf) {
+    options.backend = BackendChoice::kPerf;
+  }
   return options;
 }
 
@@ -175,8 +179,10 @@ std::unique_ptr<Backend> ChoosePerfOrTracefs(const Tracefs& tracefs, const Recor
 }  // namespace
 
 std::unique_ptr<Backend> ChooseBackend(const Tracefs& tracefs, const RecordingPlan& plan,
-                                       BackendChoice choice, std::vector<Notice>& notices) {
+                                       BackendChoice choice, const KernelKnowledge& kernel,
+                                       std::vector<Notice>& notices) {
   const EnumLookup enums = RunningKernelEnums();
+  if (choice == BackendChoice::kBpf) return MakeBpfBackend(tracefs, plan, enums, kernel);
   return AddKprobes(tracefs, plan, enums, [&](const RecordingPlan& with_kprobes) {
     return ChoosePerfOrTracefs(tracefs, with_kprobes, enums, choice, notices);
   });

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kmem/writer/live/backend.h"
+#include "kmem/writer/live/bpf/bpf_backend.h"
 #include "kmem/writer/live/kernel/tracefs.h"
 #include "kmem/writer/live/recorder.h"
 
@@ -24,7 +25,7 @@ RecordingPlan MakeRecordingPlan(const Tracefs& tracefs, const RecordOptions& opt
 // program, now or later. It adds to `notices` what the choice costs.
 std::unique_ptr<Backend> ChooseBackend(const Tracefs& tracefs, const RecordingPlan& plan,
                                        RecordOptions::BackendChoice choice,
-                                       std::vector<Notice>& notices);
+                                       const KernelKnowledge& kernel, std::vector<Notice>& notices);
 
 // For Recording::blind_spots. Ask when the backend's notices may be asked.
 std::vector<BlindSpot> BlindSpotsOfRecording(const RecordOptions& options, const Backend& backend);

@@ -18,6 +18,7 @@ void AddCounters(SnapshotFiles& files, SnapshotDepth depth) {
     files.Copy(name, std::string("/proc/") + name);
   }
   if (depth == SnapshotDepth::kCheap) return;
+  if (depth == SnapshotDepth::kNoPages) return AddPageCensus(files, 0);
   AddPageCensus(files, depth == SnapshotDepth::kQuick ? kMostFramesOfQuickSnapshot : UINT64_MAX);
 }
 

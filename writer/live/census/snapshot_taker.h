@@ -10,8 +10,9 @@
 namespace kmem {
 
 enum class SnapshotDepth {
-  kCheap,  // While events are traced: nothing that walks all pages, cgroups or buffers.
-  kQuick,  // Everything, but the pages of a machine so large that they would take seconds.
+  kCheap,    // While events are traced: nothing that walks all pages, cgroups or buffers.
+  kNoPages,  // Everything but the census of pages, which takes 20 ms of CPU for each GiB.
+  kQuick,    // Everything, but the pages of a machine so large that they would take seconds.
   kWhole,
 };
 

@@ -58,16 +58,16 @@ void KprobeGroup::RemoveLast() {
   events_.pop_back();
 }
 
-std::map<std::string, uint64_t> KprobeGroup::ReadMisses() const {
-  std::map<std::string, uint64_t> misses;
+std::map<std::string, KprobeGroup::Counts> KprobeGroup::ReadCounts() const {
+  std::map<std::string, Counts> counts;
   const std::string profile = top_.TryRead("kprobe_profile").value_or("");
   LineReader lines(profile);
   while (auto line = lines.Next()) {
     const std::string_view name = TakeWord(*line);
-    TakeWord(*line);  // The hits.
-    if (name.ends_with(id_)) misses[std::string(name)] = ParseDecimal(TakeWord(*line)).value_or(0);
+    const auto next = [&] { return ParseDecimal(TakeWord(*line)).value_or(0); };
+    if (name.ends_with(id_)) counts[std::string(name)] = {next(), next()};
   }
-  return misses;
+  return counts;
 }
 
 void KprobeGroup::Sweep(const Tracefs& top) {

@@ -32,8 +32,11 @@ class KprobeGroup {
   // Call it when every event has been opened or enabled.
   void Unlock() { lock_ = UniqueFd(); }
 
-  // By name: how often the kernel could not run the probe.
-  std::map<std::string, uint64_t> ReadMisses() const;
+  struct Counts {
+    uint64_t hits = 0;
+    uint64_t misses = 0;  // How often the kernel could not run the probe.
+  };
+  std::map<std::string, Counts> ReadCounts() const;  // By name.
 
   // Removes the events of recorders that are gone, unless another is just adding its own.
   static void Sweep(const Tracefs& top);

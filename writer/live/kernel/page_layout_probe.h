@@ -30,6 +30,8 @@ struct PageLayoutFinding {
   std::vector<Failure> failures;  // Of the ways that were tried.
   // For Recording::notices, when the layout is unknown or leaves out a part of the RAM.
   std::optional<Notice> notice;
+
+  const PageLayout* whole_layout() const { return layout && !notice ? &*layout : nullptr; }
 };
 
 // Learns where the running kernel keeps each `struct page`. It allocates and frees some pages to

@@ -140,6 +140,7 @@ bool PerfSession::TryMapBuffers() {
 }
 
 bool PerfSession::TryMapBuffer(uint32_t cpu, bool holds_events, uint32_t event_bytes) {
+  if (holds_events && plan_.few_events) event_bytes = PerfRecordBufferBytes(event_bytes);
   // An owner of our own outlives every recorded thread, so its descriptor never hangs up. It
   // outlives the CPU's going offline too.
   perf_event_attr attr = MakeDummyPerfAttr(monotonic_);

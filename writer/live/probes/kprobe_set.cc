@@ -17,9 +17,10 @@ bool FillsArray(ProbeEvent event) {
 }  // namespace
 
 KprobeSet::KprobeSet(const Tracefs& tracefs, std::span<const PlannedProbe> wishes,
-                     uint32_t word_bytes)
+                     uint32_t word_bytes, Reader reader)
     : tracefs_(tracefs),
       word_bytes_(word_bytes),
+      reader_(reader),
       convention_(CallConvention::OfThisKernel(word_bytes)),
       group_(tracefs) {
   for (const PlannedProbe& wish : wishes) {
@@ -136,9 +137,18 @@ std::vector<KprobeSet::Definition> KprobeSet::Definitions(ProbeEvent event) cons
   return {};
 }
 
+std::vector<KprobeSet::Definition> KprobeSet::BareDefinitions(ProbeEvent event) const {
+  if (FillsArray(event)) return {{Kprobe::Part::kReturn, true}, {Kprobe::Part::kEntry}};
+  std::vector<Definition> definitions = Definitions(event);
+  std::erase_if(definitions, [](const Definition& one) { return one.first_element != 0; });
+  for (Definition& one : definitions) one.arguments.clear();
+  return definitions;
+}
+
 bool KprobeSet::TryPlace(const PlannedProbe& wish, std::string_view function) {
   const size_t before = kprobes_.size();
-  for (const Definition& one : Definitions(wish.event)) {
+  for (const Definition& one :
+       reader_ == Reader::kBpf ? BareDefinitions(wish.event) : Definitions(wish.event)) {
     const std::optional<std::string> name =
         group_.Add(one.at_return,
                    (one.function.empty() ? std::string(function) : one.function) + one.arguments);
@@ -165,7 +175,8 @@ std::optional<std::string> KprobeSet::Place(const PlannedProbe& wish) {
   const char* const no_array =
       "a kprobe cannot read the array when the call returns; that takes the BPF backend, or Linux "
       "6.9 with CONFIG_PROBE_EVENTS_BTF_ARGS=y";
-  if (FillsArray(wish.event) &&
+  const bool fetches_at_return = FillsArray(wish.event) && reader_ == Reader::kKprobe;
+  if (fetches_at_return &&
       tracefs_.TryRead("README").value_or("").find("<argname>") == std::string::npos) {
     return no_array;
   }
@@ -173,7 +184,7 @@ std::optional<std::string> KprobeSet::Place(const PlannedProbe& wish) {
     if (TryPlace(wish, function)) return std::nullopt;
     const int error_number = errno;
     if (error_number == ENOENT) continue;
-    if (error_number == EINVAL && FillsArray(wish.event)) return no_array;
+    if (error_number == EINVAL && fetches_at_return) return no_array;
     return fmt::format("the kernel refuses a kprobe on {} ({}); see error_log in tracefs", function,
                        std::generic_category().message(error_number));
   }

@@ -33,7 +33,11 @@ struct Kprobe {
 // backend opens them, and go with this object.
 class KprobeSet {
  public:
-  KprobeSet(const Tracefs& tracefs, std::span<const PlannedProbe> wishes, uint32_t word_bytes);
+  // With kBpf they fetch nothing, since a program on each reads what it needs.
+  enum class Reader { kKprobe, kBpf };
+
+  KprobeSet(const Tracefs& tracefs, std::span<const PlannedProbe> wishes, uint32_t word_bytes,
+            Reader reader = Reader::kKprobe);
 
   const std::vector<Kprobe>& kprobes() const { return kprobes_; }
   // Those that are followed, and those whose calls this kernel does not have.
@@ -53,6 +57,7 @@ class KprobeSet {
   };
 
   std::vector<Definition> Definitions(ProbeEvent event) const;
+  std::vector<Definition> BareDefinitions(ProbeEvent event) const;
   std::vector<Definition> VmallocDefinitions() const;
   std::string Fetch(std::string_view field, uint32_t argument) const;
   std::string FetchCaller() const;
@@ -65,6 +70,7 @@ class KprobeSet {
 
   Tracefs tracefs_;
   uint32_t word_bytes_;
+  Reader reader_;
   CallConvention convention_;
   KprobeGroup group_;
   std::vector<Kprobe> kprobes_;

@@ -49,8 +49,11 @@ class ProbeTranslator::Fetched {
 };
 
 ProbeTranslator::ProbeTranslator(std::vector<Schema> schemas, uint64_t page_size,
-                                 uint32_t word_bytes)
-    : schemas_(std::move(schemas)), page_size_(page_size), word_bytes_(word_bytes) {}
+                                 uint32_t word_bytes, uint64_t most_elements)
+    : schemas_(std::move(schemas)),
+      page_size_(page_size),
+      word_bytes_(word_bytes),
+      most_elements_(most_elements) {}
 
 void ProbeTranslator::Send(ProbeEvent event, NewEvent like,
                            std::initializer_list<uint64_t> values) {
@@ -61,7 +64,7 @@ void ProbeTranslator::Send(ProbeEvent event, NewEvent like,
 }
 
 void ProbeTranslator::MissBeyond(ProbeEvent event, uint64_t count) {
-  missed_[static_cast<size_t>(event)] += count - std::min<uint64_t>(count, kMostFetchedElements);
+  missed_[static_cast<size_t>(event)] += count - std::min(count, most_elements_);
 }
 
 void ProbeTranslator::Translate(const Kprobe& kprobe, const Schema& schema, const NewEvent& event,

@@ -16,7 +16,8 @@ namespace kmem {
 class ProbeTranslator {
  public:
   // `schemas` are the ProbeSchema of each event that may be made.
-  ProbeTranslator(std::vector<Schema> schemas, uint64_t page_size, uint32_t word_bytes);
+  ProbeTranslator(std::vector<Schema> schemas, uint64_t page_size, uint32_t word_bytes,
+                  uint64_t most_elements = kMostFetchedElements);
 
   // `schema` is that of the kprobe's own event.
   void Translate(const Kprobe& kprobe, const Schema& schema, const NewEvent& event,
@@ -55,6 +56,7 @@ class ProbeTranslator {
   std::vector<Schema> schemas_;
   uint64_t page_size_;
   uint32_t word_bytes_;
+  uint64_t most_elements_;
   EventReceiver* receiver_ = nullptr;
   boost::unordered_flat_map<uint64_t, std::vector<Call>> calls_;  // By thread, innermost last.
   boost::unordered_flat_set<uint64_t> areas_;  // Those that were made, and not yet seen to go.

@@ -41,11 +41,7 @@ class ProbingBackend final : public Backend, private EventReceiver {
       }
       if (kprobe_by_schema_[schema.id] == nullptr) schemas_.push_back(schema);
     }
-    const std::optional<ValueNames> gfp_names = GfpNamesOfKernel(tracefs, word_bytes_, enums);
-    std::vector<Schema> made;
-    for (const ProbeEvent event : set_.seen()) {
-      made.push_back(ProbeSchema(event, next_id++, word_bytes_, gfp_names));
-    }
+    std::vector<Schema> made = ProbeSchemas(tracefs, set_.seen(), next_id, word_bytes_, enums);
     schemas_.insert(schemas_.end(), made.begin(), made.end());
     translator_.emplace(std::move(made), sysconf(_SC_PAGESIZE), word_bytes_);
   }
@@ -64,12 +60,12 @@ class ProbingBackend final : public Backend, private EventReceiver {
 
   std::vector<BlindSpot> blind_spots() const override {
     std::vector<BlindSpot> spots = set_.refused();
-    std::map<std::string, uint64_t> misses;
-    if (!KernelCountsFaultsAsMisses()) misses = set_.group().ReadMisses();
+    std::map<std::string, KprobeGroup::Counts> counts;
+    if (!KernelCountsFaultsAsMisses()) counts = set_.group().ReadCounts();
     for (const ProbeEvent event : set_.seen()) {
       uint64_t calls = 0;
       for (const Kprobe& kprobe : set_.kprobes()) {
-        if (kprobe.event == event) calls = std::max(calls, misses[kprobe.planned.name]);
+        if (kprobe.event == event) calls = std::max(calls, counts[kprobe.planned.name].misses);
       }
       const uint64_t objects = translator_->missed(event);
       if (calls + objects == 0) continue;
@@ -124,6 +120,17 @@ class ProbingBackend final : public Backend, private EventReceiver {
 };
 
 }  // namespace
+
+std::vector<Schema> ProbeSchemas(const Tracefs& tracefs, const std::vector<ProbeEvent>& events,
+                                 SchemaId first_id, uint32_t word_bytes, const EnumLookup& enums) {
+  const std::optional<ValueNames> gfp_names = GfpNamesOfKernel(tracefs, word_bytes, enums);
+  std::vector<Schema> schemas;
+  schemas.reserve(events.size());
+  for (const ProbeEvent event : events) {
+    schemas.push_back(ProbeSchema(event, first_id++, word_bytes, gfp_names));
+  }
+  return schemas;
+}
 
 std::unique_ptr<Backend> AddKprobes(const Tracefs& tracefs, RecordingPlan plan,
                                     const EnumLookup& enums, const BackendMaker& make) {
