@@ -21,6 +21,11 @@ enum class ProbeEvent : uint8_t {
 
 inline constexpr std::string_view kProbeSystem = "kmem_probe:";
 
+// Since Linux 6.2 these tell of every range of vmalloc's address space. They serve where nothing
+// may be probed.
+inline constexpr std::string_view kRangeTaken = "vmalloc:alloc_vmap_area";
+inline constexpr std::string_view kRangeReleased = "vmalloc:free_vmap_area_noflush";
+
 struct ProbeEventInfo {
   ProbeEvent event;
   std::string_view schema_name;

@@ -43,7 +43,8 @@ std::optional<uint32_t> Schema::IntegerFieldIndex(std::string_view field_name) c
 }
 
 std::optional<uint32_t> ChooseAddressField(const std::vector<Field>& fields) {
-  for (const std::string_view name : {"ptr", "pfn", "page", "addr", "address", "skbaddr", "ip"}) {
+  for (const std::string_view name :
+       {"ptr", "pfn", "page", "addr", "address", "va_start", "skbaddr", "ip"}) {
     for (uint32_t i = 0; i < fields.size(); ++i) {
       if (fields[i].name == name && fields[i].is_integer()) return i;
     }

@@ -68,6 +68,28 @@ SiteId FindPercpuCaller(SiteId call_site, std::span<const uint64_t> kernel_stack
   return call_site;
 }
 
+std::optional<SiteId> FindRangeCaller(std::span<const uint64_t> kernel_stack, uint64_t time_ns,
+                                      Catalog& catalog) {
+  constexpr std::array kTakeRanges = {"alloc_vmap_area", "get_vm_area_node"};
+  constexpr std::array kGivePages = {"vmalloc*",  "vzalloc*",  "vcalloc",
+                                     "vrealloc*", "kvmalloc*", "kvrealloc*"};
+  bool inside = false;
+  bool has_pages = false;
+  for (const uint64_t frame : kernel_stack) {
+    const SiteId id = catalog.KernelSite(frame, time_ns, Names::Use::kReturnAddress);
+    if (catalog.site(id).role == FunctionRole::kTracer) continue;
+    const std::string_view name = BareFunctionName(catalog.site(id).location.symbol);
+    if (MatchesAnyPattern(kGivePages, name)) {
+      has_pages = true;
+    } else if (!MatchesAnyPattern(kTakeRanges, name)) {
+      if (has_pages) return id;
+      return inside ? std::nullopt : std::optional(SiteId::kUnknown);
+    }
+    inside = true;
+  }
+  return SiteId::kUnknown;
+}
+
 std::optional<Kind> BackedKind(Kind kind, const AllocatorFrames::Caller& caller,
                                const Catalog& catalog) {
   if (caller.for_slab || KeepsSlabRecords(catalog.site(caller.site))) return Kind::kSlab;

@@ -36,6 +36,11 @@ class AllocatorFrames {
 SiteId FindPercpuCaller(SiteId call_site, std::span<const uint64_t> kernel_stack, uint64_t time_ns,
                         Catalog& catalog);
 
+// Who asked for a range of vmalloc's addresses; unknown if the stack does not say. Empty if it
+// shows that the range is a mapping, which has no pages of its own.
+std::optional<SiteId> FindRangeCaller(std::span<const uint64_t> kernel_stack, uint64_t time_ns,
+                                      Catalog& catalog);
+
 // Origin::backs, for an allocation of that kind.
 std::optional<Kind> BackedKind(Kind kind, const AllocatorFrames::Caller& caller,
                                const Catalog& catalog);

@@ -12,6 +12,7 @@ std::vector<UnseenCalls> BlindSpotsOf(const Facts& facts, const SchemaSet& schem
   std::vector<UnseenCalls> all;
   for (const ProbeEventInfo& info : kProbeEvents) {
     const Effect effect = *EffectOf(RoleOfEventName(info.schema_name));
+    if (effect.kind == Kind::kVmalloc && KnowsAreasByRanges(schemas)) continue;
     UnseenCalls unseen{info.event, effect.kind, !effect.allocates};
     const auto told = std::find_if(stored.begin(), stored.end(),
                                    [&](const BlindSpot& spot) { return spot.name == info.name(); });

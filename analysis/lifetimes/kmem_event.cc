@@ -25,6 +25,8 @@ EventRole RoleOfEventName(std::string_view name) {
       {"kmem:mm_page_alloc_extfrag", EventRole::kPageFallback},
       {"percpu:percpu_alloc_percpu", EventRole::kPercpuAlloc},
       {"percpu:percpu_free_percpu", EventRole::kPercpuFree},
+      {kRangeTaken, EventRole::kVmalloc},
+      {kRangeReleased, EventRole::kVfree},
       {InfoOf(ProbeEvent::kVmalloc).schema_name, EventRole::kVmalloc},
       {InfoOf(ProbeEvent::kVfree).schema_name, EventRole::kVfree},
       {InfoOf(ProbeEvent::kKfreeRcu).schema_name, EventRole::kRcuFree},
@@ -56,6 +58,7 @@ bool HasFieldsOfRole(const KmemFields& fields) {
 KmemFields::KmemFields(const Schema& schema)
     : role(RoleOfEventName(schema.name)),
       effect(EffectOf(role)),
+      is_range(schema.name == kRangeTaken || schema.name == kRangeReleased),
       is_probe(schema.name.starts_with(kProbeSystem)) {
   if (role == EventRole::kOther) return;
   const auto find = [&](std::string_view name, bool integer, bool text) -> std::optional<uint32_t> {
@@ -66,7 +69,11 @@ KmemFields::KmemFields(const Schema& schema)
     return fits ? index : std::nullopt;
   };
   call_site = find("call_site", true, false);
-  if (effect && !InfoOf(effect->kind).in_page_frames) {
+  if (is_range) {
+    ptr = find(role == EventRole::kVmalloc ? "addr" : "va_start", true, false);
+    bytes_req = bytes_alloc = find("size", true, false);
+    failed = find("failed", true, false);
+  } else if (effect && !InfoOf(effect->kind).in_page_frames) {
     const KindInfo::Fields& names = InfoOf(effect->kind).fields;
     ptr = find(names.address, true, false);
     bytes_req = find(names.requested, true, false);
@@ -84,6 +91,15 @@ KmemFields::KmemFields(const Schema& schema)
   if (HasFieldsOfRole(*this)) return;
   role = EventRole::kOther;
   effect.reset();
+}
+
+bool KnowsAreasByRanges(const SchemaSet& schemas) {
+  bool has_ranges = false;
+  for (const Schema& schema : schemas.all()) {
+    if (schema.name == InfoOf(ProbeEvent::kVmalloc).schema_name) return false;
+    has_ranges = has_ranges || (schema.name == kRangeTaken && KmemFields(schema).effect);
+  }
+  return has_ranges;
 }
 
 std::optional<std::string> GfpText(const Batch& batch, const Shape& shape, const Schema& schema,

@@ -25,8 +25,14 @@ struct KmemFields {
   std::optional<uint32_t> call_site, ptr, bytes_req, bytes_alloc, gfp_flags, node, cache_name;
   std::optional<uint32_t> accounted;
   std::optional<uint32_t> pfn, page, order, migratetype, new_page;
+  // It tells of a range of vmalloc's addresses, which may be a mapping. Both sizes are its `size`.
+  bool is_range = false;
+  std::optional<uint32_t> failed;
   bool is_probe = false;  // No tracepoint of the kernel's.
 };
+
+// Whether areas come from the tracepoints of ranges, for want of probe events.
+bool KnowsAreasByRanges(const SchemaSet& schemas);
 
 // The text that the kernel prints for the shape's GFP flags; empty if it has none.
 std::optional<std::string> GfpText(const Batch& batch, const Shape& shape, const Schema& schema,

@@ -79,6 +79,10 @@ LifetimeTotals Replay::Run(const std::vector<LifetimeObserver*>& observers,
   }
   LifetimeTotals totals = RunFiltered(filter_, observers, options);
   oddities_ = totals;
+  for (const EntryId id : totals.ledger.ids()) {
+    const Origin& origin = totals.ledger.origin(id);
+    has_unplaced_areas_ |= origin.kind == Kind::kVmalloc && origin.site == SiteId::kUnknown;
+  }
   has_pages_ = totals[Kind::kPage].allocations != 0;
   const std::vector<Kind> kinds = options.kinds.List();
   const bool any_followed =
@@ -155,8 +159,13 @@ std::vector<Notice> Replay::RunNotices() const {
   if (!target().possible_cpus && std::any_of(schemas.begin(), schemas.end(), lacks_total)) {
     notices.push_back(
         {"assumed", fmt::format("the capture does not say how many CPUs are possible, so per-CPU "
-                                "objects are counted {} times; they may take more",
+                                "objects are counted for {}; they may take more",
                                 PercpuCopies(target()))});
+  }
+  if (has_unplaced_areas_ && KnowsAreasByRanges(capture_.schemas())) {
+    notices.push_back({"assumed",
+                       "ranges of vmalloc's addresses with no named stack count as areas, although "
+                       "some may be mappings of devices; trace alloc_vmap_area with stacks"});
   }
   if (oddities_.vmalloc_fallbacks != 0) {
     notices.push_back(

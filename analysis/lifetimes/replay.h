@@ -70,6 +70,7 @@ class Replay {
   // Of the last run.
   bool chose_nothing_ = false;
   bool has_pages_ = false;
+  bool has_unplaced_areas_ = false;
   EventOddities oddities_;
 };
 

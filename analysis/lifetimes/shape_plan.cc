@@ -33,6 +33,10 @@ bool ShapePlanner::Matters(const Shape& shape) {
   const KmemFields& fields = FieldsOf(shape.schema);
   // The frees of its pages may go by pfn, and would never meet it.
   if (fields.is_probe && !fields.ptr && !fields.pfn && !inputs_.page_layout) return false;
+  if (fields.is_range) {
+    if (!follows_ranges_) follows_ranges_ = KnowsAreasByRanges(inputs_.schemas);
+    if (!*follows_ranges_) return false;
+  }
   return options_.kinds.ChangedBy(fields.role);
 }
 
@@ -42,6 +46,11 @@ ShapePlan ShapePlanner::Plan(const Batch& batch, const Shape& shape, uint64_t ti
   const KmemFields& fields = FieldsOf(shape.schema);
   const Schema& schema = SchemaOf(shape);
   const auto [kind, allocates] = *fields.effect;
+  if (fields.is_range && allocates &&
+      ((fields.failed && batch.Value(shape, *fields.failed) != 0) ||
+       !FindRangeCaller(batch.Stack(shape.kernel_stack), time_ns, catalog_))) {
+    return {.action = Action::kNothing};
+  }
   const bool object = !InfoOf(kind).in_page_frames;
   ShapePlan plan{
       .action = Action::kPages, .kind = kind, .allocates = allocates, .role = fields.role};
@@ -87,6 +96,9 @@ AllocatorFrames::Caller ShapePlanner::FindCaller(const Batch& batch, const Shape
   const std::span<const uint64_t> stack = batch.Stack(shape.kernel_stack);
   if (InfoOf(kind).in_page_frames)
     return inputs_.allocator_frames.FindCaller(stack, time_ns, catalog_);
+  if (FieldsOf(shape.schema).is_range) {
+    return {FindRangeCaller(stack, time_ns, catalog_).value_or(SiteId::kUnknown)};
+  }
   const std::optional<uint32_t> field = FieldsOf(shape.schema).call_site;
   const SiteId site =
       catalog_.KernelSite(field ? batch.Value(shape, *field) : 0, time_ns, Names::Use::kExact);
@@ -190,6 +202,10 @@ Origin ShapePlanner::MakeOrigin(const Batch& batch, const Shape& shape,
   origin.bytes_requested = batch.Value(shape, *fields.bytes_req);
   if (fields.bytes_alloc) origin.bytes_allocated = batch.Value(shape, *fields.bytes_alloc);
   if (plan.kind == Kind::kPercpu) SizeForAllCpus(origin, fields, inputs_.facts.target);
+  if (fields.is_range) {  // Without its guard page.
+    const uint64_t guard = inputs_.facts.target.page_size.value_or(4096);
+    origin.bytes_requested = origin.bytes_allocated -= std::min(guard, origin.bytes_allocated);
+  }
   if (fields.node) origin.node = static_cast<int32_t>(batch.Value(shape, *fields.node));
   if (fields.cache_name) {
     const std::string& name =

@@ -103,6 +103,7 @@ class ShapePlanner {
   Catalog& catalog_;
   LifetimeOptions options_;
   OwnerFinder owners_;
+  std::optional<bool> follows_ranges_;
   std::deque<std::optional<KmemFields>> fields_;  // By schema id.
   boost::unordered_flat_map<OriginKey, KnownOrigin, OriginKeyHash> origins_;
   boost::unordered_flat_map<std::string, uint64_t> string_numbers_;

@@ -1,4 +1,5 @@
 #include "kmem/analysis/views/info.h"
+#include "kmem/analysis/lifetimes/blind_spots.h"
 
 #include <algorithm>
 #include <array>
@@ -275,6 +276,20 @@ Table InfoFile(Capture& capture) {
   return table;
 }
 
+Table InfoBlindSpots(const Capture& capture) {
+  // An import has them all, which is no news to people.
+  const bool is_news = !capture.facts().recording.blind_spots.empty();
+  Table table{.path = "blind_spots",
+              .title = is_news ? "Calls that were not seen" : "",
+              .columns = {{"name", "Calls"}, {"missed", ""}, {"", "How many"}, {"reason", "Why"}}};
+  for (const UnseenCalls& unseen :
+       BlindSpotsOf(capture.facts(), capture.schemas(), capture.page_layout())) {
+    table.rows.push_back({InfoOf(unseen.event).name(), unseen.missed,
+                          unseen.missed ? Value(*unseen.missed) : "all", unseen.reason});
+  }
+  return table;
+}
+
 }  // namespace
 
 Report MakeInfoReport(Capture& capture) {
@@ -288,7 +303,8 @@ Report MakeInfoReport(Capture& capture) {
                    std::move(events),
                    InfoEventsText(capture),
                    InfoLossesByCpu(capture),
-                   InfoLosses(capture)};
+                   InfoLosses(capture),
+                   InfoBlindSpots(capture)};
   AddInfoPageLayout(capture.page_layout(), report);
   report.tables.insert(report.tables.end(),
                        {InfoSnapshots(capture), InfoModules(capture.history()),

@@ -153,8 +153,11 @@ EventPlace EventExplainer::SiteOf(const Batch& batch, const Event& event) {
   if (schema.is_tracepoint) {
     const uint64_t address = fields.call_site ? batch.Value(event, schema, *fields.call_site) : 0;
     const SiteId site = catalog.KernelSite(address, event.time_ns, Names::Use::kExact);
-    if (fields.role != EventRole::kPercpuAlloc) return {site};
     const auto stack = batch.Stack(batch.shapes[event.shape].kernel_stack);
+    if (fields.is_range && fields.role == EventRole::kVmalloc) {
+      return {FindRangeCaller(stack, event.time_ns, catalog).value_or(site)};
+    }
+    if (fields.role != EventRole::kPercpuAlloc) return {site};
     return {FindPercpuCaller(site, stack, event.time_ns, catalog)};
   }
   const MemSample sample = ReadSample(batch, event, schema);

@@ -106,6 +106,13 @@ class PercpuCounter(ObjectCounter):
         return min(copied, allocated) if self.is_exact else allocated, allocated
 
 
+def area_of_range(event: Event, page_size: int | None) -> Event:
+    """Rule 16: the event as `vmalloc` or `vfree` would have it."""
+    size = max((integer(event, "size") or 0) - (page_size or 4096), 0)
+    ptr = integer(event, "addr" if "addr" in event.fields else "va_start") or 0
+    return event._replace(fields={"ptr": ptr, "bytes_req": size, "bytes_alloc": size})
+
+
 class Span(NamedTuple):
     """Outstanding frames, from `start` to `stop` - 1."""
     start: int

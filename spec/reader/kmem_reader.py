@@ -18,7 +18,7 @@ from pathlib import Path
 
 from kmem_chunks import Event
 from kmem_container import Refused
-from kmem_counting import ObjectCounter, PageCounter, PercpuCounter
+from kmem_counting import ObjectCounter, PageCounter, PercpuCounter, area_of_range
 from kmem_encodings import MASK, Json, text
 from kmem_recording import Recording
 from kmem_replay import Explained, meaning_of, replay
@@ -61,6 +61,9 @@ def document(recording: Recording) -> Json:
     objects = {kind: ObjectCounter(target.get("nodes", []), target.get("page_size"))
                for kind in ("slab", "vmalloc")} | {"percpu": PercpuCounter(target)}
     pages = PageCounter(target.get("page_size"))
+    meanings = {"slab allocation", *map(meaning_of, recording.schemas.values())}
+    by_ranges = "range taken" in meanings and not any(
+        schema.name == "kmem_probe:vmalloc" for schema in recording.schemas.values())
     events = []
     for explained in replay(recording):
         events.append(event_json(explained))
@@ -72,11 +75,13 @@ def document(recording: Recording) -> Json:
             case ["deferred", "free"]:
                 objects["slab"].defer(explained.event)
                 objects["vmalloc"].defer(explained.event)
+            case ["range", what] if by_ranges:
+                apply = objects["vmalloc"].allocate if what == "taken" else objects["vmalloc"].free
+                apply(area_of_range(explained.event, target.get("page_size")))
             case [kind, "allocation"]:
                 objects[kind].allocate(explained.event)
             case [kind, "free"]:
                 objects[kind].free(explained.event)
-    meanings = {"slab allocation", *map(meaning_of, recording.schemas.values())}
     notices = [notice["message"]
                for notice in recording.facts.get("recording", {}).get("notices", [])]
     notices += recording.faults()
@@ -86,7 +91,7 @@ def document(recording: Recording) -> Json:
             "lost_is_exact": None not in losses,
             "page": {"summary": pages.summary()},
             **{kind: {"summary": counter.summary()} for kind, counter in objects.items()
-               if f"{kind} allocation" in meanings},
+               if f"{kind} allocation" in meanings or (kind == "vmalloc" and by_ranges)},
             "snapshots": [{"phase": one.phase, "time_ns": one.time, "files": files_json(one.files)}
                           for capture in recording.captures for one in capture.snapshots()],
             "imported": [file for capture in recording.captures

@@ -20,6 +20,8 @@ MEANINGS = {f"kmem:{name}": meaning for meaning, names in {
 }.items() for name in names.split()} | {
     "percpu:percpu_alloc_percpu": "percpu allocation",
     "percpu:percpu_free_percpu": "percpu free",
+    "vmalloc:alloc_vmap_area": "range taken",
+    "vmalloc:free_vmap_area_noflush": "range released",
     "kmem_probe:vmalloc": "vmalloc allocation",
     "kmem_probe:vfree": "vmalloc free",
     "kmem_probe:kfree_rcu": "deferred free",
@@ -32,7 +34,8 @@ MEANINGS = {f"kmem:{name}": meaning for meaning, names in {
 NEEDED = {"slab allocation": {"ptr", "bytes_req", "bytes_alloc"}, "slab free": {"ptr"},
           "page allocation": {"order"}, "page free": {"order"}, "page move": {"page", "new_page"},
           "vmalloc allocation": {"ptr", "bytes_req", "bytes_alloc"}, "vmalloc free": {"ptr"},
-          "percpu allocation": {"ptr", "size"}, "percpu free": {"ptr"}, "deferred free": {"ptr"}}
+          "percpu allocation": {"ptr", "size"}, "percpu free": {"ptr"}, "deferred free": {"ptr"},
+          "range taken": {"addr", "size"}, "range released": {"va_start"}}
 ALLOCATORS = """
     alloc_pages alloc_pages_* alloc_page alloc_page_interleave alloc_page_vma
     alloc_frozen_pages* try_alloc_pages folio_alloc folio_alloc_mpol folio_alloc_node
@@ -50,6 +53,8 @@ ALLOCATORS = """
     cache_grow* cache_alloc cache_alloc_node cache_alloc_refill do_cache_alloc fallback_alloc
     alternate_node_alloc slob_alloc* slob_new_pages"""
 PERCPU_ALLOCATORS = "pcpu_alloc alloc_percpu* alloc_reserved_percpu"
+RANGE_TAKERS = "alloc_vmap_area get_vm_area_node"
+PAGE_GIVERS = "vmalloc* vzalloc* vcalloc vrealloc* kvmalloc* kvrealloc*"
 TRACER = """
     perf_trace_* trace_event_raw_event_* traceiter_* ftrace_raw_event_*
     trace_event_buffer_commit trace_buffer_unlock_commit* ftrace_trace_stack trace_stack
@@ -143,6 +148,18 @@ def percpu_caller(call_site: Place | None, stack: list[Place]) -> Place | None:
     return next((place for place in stack if not is_inside(place)), call_site)
 
 
+def range_caller(stack: list[Place]) -> tuple[Place | None, bool]:
+    """Rule 16: the call site, and whether the range is a mapping."""
+    has_pages = False
+    for depth, place in enumerate(stack):
+        name = place.symbol.name if place.symbol else ""
+        if is_among(name, PAGE_GIVERS):
+            has_pages = True
+        elif not is_among(name, RANGE_TAKERS):
+            return (place, False) if has_pages else (None, depth > 0)
+    return None, False
+
+
 def pfn_and_page(event: Event, layout: Json | None) -> tuple[int | None, int | None]:
     if has_no_page(event):
         return None, None
@@ -188,6 +205,9 @@ def replay(recording: Recording) -> Iterator[Explained]:
             callsite = page_caller(kernel)
         if meaning == "percpu allocation":
             callsite = percpu_caller(callsite, kernel)
+        if meaning == "range taken":
+            callsite, is_mapping = range_caller(kernel)
+            meaning = "" if is_mapping or integer(event, "failed") else meaning
         yield Explained(event, meaning, recording.history.comm(event.task.tid, event.time),
                         kernel + user, callsite, gfp_text(event),
                         *pfn_and_page(event, recording.layout))

@@ -10,7 +10,7 @@ import re
 import pytest
 
 from guest_lab import BACKENDS, TOP, Machine, build_module
-from support import WORKLOADS, read_members, report_json, script_events, unzstd
+from support import WORKLOADS, report_json, script_events
 
 MACHINES = [Machine("amd64"), Machine("amd64", "bullseye"), Machine("amd64", "sid"),
             Machine("arm64"), Machine("s390x"), Machine("armhf")]
@@ -42,7 +42,12 @@ STEPS = {
         scatter 16 /tmp/a; scatter 24 /tmp/b; echo 1 >/proc/sys/vm/compact_memory; rm /tmp/b
         scatter 16 /tmp/c; rm /tmp/c
         grep pgmigrate_success /proc/vmstat'""",
-    "off": f"""KMEM_NO_PROBES=1 {RECORD} --backend perf -o off.kmem -- cat {TOP}/kprobe_events""",
+    "off": f"""KMEM_NO_PROBES=1 {RECORD} --backend perf -o off.kmem -- sh -c '
+        cat {TOP}/kprobe_events; {ROUND}'""",
+    "text": f"""cd {TOP}; mkdir instances/text; cd instances/text; echo stacktrace >trace_options
+        [ ! -e options/hash-ptr ] || echo 0 >options/hash-ptr
+        echo 1 >events/percpu/enable; [ ! -d events/vmalloc ] || echo 1 >events/vmalloc/enable
+        {ROUND}; echo 0 >tracing_on; cat trace >/out/text.txt; cd ..; rmdir text""",
     "clean": f"cat {TOP}/kprobe_events",
     "killed": f"""for backend in {' '.join(BACKENDS)}; do
             {RECORD} --backend $backend --vmalloc -o /tmp/$backend.kmem & recorders="$recorders $!"
@@ -60,12 +65,12 @@ def boot(lab, request, tmp_path_factory):
     machine = request.param
     put = [lab.compile(machine.arch, WORKLOADS / f"{name}.c") for name in ("scatter", "timerfds")]
     put.append(build_module(tmp_path_factory.mktemp("zoo"), "kmem_zoo", machine=machine))
-    return lab.run(machine, STEPS, put=put)
+    options = ["--append", "cma=32M"] if machine.suite == "sid" else []
+    return lab.run(machine, STEPS, put=put, options=options)
 
 
 def blind_spots(capture):
-    [end] = [stored for name, stored in read_members(capture).items() if "-end." in name]
-    spots = json.loads(unzstd(end))["facts"]["recording"]["blind_spots"]
+    spots = report_json("info", capture)["blind_spots"]
     return {spot["name"] for spot in spots if spot["missed"] is None}
 
 
@@ -86,7 +91,7 @@ def outstanding(capture):
             ours = next((name for name in names if re.match("leak_|fine_", name)), None)
             behind = any(re.search("sheaf|pcs_replace", name) for name in names[:2])
             if kind == "page":
-                behind = row["for_slab"] or any(re.match("_*(vmalloc|pcpu)", name) for name in names)
+                behind = row["for_slab"] or any(re.match("_*(vmalloc|pcpu)", one) for one in names)
             if ours and not behind:
                 found[ours.split(".")[0], kind] += row["bytes"]
     return found
@@ -159,9 +164,27 @@ def test_doctor_lists_no_blind_spot_that_the_capture_lacks(boot):
 
 def test_without_probes_none_is_placed_and_the_capture_says_so(boot):
     assert boot.output("off") == ""
-    assert {"vmalloc", "kfree_rcu", "slab_free_bulk", "page_move"} <= blind_spots(
-        boot.capture("off"))
-    assert "vmalloc" not in report_json("stat", boot.capture("off"))
+    spots = blind_spots(boot.capture("off"))
+    assert {"kfree_rcu", "slab_free_bulk", "page_move"} <= spots
+    assert ("vmalloc" in spots) == (boot.machine.suite != "sid")
+
+
+@pytest.mark.parametrize("file", ["off.kmem", "text.txt"])
+def test_tracepoints_alone_give_percpu_objects_and_lately_areas(boot, file):
+    boot.output(file.split(".")[0])
+    leaks = report_json("leaks", boot.out / file, "--by", "function", "--callsite", "leak_*")
+    assert ("vmalloc" in leaks) == (boot.machine.suite == "sid")
+    found = {row["function"]: row["bytes"] for kind in KINDS[2:] for row in leaks.get(kind, [])}
+    assert found == {name: (after - before) // ROUNDS
+                     for name, (kind, before, after) in truth(boot, "perf").items()
+                     if kind in KINDS[2:] and kind in leaks and name.startswith("leak_")} != {}
+
+
+def test_dma_buffers_from_cma_are_followed(boot):
+    if boot.machine.suite != "sid":
+        pytest.skip("this kernel is not booted with CMA")
+    events = script_events(boot.capture("perf"), "-e", "kmem_probe:page_alloc_contig")
+    assert sum(1 << event["fields"]["order"] for event in events) == 2 * ROUNDS * 8
 
 
 def test_no_probe_is_left_even_after_a_kill(boot):

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "kmem/format/probe_event.h"
 #include "kmem/format/text.h"
 #include "kmem/writer/decode/page_pairs.h"
 #include "kmem/writer/import/inferred_facts.h"
@@ -58,6 +59,7 @@ FtraceFields::Kind FtraceFields::KindOf(const PrintedField& field) {
 const Schema* FtraceFields::Read(const TraceLine& line, EventParts& parts) {
   parts.values.clear();
   parts.strings.clear();
+  if (ReadRange(line, parts)) return SchemaFor();
   const char* own_system = IsPercpuEventName(line.event) ? "percpu" : "kmem";
   key_.assign(line.kmem ? own_system : line.system);
   key_.append(key_.empty() ? "" : ":").append(line.event);
@@ -75,6 +77,28 @@ const Schema* FtraceFields::Read(const TraceLine& line, EventParts& parts) {
   }
   if (line.event == "mm_page_alloc") WatchMigrateType();
   return SchemaFor();
+}
+
+// One of vmalloc's two tracepoints, if it is whole. The first prints its `addr` as "va_start: N".
+bool FtraceFields::ReadRange(const TraceLine& line, EventParts& parts) {
+  const bool taken = line.event == "alloc_vmap_area";
+  if (!taken && line.event != "free_vmap_area_noflush") return false;
+  std::string body(line.body);
+  if (body.starts_with("va_start: ")) body.replace(0, body.find(' ') + 1, "addr=");
+  std::map<std::string_view, std::optional<uint64_t>> printed;
+  for (std::string_view rest = body, word; !(word = TakeWord(rest)).empty();) {
+    printed[word.substr(0, word.find('='))] = ParseNumber(word.substr(word.find('=') + 1));
+  }
+  const std::vector<std::string_view> names = Split(taken ? "addr size failed" : "va_start", ' ');
+  if (!std::all_of(names.begin(), names.end(),
+                   [&](auto name) { return printed[name].has_value(); })) {
+    return false;
+  }
+  key_ = taken ? kRangeTaken : kRangeReleased;
+  for (const std::string_view name : names) {
+    AddValue(name, name == names.front() ? Kind::kPointer : Kind::kUnsigned, *printed[name], parts);
+  }
+  return true;
 }
 
 // Less than was asked for means a lost digit, unless it is a size class: that is for `check`.

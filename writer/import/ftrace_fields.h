@@ -36,6 +36,7 @@ class FtraceFields {
 
   static Kind KindOf(const PrintedField& field);
   bool AddField(const PrintedField& field, EventParts& parts);
+  bool ReadRange(const TraceLine& line, EventParts& parts);
   bool AddPage(std::string_view event, EventParts& parts);
   void AddValue(std::string_view name, Kind kind, uint64_t value, EventParts& parts);
   std::optional<uint64_t> ReadPointer(std::string_view text);

@@ -46,6 +46,7 @@ void AddFormatFile(const std::string& path, std::string_view system, TracingData
        {"kmalloc*", "kfree", "kmem_cache_*", "mm_page_*", "mm_pagevec_free"}) {
     if (GlobMatch(pattern, event)) system = "kmem";
   }
+  if (GlobMatch("*_vmap_area*", event)) system = "vmalloc";
   if (event.starts_with("percpu_")) system = "percpu";
   data.formats.push_back({std::string(system), std::move(*text)});
 }

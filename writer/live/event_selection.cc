@@ -12,7 +12,7 @@
 namespace kmem {
 namespace {
 
-enum class EventFamily { kSlab, kPage, kPercpu, kByNameOnly };
+enum class EventFamily { kSlab, kPage, kPercpu, kRanges, kByNameOnly };
 enum class EventRole { kAllocation, kFree, kContext };
 
 struct KnownEvent {
@@ -37,6 +37,8 @@ constexpr auto kKnownEvents = std::to_array<KnownEvent>({
     {"kmem:mm_page_alloc_extfrag", EventFamily::kPage, EventRole::kContext},
     {kPercpuAllocation, EventFamily::kPercpu, EventRole::kAllocation},
     {"percpu:percpu_free_percpu", EventFamily::kPercpu, EventRole::kFree},
+    {kRangeTaken, EventFamily::kRanges, EventRole::kAllocation},
+    {kRangeReleased, EventFamily::kRanges, EventRole::kFree},
     // These two only repeat the frees above.
     {"kmem:mm_page_free_batched", EventFamily::kByNameOnly, EventRole::kFree},
     {"kmem:mm_pagevec_free", EventFamily::kByNameOnly, EventRole::kFree},
@@ -103,6 +105,18 @@ std::vector<std::string> ChosenEventNames(const Tracefs& tracefs, const RecordOp
   if (options.percpu || (all && tracefs.HasEvent(kPercpuAllocation))) {
     add(EventsOfFamily(tracefs, EventFamily::kPercpu));
   }
+  if (options.vmalloc || (all && options.filter.empty())) {
+    // Only a stack tells an area from a device's mapping.
+    const bool serve =
+        options.stacks != RecordOptions::Stacks::kNone && tracefs.HasEvent(kRangeTaken);
+    const bool may_probe = options.probes && tracefs.Exists("kprobe_events");
+    if (serve && !may_probe) add(EventsOfFamily(tracefs, EventFamily::kRanges));
+    if (options.vmalloc && !serve && !options.probes) {
+      throw Error(
+          "--vmalloc: without probes it takes Linux 6.2 and stacks; drop --no-probes, and unset "
+          "KMEM_NO_PROBES");
+    }
+  }
   for (const std::string& pattern : options.events) add(EventsMatching(tracefs, pattern));
   return chosen;
 }
@@ -125,7 +139,7 @@ bool EventTakesStack(std::string_view name, RecordOptions::Stacks stacks) {
   // The call site of per-CPU memory is missing on older kernels, and often a wrapper on newer ones.
   return stacks == RecordOptions::Stacks::kDefault &&
          (name == "kmem:mm_page_alloc" || name == "kmem:mm_page_alloc_extfrag" ||
-          name == kPercpuAllocation);
+          name == kPercpuAllocation || name == kRangeTaken);
 }
 
 bool IsFieldNameCharacter(char c) {

@@ -39,8 +39,8 @@ void RefuseContradictions(const RecordOptions& options) {
          "--boot reads a buffer of tracefs; drop --backend bpf");
   refuse(options.faults && (options.boot || options.backend == BackendChoice::kTracefs),
          "--faults needs perf events; drop --boot and --backend tracefs");
-  refuse(options.vmalloc && (options.boot || !options.probes),
-         "--vmalloc needs probes; drop --boot and --no-probes, and unset KMEM_NO_PROBES");
+  refuse(options.vmalloc && options.boot,
+         "--boot takes what the kernel was told to; drop --vmalloc");
   refuse(options.page_layout_way == PageLayoutWay::kKprobe && !options.probes,
          "--page-layout-way kprobe needs probes; drop --no-probes, and unset KMEM_NO_PROBES");
   refuse(options.buffer_bytes == 0, "-m: the size must be above 0");
@@ -189,13 +189,21 @@ std::unique_ptr<Backend> ChooseBackend(const Tracefs& tracefs, const RecordingPl
 }
 
 std::vector<BlindSpot> BlindSpotsOfRecording(const RecordOptions& options, const Backend& backend) {
-  if (options.probes && !options.boot) return backend.blind_spots();
-  std::vector<BlindSpot> spots;
-  for (const PlannedProbe& probe : SelectProbes(options)) {
-    spots.push_back({std::string(InfoOf(probe.event).name()),
-                     options.boot
-                         ? "nothing probes them during the boot; record without --boot"
-                         : "probes were off; record without --no-probes and KMEM_NO_PROBES"});
+  std::vector<BlindSpot> spots = backend.blind_spots();
+  if (!options.probes || options.boot) {
+    const char* reason = options.boot
+                             ? "nothing probes them during the boot; record without --boot"
+                             : "probes were off; record without --no-probes and KMEM_NO_PROBES";
+    for (const PlannedProbe& probe : SelectProbes(options)) {
+      spots.push_back({std::string(InfoOf(probe.event).name()), reason});
+    }
+  }
+  const auto is_range = [](const Schema& schema) { return schema.name == kRangeTaken; };
+  if (std::any_of(backend.schemas().begin(), backend.schemas().end(), is_range)) {
+    std::erase_if(spots, [](const BlindSpot& spot) {
+      return !spot.missed && (spot.name == InfoOf(ProbeEvent::kVmalloc).name() ||
+                              spot.name == InfoOf(ProbeEvent::kVfree).name());
+    });
   }
   return spots;
 }

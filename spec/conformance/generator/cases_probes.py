@@ -88,3 +88,25 @@ def moved_pages() -> Case:
     ])
     capture.add_json("layout", layout(64, (0, 128, ARRAY)))
     return capture.ended(page=page(5, 18, 7, frees=6, unmatched_frees=1))
+
+
+@case("valid/")
+def vmalloc_ranges() -> Case:
+    """9, rule 16: without probe events, a range is an area unless it failed or is a mapping."""
+    taken = schema(0, "vmalloc:alloc_vmap_area", field("addr"), field("size"), field("failed"))
+    released = schema(1, "vmalloc:free_vmap_area_noflush", field("va_start"))
+    names = ["alloc_vmap_area", "__get_vm_area_node", "__vmalloc_node_range_noprof", "vzalloc",
+             "table_new", "ioremap", "_etext"]
+
+    def stack(*frames: int) -> list[Frame]:
+        return [Frame(0x1010 + 0x100 * frame, names[frame], 0x10) for frame in frames]
+
+    capture = capture_of([
+        Event(0, taken, [0xA000, 3 * PAGE, 0], kernel=stack(0, 1, 2, 3, 4),
+              callsite="table_new+0x10"),
+        Event(0, taken, [0xF000, 9 * PAGE, 0], kernel=stack(0, 1, 5, 4)),
+        Event(0, taken, [0x20000, 2 * PAGE, 1]), Event(0, taken, [0x30000, 2 * PAGE, 0]),
+        Event(0, released, [0x30000]), Event(0, released, [0xF000]),
+    ])
+    capture.add_symbols(*(f"{0x1000 + 0x100 * at:x} T {name}" for at, name in enumerate(names)))
+    return capture.ended(vmalloc=slab(2, 3 * PAGE, 3 * PAGE, PAGE, failures=0, unmatched_frees=1))
