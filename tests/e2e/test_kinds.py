@@ -73,6 +73,13 @@ def test_what_an_old_or_bare_trace_leaves_open_is_told(tmp_path):
     assert sum(notice["kind"] == "assumed" for notice in leaks["notices"]) == 2
 
 
+def test_an_old_percpu_size_counts_for_each_cpu_of_the_header(tmp_path):
+    path = trace(tmp_path, PERCPU.format("", 0, 0, ""))
+    path.write_text("# entries-in-buffer/entries-written: 1/1   #P:4\n" + path.read_text())
+    leaks = report_json("leaks", path)
+    assert leaks["percpu"][0]["bytes"] == 4 * 256 and "assumed" in notice_kinds(leaks)
+
+
 def test_a_row_says_how_much_was_charged_to_a_cgroup(tmp_path):
     flags = ["GFP_KERNEL_ACCOUNT", "GFP_KERNEL", "GFP_ATOMIC|__GFP_ACCOUNT"]
     path = trace(tmp_path, *(KMALLOC.format(128 * at, gfp) for at, gfp in enumerate(flags)),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "kmem/format/limits.h"
 #include "kmem/format/probe_event.h"
 #include "kmem/format/text.h"
 #include "kmem/writer/decode/page_pairs.h"
@@ -76,6 +77,7 @@ const Schema* FtraceFields::Read(const TraceLine& line, EventParts& parts) {
     if (field.name != "page" && field.name != "pfn" && !AddField(field, parts)) return nullptr;
   }
   if (line.event == "mm_page_alloc") WatchMigrateType();
+  if (line.event == "percpu_alloc_percpu") lacks_percpu_total_ = !body_.Find("bytes_alloc");
   return SchemaFor();
 }
 
@@ -243,6 +245,13 @@ void FtraceFields::Conclude() const {
   if (word_bits_) job_.facts.target.word_bits = word_bits_;
   if (movable_is_one_) {
     AssumeMigrateTypes(*movable_is_one_, "the GFP flags printed beside them", job_.facts);
+  }
+  if (lacks_percpu_total_ && cpus_ != 0 && cpus_ <= limits::kCpus) {
+    job_.facts.target.possible_cpus = static_cast<uint32_t>(cpus_);
+    job_.facts.target.assumed.emplace_back("possible_cpus");
+    job_.Note("assumed",
+              "per-CPU objects are counted for the CPUs that were online; they take more if the "
+              "kernel has room for others");
   }
   if (numeric_flags_ && !named_flags_) {
     job_.Note("unresolved_flag_names",

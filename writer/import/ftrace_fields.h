@@ -28,6 +28,8 @@ class FtraceFields {
   // that it prints, and any other the one field "text". Null if the line is garbled.
   const Schema* Read(const TraceLine& line, EventParts& parts);
 
+  // A header has told how many CPUs were online.
+  void SeeCpus(uint64_t count) { cpus_ = count; }
   // After the last line: the word size, hashing, the migrate types and the page layout.
   void Conclude() const;
 
@@ -56,6 +58,8 @@ class FtraceFields {
   uint64_t padded_pointers_ = 0;
   uint64_t misaligned_pointers_ = 0;           // Of those.
   std::optional<uint64_t> zero_size_pointer_;  // As it is printed.
+  uint64_t cpus_ = 0;
+  bool lacks_percpu_total_ = false;
   bool named_flags_ = false;
   bool numeric_flags_ = false;
   std::optional<bool> movable_is_one_;

@@ -202,6 +202,7 @@ class FtraceTextImporter {
     const std::string_view text = line.text;
     const std::optional<TraceTitle> title = ParseTraceTitle(text);
     if (title) origins_.SeeTitle(*title);
+    if (title && title->cpus) fields_.SeeCpus(*title->cpus);
     if (const std::optional<EntryCounts> counts = ParseEntryCounts(text)) {
       // The file of each single CPU has the counts of all.
       if (counts != taken_counts_) counts_ = counts;
