@@ -88,6 +88,7 @@ constexpr auto kNoticeKinds = std::to_array<NoticeKind>({
     {"filter_unsure"},
     {"not_recorded"},
     {"not_compared"},
+    {"blind_spots"},
     {"growth_elsewhere"},
     {"no_stacks"},
     {"user_stacks_cut"},

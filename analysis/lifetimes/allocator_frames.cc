@@ -53,6 +53,12 @@ bool KeepsSlabRecords(const Site& site) {
   return MatchesAnyPattern(kNames, BareFunctionName(site.location.symbol));
 }
 
+// These outlive their area: its range is purged lazily, and its page tables stay for the next.
+bool KeepsVmallocRecords(const Site& site) {
+  constexpr std::array kNames = {"alloc_vmap_area", "pte_alloc_kernel", "pte_alloc_one_kernel"};
+  return IsVmallocFrame(site) || MatchesAnyPattern(kNames, BareFunctionName(site.location.symbol));
+}
+
 }  // namespace
 
 SiteId FindPercpuCaller(SiteId call_site, std::span<const uint64_t> kernel_stack, uint64_t time_ns,
@@ -93,7 +99,8 @@ std::optional<SiteId> FindRangeCaller(std::span<const uint64_t> kernel_stack, ui
 std::optional<Kind> BackedKind(Kind kind, const AllocatorFrames::Caller& caller,
                                const Catalog& catalog) {
   if (caller.for_slab || KeepsSlabRecords(catalog.site(caller.site))) return Kind::kSlab;
-  if (caller.for_vmalloc != StackId::kNone) return Kind::kVmalloc;
+  if (kind != Kind::kVmalloc && KeepsVmallocRecords(catalog.site(caller.site)))
+    return Kind::kVmalloc;
   if (kind != Kind::kPercpu && ServesPercpuChunks(catalog.site(caller.site))) return Kind::kPercpu;
   return std::nullopt;
 }

@@ -37,10 +37,25 @@ std::map<KeyPart, uint64_t> OlderFreesByOwner(const OwnerSums& sums, const Suspe
   return older;
 }
 
+// napi_consume_skb frees the data, and keeps the head for the next packet.
+bool FitsSkbCaches(const OwnerSum& sum, const SuspectInputs& inputs) {
+  constexpr uint64_t kHeadsForEachCpu = 128;
+  const auto is_head_or_gone = [&](EntryId id) {
+    const Origin& origin = inputs.ledger.origin(id);
+    const std::string_view caller =
+        BareFunctionName(inputs.catalog.site(origin.site).location.symbol);
+    return inputs.ledger.amounts(id).outstanding == 0 || origin.cache == "skbuff_head_cache" ||
+           caller == "alloc_skb" || caller.ends_with("build_skb") || caller == "napi_skb_cache_get";
+  };
+  return sum.own.outstanding <= kHeadsForEachCpu * std::max<size_t>(inputs.target.cpus.size(), 1) &&
+         std::all_of(sum.own_entries.begin(), sum.own_entries.end(), is_head_or_gone);
+}
+
 Suspect MakeSuspect(const KeyPart& owner, const OwnerSum& sum, uint64_t older_freed,
                     const SuspectInputs& inputs) {
   OwnerCase facts{sum, JudgeGrowth(inputs.levels.CurveOf(sum.own_entries), inputs.clock)};
   facts.older_freed = older_freed;
+  facts.may_be_cached = FitsSkbCaches(sum, inputs);
   facts.has_no_owner = owner == KeyPart() && sum.kinds.Has(Kind::kPage);
   for (const EntryId id : sum.own_entries) {
     const Amounts part = inputs.ledger.amounts(id);

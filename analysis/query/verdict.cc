@@ -81,6 +81,9 @@ std::vector<Reason> ReasonsToDoubt(const OwnerCase& owner, const Evidence& evide
   add(owner.older_reused * 2 >= own.outstanding,
       {"may_replace",
        "It took the places of older objects as they were freed, as a ring does; record longer"});
+  add(owner.may_be_cached, {"cpu_cache",
+                            "These few skb heads may wait in a CPU's cache, which they enter with "
+                            "no event; record longer"});
   add(owner.has_no_owner,
       {"no_owner",
        "These pages have no stack, so they may hold the objects of other rows; record with -g"});

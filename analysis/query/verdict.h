@@ -41,6 +41,7 @@ struct OwnerCase {
   const OwnerSum& sum;
   Growth growth;
   bool has_no_owner = false;
+  bool may_be_cached = false;  // All that it has would fit the CPUs' caches of skb heads.
   // It has the pages or the records of these kinds, which were not recorded themselves.
   KindSet backs = KindSet::None();
   // Objects whose like are mostly seen to be freed have no hidden way to go.

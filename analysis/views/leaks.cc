@@ -101,6 +101,7 @@ class LeaksAnalysis : public SurvivorCensus {
     }
     Table reasons = ReasonsTable(found, options_.text_rows);
     report.tables = {SuspectsTable(std::move(found), options_.text_rows), std::move(reasons)};
+    NoteBlindSpots(replay_, options_.kinds, report.notices);
     suspects().AddGrowthElsewhere(options_.kinds, options_.text_rows, report);
   }
 

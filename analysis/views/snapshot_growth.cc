@@ -128,7 +128,7 @@ SnapshotGrowth::SnapshotGrowth(Replay& replay, const Ledger& ledger) : capture_(
     const Origin& origin = ledger.origin(id);
     const Amounts amounts = ledger.amounts(id);
     if (amounts.outstanding == 0 || origin.for_slab) continue;
-    if (has_areas && origin.backs == Kind::kVmalloc) continue;
+    if (has_areas && origin.for_vmalloc != StackId::kNone) continue;
     if (origin.kind == Kind::kPercpu) {
       percpu_bytes += amounts.bytes_outstanding;
       continue;

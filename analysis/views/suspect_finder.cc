@@ -21,6 +21,19 @@ Evidence EvidenceOf(Replay& replay) {
 
 }  // namespace
 
+void NoteBlindSpots(const Replay& replay, KindSet kinds, std::vector<Notice>& notices) {
+  if (replay.capture().facts().recording.blind_spots.empty()) return;
+  std::string calls;
+  for (const UnseenCalls& unseen : replay.BlindSpots()) {
+    if (!kinds.Has(unseen.kind)) continue;
+    calls += fmt::format("{}{}{}", calls.empty() ? "" : ", ", unseen.missed ? "some " : "",
+                         InfoOf(unseen.event).calls);
+  }
+  if (calls.empty()) return;
+  notices.push_back(
+      {"blind_spots", "the recording does not show " + calls + "; `kmem-report info` says why"});
+}
+
 KindSet RecordedKinds(const Replay& replay) {
   KindSet recorded = KindSet::None();
   for (const KindInfo& info : kKinds) {

@@ -27,6 +27,9 @@ class SuspectFinder {
   Levels levels_;
 };
 
+// Says what the recorder could not follow, since a leak there has no row at all.
+void NoteBlindSpots(const Replay& replay, KindSet kinds, std::vector<Notice>& notices);
+
 KindSet RecordedKinds(const Replay& replay);
 
 }  // namespace kmem

@@ -151,6 +151,17 @@ TEST(Suspects, WhatMayHideFreesMakesGrowthUnsure) {
   EXPECT_EQ(JudgementOf(brief), "unsure rising, blind_spot");
 }
 
+TEST(Suspects, WhatTheKernelKeepsForReuseIsNotGrowing) {
+  EXPECT_EQ(JudgementOf(InRounds([](CaptureBuilder& b, uint64_t n) {
+              if (n % 2 == 0) b.CacheAlloc("__alloc_skb", Slot(n), 232, 256);
+            })),
+            "unsure rising, cpu_cache");
+  EXPECT_EQ(JudgementOf(InRounds([](CaptureBuilder& b, uint64_t n) {
+              b.CacheAlloc("alloc_vmap_area", Slot(n), 64, 64);
+            })),
+            "unsure rising, areas_unseen");
+}
+
 // Objects live for a random time of up to a second, and one in `leaked_every` for ever.
 CaptureBuilder NoisyWork(uint32_t seed, uint32_t leaked_every) {
   std::mt19937 dice(seed);

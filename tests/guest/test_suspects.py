@@ -41,34 +41,37 @@ def planted(zoo):
     return {name: int(size) for name, _, size, _ in rows if name.startswith("leak_")}
 
 
-def suspects(zoo):
-    return report_json("leaks", zoo.capture("all"))["suspects"]
+@pytest.fixture(scope="module")
+def leaks(zoo):
+    return report_json("leaks", zoo.capture("all"))
 
 
-def test_each_leak_is_growing_under_its_own_name_with_its_bytes(zoo):
-    found = {row["function"]: row for row in suspects(zoo) if row["module"] == "kmem_zoo"}
+def test_each_leak_is_growing_under_its_own_name_with_its_bytes(zoo, leaks):
+    found = {row["function"]: row for row in leaks["suspects"] if row["module"] == "kmem_zoo"}
     truth = planted(zoo)
+    is_blind = "blind_spots" in notice_kinds(leaks)
     wrong = {}
     for name, size in truth.items():
         row = found.get(name, {"verdict": None})
         if row["verdict"] == "growing" and row["bytes"] == pytest.approx(size, rel=0.1):
             continue
-        if zoo.machine in WHOLE or row["verdict"] != "unsure":
+        is_told = row["verdict"] == "unsure" or (row["verdict"] is None and is_blind)
+        if zoo.machine in WHOLE or not is_told:
             wrong[name] = size, row
     assert len(truth) >= 24 and wrong == {}
 
 
-def test_nothing_innocent_is_growing(zoo):
+def test_nothing_innocent_is_growing(zoo, leaks):
     truth = planted(zoo)
-    assert [row for row in suspects(zoo) if row["verdict"] == "growing"
+    assert [row for row in leaks["suspects"] if row["verdict"] == "growing"
             and row["function"] not in truth
             and (row["module"] == "kmem_zoo" or row["bytes"] >= 64 << 10)] == []
 
 
 def test_a_recording_of_one_command_names_what_grew_in_a_kworker(zoo):
-    leaks = report_json("leaks", zoo.capture("own"))
-    assert "growth_elsewhere" in notice_kinds(leaks)
-    assert (leaks["other_tasks"][0]["function"], leaks["other_tasks"][0]["module"]) == (
+    own = report_json("leaks", zoo.capture("own"))
+    assert "growth_elsewhere" in notice_kinds(own)
+    assert (own["other_tasks"][0]["function"], own["other_tasks"][0]["module"]) == (
         "leak_work", "kmem_zoo")
 
 
