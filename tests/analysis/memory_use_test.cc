@@ -146,6 +146,22 @@ TEST(Pagemap, FollowsALargeBlockThatIsFreedInPieces) {
             (UseLines{"2560 512", "3072 256", "3584 512"}));
 }
 
+TEST(Pagemap, ShowsAMovedFolioWhereItIsNow) {
+  CaptureBuilder b;
+  b.page_layout = PageLayout{.struct_page_size = 64, .ranges = {{0, 4096, 0x100000}}};
+  b.Define({.name = "kmem_probe:page_move", .fields = {{"page"}, {"new_page"}}});
+  const auto move = [&b](uint64_t from, uint64_t to, uint32_t order) {
+    b.Emit("kmem_probe:page_move", {0x100000 + 64 * from, 0x100000 + 64 * to})
+        .PageFree(from, order);
+  };
+  b.PageAlloc("one+0x1", 1, 0, 1).PageAlloc("four+0x1", 4, 2, 1).PageAlloc("still+0x1", 8, 0, 1);
+  move(1, 512, 0);
+  move(512, 1024, 0);
+  move(4, 2048, 2);
+  EXPECT_EQ(RowsAt(UseReport(MakePagemapReport, b), "blocks", {"pfn", "movable_pages"}),
+            (UseLines{"0 1", "1024 1", "2048 4"}));
+}
+
 TEST(Pagemap, AFarPfnIsNoIndex) {
   CaptureBuilder b;
   b.PageAlloc("hotplug+0x1", uint64_t{1} << 50, 0);

@@ -51,7 +51,7 @@ STEPS = {
     "clean": f"cat {TOP}/kprobe_events",
     "killed": f"""for backend in {' '.join(BACKENDS)}; do
             {RECORD} --backend $backend --vmalloc -o /tmp/$backend.kmem & recorders="$recorders $!"
-            until [ -s /tmp/$backend.kmem ]; do sleep 0.2; done
+            until [ -s /tmp/$backend.kmem ]; do kill -0 $!; sleep 0.2; done
         done
         grep -c . {TOP}/kprobe_events
         kill -9 $recorders; wait
