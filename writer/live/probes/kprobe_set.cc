@@ -153,11 +153,13 @@ bool KprobeSet::TryPlace(const PlannedProbe& wish, std::string_view function) {
         group_.Add(one.at_return,
                    (one.function.empty() ? std::string(function) : one.function) + one.arguments);
     if (name) {
-      // Both halves of a call take stacks, which keeps them in one buffer and so in order.
+      // At a return, 32-bit ARM saves only some registers, and a walk from them crashes the kernel.
+      const bool stack =
+          wish.stack && (!one.at_return || (one.part == Kprobe::Part::kWhole && word_bytes_ == 8));
       kprobes_.push_back({wish.event,
                           one.part,
                           one.first_element,
-                          {group_.system(), *name, one.filter, wish.stack, true}});
+                          {group_.system(), *name, one.filter, stack, true}});
     } else if (one.part != Kprobe::Part::kBackup) {
       const int error_number = errno;
       for (; kprobes_.size() > before; kprobes_.pop_back()) group_.RemoveLast();
