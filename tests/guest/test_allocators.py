@@ -69,6 +69,18 @@ def boot(lab, request, tmp_path_factory):
     return lab.run(machine, STEPS, put=put, options=options)
 
 
+def printed(boot, step):
+    """Its lines, without the shell's word of a kill and the recorder's warnings."""
+    return [line for line in boot.output(step).splitlines()
+            if not re.search("Killed|warning:", line)]
+
+
+def with_stacks(boot, backend):
+    if (boot.machine.arch, backend) == ("armhf", "perf"):
+        pytest.skip("this kernel's perf events give no stacks")
+    return boot.capture(backend)
+
+
 def blind_spots(capture):
     spots = report_json("info", capture)["blind_spots"]
     return {spot["name"] for spot in spots if spot["missed"] is None}
@@ -84,22 +96,23 @@ def truth(boot, backend):
 def outstanding(capture):
     """Bytes by the module's function and kind, without what the allocators take for themselves."""
     found = collections.Counter()
-    leaks = report_json("leaks", capture, "--by", "stack")
-    for kind in KINDS:
-        for row in leaks[kind]:
-            names = [frame["symbol"] or "" for frame in row["stack"]]
-            ours = next((name for name in names if re.match("leak_|fine_", name)), None)
-            behind = any(re.search("sheaf|pcs_replace", name) for name in names[:2])
-            if kind == "page":
-                behind = row["for_slab"] or any(re.match("_*(vmalloc|pcpu)", one) for one in names)
-            if ours and not behind:
-                found[ours.split(".")[0], kind] += row["bytes"]
+    leaks = report_json("leaks", capture, "--by", "function,stack")
+    for row in leaks["rows"]:
+        # Some unwinders pass over the call site.
+        kind = row["kind"]
+        names = [row["function"] or "", *(frame["symbol"] or "" for frame in row["stack"])]
+        ours = next((name for name in names if re.match("leak_|fine_", name)), None)
+        behind = any(re.search("sheaf|pcs_replace", name) for name in names[:3])
+        if kind == "page":
+            behind = row["for_slab"] or any(re.match("_*(vmalloc|pcpu)", one) for one in names)
+        if ours and not behind:
+            found[ours.split(".")[0], kind] += row["bytes"]
     return found
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_each_leak_has_the_bytes_that_the_module_counted(boot, backend):
-    capture = boot.capture(backend)
+    capture = with_stacks(boot, backend)
     found = outstanding(capture)
     unseen = {BULK_LEAKS[name] for name in blind_spots(capture)}
     assert not unseen or boot.machine.suite != "sid"
@@ -115,7 +128,7 @@ def test_each_leak_has_the_bytes_that_the_module_counted(boot, backend):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_the_look_alikes_hold_no_more_than_they_say(boot, backend):
-    found = outstanding(boot.capture(backend))
+    found = outstanding(with_stacks(boot, backend))
     # The network stack keeps up to 64 heads of skbs for each CPU, and a tree its root.
     slack = {"fine_napi_skb": 128 * 512, "fine_xarray": 2000, "fine_idr": 2000}
     fine = {name: row for name, row in truth(boot, backend).items() if name.startswith("fine_")}
@@ -163,7 +176,7 @@ def test_doctor_lists_no_blind_spot_that_the_capture_lacks(boot):
 
 
 def test_without_probes_none_is_placed_and_the_capture_says_so(boot):
-    assert boot.output("off") == ""
+    assert printed(boot, "off") == []
     spots = blind_spots(boot.capture("off"))
     assert {"kfree_rcu", "slab_free_bulk", "page_move"} <= spots
     assert ("vmalloc" in spots) == (boot.machine.suite != "sid")
@@ -189,5 +202,5 @@ def test_dma_buffers_from_cma_are_followed(boot):
 
 def test_no_probe_is_left_even_after_a_kill(boot):
     assert boot.output("clean") == ""
-    placed, *left = [line for line in boot.output("killed").splitlines() if "Killed" not in line]
+    placed, *left = printed(boot, "killed")
     assert int(placed) >= 8 and left == []
