@@ -3,7 +3,7 @@ project(kmem-archive VERSION 1.0.0 LANGUAGES CXX
         DESCRIPTION "Record Linux kernel memory events into one file, and explain them anywhere")
 
 option(KMEM_RECORDER_ONLY "Build kmem-archive alone, without Capstone or libdw" OFF)
-set(KMEM_BPF AUTO CACHE STRING "Build the BPF backend: ON, OFF, or AUTO for where it can be built")
+set(KMEM_BPF AUTO CACHE STRING "Build the BPF backend: ON, OFF, or AUTO for x86-64 and arm64")
 option(KMEM_STATIC "Link static, stripped programs" OFF)
 option(KMEM_SANITIZE "Build with ASan and UBSan, and with Clang the fuzzers too" OFF)
 option(KMEM_TESTS "Build the tests, where GoogleTest is installed" ON)

@@ -15,7 +15,7 @@ endfunction()
 
 kmem_program(kmem-archive archive kmem::live)
 if(KMEM_STATIC AND CMAKE_SYSTEM_PROCESSOR STREQUAL ppc64le)
-  # Its code is the largest, and would pass 4 MB. Draining, decoding and encoding stay at -O2,
+  # Its code is the largest, and would pass the budget. Draining, decoding and encoding stay at -O2,
   # but without padded jumps and duplicated blocks.
   foreach(target static_fmt kmem_io kmem_elf kmem_import kmem_objects kmem_reader kmem_names
                  kmem_lifetimes kmem_census kmem_query kmem_render kmem_cli kmem-archive-commands)

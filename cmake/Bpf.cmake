@@ -1,6 +1,8 @@
 # Sets KMEM_HAS_BPF from KMEM_BPF and what is installed.
 set(KMEM_HAS_BPF OFF)
-if(KMEM_BPF)
+if(KMEM_BPF STREQUAL AUTO AND NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
+  # The recorder would not choose it there, and it takes half a megabyte.
+elseif(KMEM_BPF)
   pkg_check_modules(bpf IMPORTED_TARGET libbpf>=1.0)
   find_program(KMEM_BPF_CLANG NAMES clang-14 clang)
   find_program(KMEM_BPF_STRIP NAMES llvm-strip-14 llvm-strip)

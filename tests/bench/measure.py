@@ -67,7 +67,7 @@ def resident_bytes(pid: int) -> int:
     for line in Path(f"/proc/{pid}/smaps").read_text().splitlines():
         key, *rest = line.split()
         if not key.endswith(":"):
-            counted = "[perf_event]" not in line
+            counted = "[perf_event]" not in line and "bpf-map" not in line
         elif key == "Rss:" and counted:
             total += 1024 * int(rest[0])
     return total

@@ -14,31 +14,33 @@ def overhead(work: Work) -> Iterator[Result]:
     """CPU added to the workload, recorder included, against perf record -z"""
     load = work.churn()
     events = event_count(work.churn_capture(1))
+    modes = [("bpf", "--no-stacks", 0.5), ("bpf", "-g", 0.5),
+             ("perf", "--no-stacks", 1), ("perf", "-g", 0.75)]
     bare, *recorded = median_costs(work.sizes.runs, [
-        load,
-        work.record("--own-only --no-stacks", load), work.perf_record("-z", load),
-        work.record("--own-only -g", load), work.perf_record("-z -g", load),
-        work.record("", load)], work.reset)
-    plain, perf, stacks, perf_stacks, default = (
+        load, work.perf_record("-z", load), work.perf_record("-z -g", load), work.record("", load),
+        *(work.record(f"--own-only --backend {backend} {stacks}", load)
+          for backend, stacks, _ in modes)], work.reset)
+    peer_plain, peer_stacks, default, *ours = (
         1e6 * (cost.cpu_s - bare.cpu_s) / events for cost in recorded)
-    yield Result("CPU added, --own-only --no-stacks / perf record -z", plain / perf,
-                 f"{plain:.2f} us an event; perf {perf:.2f}", at_most=1)
-    yield Result("CPU added, --own-only -g / perf record -z -g", stacks / perf_stacks,
-                 f"{stacks:.2f} us an event; perf {perf_stacks:.2f}", at_most=0.75)
-    yield Result("CPU added, default mode, us an event", default,
+    for (backend, stacks, target), added in zip(modes, ours):
+        peer, options = (peer_stacks, "-z -g") if stacks == "-g" else (peer_plain, "-z")
+        yield Result(f"CPU added, {backend} --own-only {stacks} / perf record {options}",
+                     added / peer, f"{added:.2f} us an event; perf {peer:.2f}", at_most=target)
+    yield Result("CPU added, default mode without probes, us an event", default,
                  f"the workload alone takes {bare.cpu_s:.2f} s for {events} events")
 
 
 def losses(work: Work) -> Iterator[Result]:
     """events lost with the default buffers"""
     for name, load in [("churn", work.churn()), ("fork-heavy", work.forks())]:
-        for options in ["", "-g"]:
+        for options in ["", "-g", "--backend bpf --own-only --no-stacks",
+                        "--backend bpf --own-only -g"]:
             lost = []
             for _ in range(work.sizes.runs):
                 work.reset()
                 output_of(work.record(options, load))
                 events = report_json("info", work.folder / "scratch.kmem")["events"]
-                lost.append(events["lost"])
+                lost.append(events["lost"] or int(not events["lost_is_exact"]))
             yield Result(f"Events lost in the worst run, {name} {options}", max(lost),
                          f"of about {events['total']}", at_most=0)
 

@@ -49,7 +49,7 @@ TRIPLETS = {
 def leading_interrupts(events: Sequence[dict]) -> int:
     """How many events of `script --json` precede the first that is not an interrupt's."""
     return next(index for index, event in enumerate(events)
-                if not event["fields"]["common_flags"] & IN_INTERRUPT)
+                if not event["fields"].get("common_flags", 0) & IN_INTERRUPT)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,6 +66,11 @@ class Machine:
 
     def __str__(self) -> str:
         return "-".join(filter(None, (self.arch, self.suite, self.userland)))
+
+
+# Where the BPF backend works.
+BPF_MACHINES = [Machine("amd64"), Machine("amd64", "bullseye"), Machine("amd64", "sid"),
+                Machine("arm64")]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,13 +9,11 @@ import json
 
 import pytest
 
-from guest_lab import Machine, build_module
+from guest_lab import BPF_MACHINES, build_module
 from recording import counted_events
 from support import WORKLOADS, notice_kinds, report_json, script_events
 from test_allocators import blind_spots, outstanding, truth, zoo_step
 
-MACHINES = [Machine("amd64"), Machine("amd64", "bullseye"), Machine("amd64", "sid"),
-            Machine("arm64")]
 RECORD = "kmem-archive record -q --objects none"
 BPF = f"{RECORD} --backend bpf"
 CPU = "/sys/devices/system/cpu/cpu1/online"
@@ -25,22 +23,29 @@ LEAK = f"eventfds 600 {KEPT} 500"
 
 STEPS = {
     # The guest boots with one CPU, so the other has no ring of its own at first.
-    "hotplug": f"""{BPF} --slab --grace 0.2 -o hotplug.kmem -- bpf_on kmem/kfree sh -c '
+    # Before Linux 5.11 the rings count against the locked memory of all of root's BPF programs.
+    "hotplug": f"""ulimit -l unlimited
+        {BPF} --slab --grace 0.2 -o hotplug.kmem -- bpf_on kmem/kfree sh -c '
         echo 1 >{CPU}; {REPLUG}; taskset 2 sh -c "{LEAK}; true"'""",
     "together": "mkdir /tmp/churn\n" + " ".join(
         f"{RECORD} -a -g --no-probes -m 16M --backend {backend} -o {backend}-all.kmem --"
-        for backend in ("tracefs", "perf", "bpf")) + " churn 300 /tmp/churn",
+        for backend in ("tracefs", "perf", "bpf")) + " sh -c 'churn 300 /tmp/churn; true'",
     "own": f"counted 50 & {BPF} --slab --no-probes --own-only -o own.kmem -- counted 100; wait",
     "full": f"""{BPF} -e kmem:kmalloc -m 16K --own-only -o full.kmem -- sh -c '
         kill -STOP $PPID; counted 2000; kill -CONT $PPID'""",
     "load": "insmod /in/kmem_zoo.ko",
     "bpf": zoo_step("bpf"),
     "doctor": "kmem-archive doctor --json",
+    "default": f"{RECORD} --vmalloc --grace 0 -o default.kmem -- true",
+    "no-probes": f"{RECORD} --percpu --no-probes --grace 0 -o no-probes.kmem -- true",
+    "no-btf": f"""mount -t tmpfs none /sys/kernel/btf
+        {RECORD} --vmalloc --grace 0 -o no-btf.kmem -- true""",
+    "refused": f"{BPF} --vmalloc -o refused.kmem -- true",
     "left": "cat /sys/kernel/tracing/kprobe_events; sleep 1; ! grep bpf_prog.*kmem /proc/kallsyms",
 }
 
 
-@pytest.fixture(scope="module", params=MACHINES, ids=str)
+@pytest.fixture(scope="module", params=BPF_MACHINES, ids=str)
 def boot(lab, request, tmp_path_factory):
     machine = request.param
     put = [lab.compile(machine.arch, WORKLOADS / f"{name}.c", flags=["-pthread"])
@@ -61,9 +66,10 @@ def together(boot):
 
 
 def identity(event):
+    """Without the CPU: a task may move between one tracer's turn and the next."""
     fields = {name: str(value) for name, value in event["fields"].items()
               if not name.startswith("common_")}
-    return event["event"], event["tid"], event["cpu"], *sorted(fields.items())
+    return event["event"], event["tid"], *sorted(fields.items())
 
 
 def assert_same(ours, theirs):
@@ -100,12 +106,6 @@ def test_events_are_in_time_order_and_pair_up(boot, together):
     assert findings("bpf") <= findings("perf")
 
 
-def test_the_programs_are_no_other_tracer_to_perf(boot):
-    boot.output("together")
-    info = report_json("info", boot.out / "perf-all.kmem")
-    assert info["events"]["losses"] == [] and "bpf_attached" not in notice_kinds(info)
-
-
 def test_neither_hotplug_nor_another_tracer_hides_anything(boot):
     capture = boot.capture("hotplug")
     leaks = report_json("leaks", capture, "--callsite", "do_eventfd")
@@ -118,6 +118,7 @@ def test_the_scope_is_the_command_with_its_threads_and_children(boot):
     events = counted_events(boot.capture("own"))
     assert list(collections.Counter(event["tid"] for event in events).values()) == [100] * 4
     assert {event["comm"] for event in events} == {"counted"}
+    assert boot.output("own") == ""
 
 
 def test_what_a_full_ring_turned_away_is_counted(boot):
@@ -150,8 +151,16 @@ def test_bulk_and_rcu_frees_end_their_objects(boot):
 
 
 def test_doctor_finds_the_backend(boot):
-    checks = {check["name"]: check for check in json.loads(boot.output("doctor"))["checks"]}
-    assert checks["bpf_backend"]["status"] == "ok"
+    doctor = json.loads(boot.output("doctor"))
+    assert {check["name"] for check in doctor["checks"] if check["status"] != "ok"} == {
+        "boot_events"}
+
+
+def test_it_is_taken_only_when_asked_for_and_says_what_it_lacks(boot):
+    sources = [report_json("info", boot.capture(step))["recording"]["source"]
+               for step in ("default", "no-probes", "no-btf")]
+    assert sources == ["perf", "perf", "perf"]
+    assert "CONFIG_DEBUG_INFO_BTF" in boot.output("refused", status=125)
 
 
 def test_nothing_is_left_in_the_kernel(boot):

@@ -172,13 +172,15 @@ class KernelDoctor {
     if (!pages_) pages_ = ProbePageLayout(tracefs(), symbols_, PageLayoutWay::kAuto, probes_);
     return *pages_;
   }
-  KernelKnowledge Knowledge() { return {symbols_, Pages().whole_layout()}; }
+  KernelLearner Learner() {
+    return [this] { return KernelKnowledge{symbols_, Pages().whole_layout()}; };
+  }
 
   KernelCheck TryBpf() {
     Require("tracepoints");
     RecordingPlan plan = plan_;
     plan.probes.clear();  // They have checks of their own.
-    MakeBpfBackend(tracefs(), plan, RunningKernelEnums(), Knowledge());
+    MakeBpfBackend(tracefs(), plan, RunningKernelEnums(), Learner());
     return CheckPassed("the kernel takes the programs");
   }
 
@@ -192,8 +194,8 @@ class KernelDoctor {
           std::vector<Notice> unused;
           spots = BlindSpotsOfRecording(
               {.probes = probes_},
-              *ChooseBackend(tracefs(), plan_, RecordOptions::BackendChoice::kAutomatic,
-                             Knowledge(), unused));
+              *ChooseBackend(tracefs(), plan_, RecordOptions::BackendChoice::kAutomatic, Learner(),
+                             unused));
         }
         for (const BlindSpot& spot : *spots) {
           if (spot.name != info.name() || spot.missed) continue;

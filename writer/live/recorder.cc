@@ -63,7 +63,7 @@ struct Recorder::State {
   }
   // With --own-only the rest of the machine is to pay as little as it can.
   SnapshotDepth depth() const {
-    return options.own_only ? SnapshotDepth::kNoPages : SnapshotDepth::kQuick;
+    return options.own_only ? SnapshotDepth::kSparing : SnapshotDepth::kQuick;
   }
   void Note(const std::optional<Notice>& notice) {
     if (notice) AddNotice(facts.recording.notices, *notice);
@@ -100,14 +100,18 @@ Recorder::State::State(RecordOptions asked)
   RemoveAbandonedTracing(tracefs);
   facts.target = ReadTarget();
   plan = MakeRecordingPlan(tracefs, options, command_pid(), facts.target.cpus);
-  const PageLayoutFinding pages = LearnKernel(tracefs);
-  backend = ChooseBackend(tracefs, plan, options.backend, {symbols->symbols, pages.whole_layout()},
-                          facts.recording.notices);
-  symbols->time_ns = backend->Now();
+  std::optional<PageLayoutFinding> pages;
+  const auto learn = [&] {
+    if (!pages) pages = LearnKernel(tracefs);
+    return KernelKnowledge{symbols->symbols, pages->whole_layout()};
+  };
+  backend = ChooseBackend(tracefs, plan, options.backend, learn, facts.recording.notices);
   const std::optional<Notice> shortage =
       memory.shortage(backend->name() == "tracefs" ? plan.trace_file_bytes : 0);
   Note(shortage);
   if (shortage || options.outlives_oom) SetOomScore(shortage ? kKillFirst : kKillNever);
+  learn();
+  symbols->time_ns = backend->Now();
   DescribeRecording();
 }
 

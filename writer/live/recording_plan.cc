@@ -179,10 +179,10 @@ std::unique_ptr<Backend> ChoosePerfOrTracefs(const Tracefs& tracefs, const Recor
 }  // namespace
 
 std::unique_ptr<Backend> ChooseBackend(const Tracefs& tracefs, const RecordingPlan& plan,
-                                       BackendChoice choice, const KernelKnowledge& kernel,
+                                       BackendChoice choice, const KernelLearner& learn,
                                        std::vector<Notice>& notices) {
   const EnumLookup enums = RunningKernelEnums();
-  if (choice == BackendChoice::kBpf) return MakeBpfBackend(tracefs, plan, enums, kernel);
+  if (choice == BackendChoice::kBpf) return MakeBpfBackend(tracefs, plan, enums, learn);
   return AddKprobes(tracefs, plan, enums, [&](const RecordingPlan& with_kprobes) {
     return ChoosePerfOrTracefs(tracefs, with_kprobes, enums, choice, notices);
   });

@@ -25,7 +25,7 @@ RecordingPlan MakeRecordingPlan(const Tracefs& tracefs, const RecordOptions& opt
 // program, now or later. It adds to `notices` what the choice costs.
 std::unique_ptr<Backend> ChooseBackend(const Tracefs& tracefs, const RecordingPlan& plan,
                                        RecordOptions::BackendChoice choice,
-                                       const KernelKnowledge& kernel, std::vector<Notice>& notices);
+                                       const KernelLearner& learn, std::vector<Notice>& notices);
 
 // For Recording::blind_spots. Ask when the backend's notices may be asked.
 std::vector<BlindSpot> BlindSpotsOfRecording(const RecordOptions& options, const Backend& backend);

@@ -1,6 +1,7 @@
 #include "kmem/writer/live/bpf/bpf_backend.h"
 
 #include <fmt/core.h>
+#include <sys/utsname.h>
 
 #include <algorithm>
 #include <array>
@@ -19,7 +20,7 @@ namespace {
 constexpr auto kBpfTracepoints = std::to_array<std::string_view>(
     {"kmalloc", "kmalloc_node", "kmem_cache_alloc", "kmem_cache_alloc_node", "kfree",
      "kmem_cache_free", "mm_page_alloc", "mm_page_free", "mm_page_free_batched",
-     "percpu_alloc_percpu", "percpu_free_percpu"});
+     "percpu_alloc_percpu", "percpu_free_percpu", "alloc_vmap_area", "free_vmap_area_noflush"});
 
 bool IsForBpf(const PlannedEvent& event) {
   return event.tracks_lifetimes && event.filter.empty() &&
@@ -30,14 +31,20 @@ bool IsForBpf(const PlannedEvent& event) {
 // It is rare, ends no lifetime, and has a field that only the kernel can work out.
 bool IsFallbackEvent(const PlannedEvent& event) { return event.name == "mm_page_alloc_extfrag"; }
 
-void RequireBpfConditions(const RecordingPlan& plan, const KernelKnowledge& kernel) {
+bool BpfTakesAllOf(const RecordingPlan& plan) {
+  return !plan.faults &&
+         std::all_of(plan.events.begin(), plan.events.end(), [](const PlannedEvent& event) {
+           return IsForBpf(event) || IsFallbackEvent(event);
+         });
+}
+
+void RequireBpfConditions() {
   if (InNestedPidNamespace()) {
     throw Error("BPF: the programs do not know this pid namespace's numbers; use --backend perf");
   }
-  if (plan.has_stacks() && kernel.symbols.empty()) {
-    throw Error(
-        "BPF: without /proc/kallsyms the programs' own frames cannot be told from the others; use "
-        "--backend perf, or --no-stacks");
+  constexpr uint64_t kLoadingBytes = 24 << 20;  // The kernel's BTF, twice, and the verifier's work.
+  if (MemoryBudget::Read().shortage(kLoadingBytes)) {
+    throw Error("BPF: too little memory is left to load the programs; use --backend perf");
   }
 }
 
@@ -207,16 +214,23 @@ class BpfBackend final : public Backend, private EventReceiver {
 
 }  // namespace
 
-bool BpfTakesAllOf(const RecordingPlan& plan) {
-  return !plan.faults &&
-         std::all_of(plan.events.begin(), plan.events.end(), [](const PlannedEvent& event) {
-           return IsForBpf(event) || IsFallbackEvent(event);
-         });
+bool BpfSuits(const RecordingPlan& plan) {
+  utsname system{};
+  uname(&system);
+  const std::string_view machine = system.machine;
+  return (machine == "x86_64" || machine == "aarch64") && BpfTakesAllOf(plan) &&
+         !plan.probes.empty();
 }
 
 std::unique_ptr<Backend> MakeBpfBackend(const Tracefs& tracefs, const RecordingPlan& plan,
-                                        const EnumLookup& enums, const KernelKnowledge& kernel) {
-  RequireBpfConditions(plan, kernel);
+                                        const EnumLookup& enums, const KernelLearner& learn) {
+  RequireBpfConditions();
+  const KernelKnowledge kernel = learn();
+  if (plan.has_stacks() && kernel.symbols.empty()) {
+    throw Error(
+        "BPF: without /proc/kallsyms the programs' own frames cannot be told from the others; use "
+        "--backend perf, or --no-stacks");
+  }
   const BpfTypes types;
   const auto make = [&](const RecordingPlan& whole) -> std::unique_ptr<Backend> {
     return std::make_unique<BpfBackend>(tracefs, whole, enums, kernel, types);

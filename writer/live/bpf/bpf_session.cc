@@ -12,6 +12,7 @@
 #include <cerrno>
 #include <numeric>
 
+#include "kmem/io/file.h"
 #include "kmem/writer/live/bpf/object.h"
 
 namespace kmem {
@@ -55,6 +56,22 @@ std::optional<int64_t> CountRecursionMisses(const UniqueFd& program) {
   return static_cast<int64_t>(info.recursion_misses);
 }
 
+// New kernels, which came to that by way of a quicker kind of SRCU, may preempt a program.
+bool MayPreemptPrograms(const BpfTypes& types) {
+  const std::string command_line = TryReadFile("/proc/cmdline").value_or("");
+  return types.FindOffset("srcu_ctr", "srcu_locks") &&
+         TryReadFile("/proc/version").value_or("PREEMPT").find("PREEMPT") != std::string::npos &&
+         command_line.find("preempt=none") == std::string::npos &&
+         command_line.find("preempt=voluntary") == std::string::npos;
+}
+
+// Every copy costs each event of the machine. Without all tasks' frees lifetimes are inexact
+// anyway, so there the rare loss to an interrupt of an interrupt is the smaller price.
+uint32_t CountCopies(bool all_tasks, const BpfTypes& types) {
+  if (MayPreemptPrograms(types)) return kBpfContexts + 2;  // A preempted task holds its copy.
+  return all_tasks ? kBpfContexts : kBpfContexts - 1;
+}
+
 // As much of struct Scratch as the program can reach.
 uint32_t BpfScratchBytes(const BpfConfig& config) {
   uint32_t words = config.stack != 0 ? 2 * kBpfFrames : 0;
@@ -83,9 +100,7 @@ BpfSession::BpfSession(const RecordingPlan& plan, const BpfTypes& types, uint32_
   BpfConfig config{};
   const UniqueFd on_switch = Load("kmem_switch", config);
   if (CountRecursionMisses(on_switch)) {
-    // Every copy costs each event of the machine. Without other tasks' frees lifetimes are inexact
-    // anyway, so the rare loss to an interrupt of an interrupt is the smaller price.
-    copies_ = whole_system_ || keeps_others_ ? kBpfContexts : kBpfContexts - 1;
+    copies_ = CountCopies(whole_system_ || keeps_others_, types);
     switch_link_ = AttachRawTracepoint("sched_switch", on_switch);
   }
   if (whole_system_) return;

@@ -12,8 +12,8 @@ enum {
   kBpfStackWords = 512,  // The deepest kernel stack that is looked at word by word.
   kBpfElements = 256,    // Of an array, in one record.
   kBpfMostElements = 64 * kBpfElements,
-  kBpfInstances = 96,  // Loaded programs.
-  kBpfPids = 1 << 22,  // PID_MAX_LIMIT
+  kBpfInstances = 128,  // Loaded programs.
+  kBpfPids = 1 << 22,   // PID_MAX_LIMIT
   kBpfParked = 1 << 12,
   kBpfSteps = 1 << 14,
 };
@@ -69,7 +69,7 @@ struct BpfFull {
   };
 };
 
-// Two cache lines for each possible CPU, and two for the depths.
+// For each possible CPU, on cache lines of its own.
 struct BpfCpu {
   __u64 mark;  // See kernel/relay.h.
   __u64 lost;  // Records for which the ring had no room.

@@ -9,6 +9,7 @@
 namespace kmem {
 namespace {
 
+constexpr uint64_t kMostFramesOfSparingSnapshot = uint64_t{1} << 19;
 constexpr uint64_t kMostFramesOfQuickSnapshot = uint64_t{1} << 24;
 
 // The counters of a balance sheet come last and together, so that they are of one moment.
@@ -18,7 +19,7 @@ void AddCounters(SnapshotFiles& files, SnapshotDepth depth) {
     files.Copy(name, std::string("/proc/") + name);
   }
   if (depth == SnapshotDepth::kCheap) return;
-  if (depth == SnapshotDepth::kNoPages) return AddPageCensus(files, 0);
+  if (depth == SnapshotDepth::kSparing) return AddPageCensus(files, kMostFramesOfSparingSnapshot);
   AddPageCensus(files, depth == SnapshotDepth::kQuick ? kMostFramesOfQuickSnapshot : UINT64_MAX);
 }
 

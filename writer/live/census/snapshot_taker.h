@@ -11,7 +11,7 @@ namespace kmem {
 
 enum class SnapshotDepth {
   kCheap,    // While events are traced: nothing that walks all pages, cgroups or buffers.
-  kNoPages,  // Everything but the census of pages, which takes 20 ms of CPU for each GiB.
+  kSparing,  // Everything, but the pages of more than 2 GiB: each GiB takes 20 ms of CPU.
   kQuick,    // Everything, but the pages of a machine so large that they would take seconds.
   kWhole,
 };

@@ -3,11 +3,11 @@
 
 namespace kmem {
 
-bool BpfTakesAllOf(const RecordingPlan& /*plan*/) { return false; }
+bool BpfSuits(const RecordingPlan& /*plan*/) { return false; }
 
 std::unique_ptr<Backend> MakeBpfBackend(const Tracefs& /*tracefs*/, const RecordingPlan& /*plan*/,
                                         const EnumLookup& /*enums*/,
-                                        const KernelKnowledge& /*kernel*/) {
+                                        const KernelLearner& /*learn*/) {
   throw Error(
       "BPF: this kmem-archive was built without it; use --backend perf, or a 64-bit build with "
       "-DKMEM_BPF=ON");
