@@ -20,7 +20,7 @@ InputFile AsUtf8(InputFile file) {
   std::u16string units;
   for (uint64_t offset = 0; offset < file.size(); offset += kPieceBytes) {
     const std::string piece = file.Read(offset, kPieceBytes);
-    for (ByteCursor in(piece, "the text", order); in.remaining() >= 2;) units += in.U16();
+    for (ByteCursor in(piece, "the text", order); in.remaining() >= 2;) units += char16_t{in.U16()};
     // The first half of a surrogate pair waits for the next piece.
     auto end = units.end();
     while (end != units.begin() && end[-1] >> 10 == 0x36) --end;

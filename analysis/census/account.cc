@@ -52,7 +52,8 @@ std::optional<uint64_t> ImpliedPageSize(const Account& account) {
     const uint64_t each = account.Counter(counter).value_or(0) / pages;
     const std::optional<uint64_t> size = AsPageSize(each - each / 4);
     // No common kernel has pages of 8 or 32 KiB, so those are more likely a part of a file.
-    const bool common = size == 4096U || size == 16384U || size == 65536U;
+    const uint64_t bytes = size.value_or(0);
+    const bool common = bytes == 4096 || bytes == 16384 || bytes == 65536;
     return common && each > *size - *size / 4 ? size : std::nullopt;
   };
   uint64_t managed = 0;

@@ -93,6 +93,7 @@ struct EventOddities {
 struct LifetimeTotals : EventOddities, PerKind<KindTotals> {
   Ledger ledger;
 
+  const EventOddities& oddities() const { return *this; }
   // One member of KindTotals, over all kinds.
   uint64_t Sum(uint64_t KindTotals::*member) const {
     uint64_t sum = 0;

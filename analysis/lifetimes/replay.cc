@@ -78,7 +78,7 @@ LifetimeTotals Replay::Run(const std::vector<LifetimeObserver*>& observers,
     RunFiltered(Filter(), {}, {.kinds = Kind::kSlab});
   }
   LifetimeTotals totals = RunFiltered(filter_, observers, options);
-  oddities_ = totals;
+  oddities_ = totals.oddities();
   for (const EntryId id : totals.ledger.ids()) {
     const Origin& origin = totals.ledger.origin(id);
     has_unplaced_areas_ |= origin.kind == Kind::kVmalloc && origin.site == SiteId::kUnknown;

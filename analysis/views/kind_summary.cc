@@ -22,7 +22,7 @@ std::string ExactAndRoundedBytes(uint64_t bytes) {
 Table ObjectSummaryRecord(Replay& replay, const LifetimeTotals& totals, Kind kind) {
   const KindTotals& sum = totals[kind];
   // The engine sets these aside for slab alone.
-  const EventOddities odd = kind == Kind::kSlab ? EventOddities(totals) : EventOddities();
+  const EventOddities odd = kind == Kind::kSlab ? totals.oddities() : EventOddities();
   return RecordForPrograms(fmt::format("{}.summary", InfoOf(kind).key),
                            {{"recorded", replay.Recorded(kind)},
                             {"allocations", sum.allocations},
@@ -67,7 +67,7 @@ Table PageSummaryRecord(Replay& replay, const LifetimeTotals& totals) {
 
 Table ObjectSummaryText(Replay& replay, const LifetimeTotals& totals, Kind kind) {
   const KindTotals& sum = totals[kind];
-  const EventOddities odd = kind == Kind::kSlab ? EventOddities(totals) : EventOddities();
+  const EventOddities odd = kind == Kind::kSlab ? totals.oddities() : EventOddities();
   const std::optional<uint64_t> cross_node = CrossNodeCount(replay, odd);
 
   Table table{.title = fmt::format("{} summary", InfoOf(kind).adjective)};

@@ -209,6 +209,7 @@ DiffResult Gate(const std::vector<CaptureBuilder>& runs, bool judges_tables = fa
   std::deque<Capture> captures;
   std::deque<Replay> replays;
   std::vector<Replay*> baselines;
+  baselines.reserve(runs.size());
   for (const CaptureBuilder& run : runs) {
     baselines.push_back(&replays.emplace_back(captures.emplace_back(run.Build())));
   }
