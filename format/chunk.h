@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,21 +40,6 @@ std::vector<std::string> EncodeChunk(const Batch& batch, const SchemaSet& schema
 // Replaces `batch`. Throws Error for malformed bytes, so every index in a batch can be trusted.
 void DecodeChunk(std::string_view bytes, const SchemaSet& schemas, Batch& batch);
 
-// Sees the events of a chunk while they are decoded, a few at a time, and keeps some. The rest
-// never reach memory, which is most of what decoding costs.
-class EventSieve {
- public:
-  virtual ~EventSieve() = default;
-
-  // `batch` has the chunk's tables. False leaves this chunk whole.
-  virtual bool Begin(const Batch& batch, uint64_t first_ns, uint64_t last_ns) = 0;
-  // A small number for an address, and 0 for 0. It is asked only where the chunk spells one out.
-  virtual uint32_t Number(uint64_t address) = 0;
-  // The `address` of each of `events` is such a number.
-  virtual void Add(std::span<const Event> events, std::vector<Event>& kept) = 0;
-  virtual void End(std::vector<Event>& kept) = 0;
-};
-
 // What a chunk's name states.
 struct ChunkExtent {
   uint64_t events = 0;
@@ -64,9 +49,30 @@ struct ChunkExtent {
   bool operator==(const ChunkExtent&) const = default;
 };
 
+class ChunkEvents;
+
+// What a sieve made of the events that it did not keep.
+struct SieveFindings {
+  virtual ~SieveFindings() = default;
+};
+
+// Sees the events of a chunk while they are decoded, and keeps some. The rest never reach memory,
+// which is much of what decoding costs.
+class EventSieve {
+ public:
+  virtual ~EventSieve() = default;
+
+  // `batch` has the chunk's tables. False leaves this chunk whole.
+  virtual bool Begin(const Batch& batch, uint64_t first_ns, uint64_t last_ns) = 0;
+  // Replaces `kept`, and returns what ChunkEvents::Visit does.
+  virtual ChunkExtent Sift(ChunkEvents& events, std::vector<Event>& kept) = 0;
+  // Of the last chunk; null if that was left whole.
+  virtual std::unique_ptr<SieveFindings> TakeFindings() = 0;
+};
+
 // As above, but it also throws unless the chunk is as `stated`. With a sieve, the batch has only
-// the events that it kept.
+// the events that it kept. `events` is only room to work in.
 void DecodeChunk(std::string_view bytes, const SchemaSet& schemas, const ChunkExtent& stated,
-                 EventSieve* sieve, Batch& batch);
+                 ChunkEvents& events, EventSieve* sieve, Batch& batch);
 
 }  // namespace kmem

@@ -13,9 +13,11 @@ namespace kmem {
 // read with no check of the bounds: at the end, the check for a longer number takes its place.
 class PaddedColumn {
  public:
-  PaddedColumn(std::string_view bytes, const char* what) : what_(what) {
+  explicit PaddedColumn(const char* what) : what_(what) {}
+
+  void Assign(std::string_view bytes) {
     bytes_.reserve(bytes.size() + kPaddingBytes);
-    bytes_.append(bytes).append(kPaddingBytes, '\x80');
+    bytes_.assign(bytes).append(kPaddingBytes, '\x80');
   }
 
   const char* begin() const { return bytes_.data(); }
@@ -33,6 +35,18 @@ class PaddedColumn {
       return first - 0x80 + (second << 7);
     }
     return Checked(at);
+  }
+
+  // For numbers of one byte or two, in no order that a processor could foresee.
+  [[gnu::always_inline]] uint64_t Mixed(const char*& at) const {
+    const uint64_t first = static_cast<uint8_t>(at[0]);
+    const uint64_t second = static_cast<uint8_t>(at[1]);
+    if ((first & second) >= 0x80) [[unlikely]] {
+      return Checked(at);
+    }
+    const uint64_t has_second = first >> 7;
+    at += 1 + has_second;
+    return (first & 0x7f) | (second << 7 & -has_second);
   }
 
   // For numbers whose length cannot be foreseen: up to eight bytes take no branch.

@@ -294,9 +294,7 @@ std::optional<std::string> Capture::ReadObject(std::string_view id, ObjectConten
 void Capture::ForEachBatch(const BatchVisitor& visit, TimeRange range) {
   ForEachSievedBatch(
       nullptr,
-      [&](const Batch& batch, const Batch* next, const EventSieve* /*sieve*/) {
-        visit(batch, next);
-      },
+      [&](const Batch& batch, const Batch* next, const SieveFindings*) { visit(batch, next); },
       range);
 }
 

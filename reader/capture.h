@@ -21,6 +21,7 @@
 namespace kmem {
 
 class EventSieve;
+struct SieveFindings;
 
 struct TimeRange {
   uint64_t first_ns = 0;
@@ -107,11 +108,11 @@ class Capture {
   // it. `next` is the batch that follows, or null. Chunks are decoded ahead on other threads.
   using BatchVisitor = std::function<void(const Batch& batch, const Batch* next)>;
   void ForEachBatch(const BatchVisitor& visit, TimeRange range = {});
-  // The same, but each chunk passes through a sieve on the thread that decodes it. The sieves are
-  // used again, and `sieve` is the one that made `batch`. This is for the project's own engine.
+  // The same, but each chunk passes through a sieve on the thread that decodes it. Each thread
+  // has one. This is for the project's own engine.
   using SieveMaker = std::function<std::unique_ptr<EventSieve>()>;
   using SievedBatchVisitor =
-      std::function<void(const Batch& batch, const Batch* next, const EventSieve* sieve)>;
+      std::function<void(const Batch& batch, const Batch* next, const SieveFindings* findings)>;
   void ForEachSievedBatch(const SieveMaker& make_sieve, const SievedBatchVisitor& visit,
                           TimeRange range);
   void set_threads(unsigned threads);  // 1 decodes on the caller's thread alone.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kmem/format/chunk_events.h"
+
 namespace kmem {
 namespace {
 
@@ -11,7 +13,7 @@ constexpr uint32_t kFirstObjectNumber = 2;
 }  // namespace
 
 bool PairSieve::Begin(const Batch& batch, uint64_t first_ns, uint64_t last_ns) {
-  sieved_ = false;
+  pairs_.reset();
   const std::vector<uint64_t>& changes = rules_.module_changes_ns;
   const auto change = std::upper_bound(changes.begin(), changes.end(), first_ns);
   if (!rules_.time.Contains(first_ns) || !rules_.time.Contains(last_ns)) return false;
@@ -41,84 +43,116 @@ bool PairSieve::Begin(const Batch& batch, uint64_t first_ns, uint64_t last_ns) {
     if (!batch.strings[name].empty()) rule.cache = name + 1;
   }
 
-  in_scope_.clear();
-  for (const Task& task : batch.tasks) in_scope_.push_back(task.other ? 0 : 1);
-  pairs_ = {.time_ns = first_ns, .by_shape = std::vector<SievedPairs::Ends>(shapes_.size())};
-  numbers_.clear();
+  pairs_ = std::make_unique<SievedPairs>();
+  pairs_->time_ns = first_ns;
+  tallies_.assign(2 * shapes_.size(), {});
+  numbers_.Clear();
   addresses_.clear();
   slots_.clear();
   Number(0);
   Number(kZeroSizePointer);
-  return sieved_ = true;
+  return true;
 }
 
-uint32_t PairSieve::Number(uint64_t address) {
-  const auto [known, added] = numbers_.try_emplace(address, static_cast<uint32_t>(slots_.size()));
-  if (added) {
+[[gnu::noinline]] uint32_t PairSieve::Number(uint64_t address) {
+  const auto fresh = static_cast<uint32_t>(slots_.size());
+  const uint32_t number = numbers_.Intern(
+      MixHash(0, address), fresh, [&](uint32_t known) { return addresses_[known] == address; });
+  if (number == fresh) {
     addresses_.push_back(address);
     slots_.emplace_back();
   }
-  return known->second;
+  return number;
 }
 
-void PairSieve::Add(std::span<const Event> events, std::vector<Event>& kept) {
-  for (const Event& event : events) {
-    const auto number = static_cast<uint32_t>(event.address);
-    const ShapeRule rule = shapes_[event.shape];
-    Slot& slot = slots_[number];
-    if (rule.treatment == Treatment::kAllocation && number >= kFirstObjectNumber) {
-      if (slot.held_back && slot.in_scope) ++pairs_.by_shape[slot.shape].inferred_frees;
-      slot = {slot.cleared_by, true,      in_scope_[event.task] != 0,
-              event.shape,     event.cpu, event.task};
-    } else if (rule.treatment == Treatment::kFree || rule.treatment == Treatment::kKfree) {
-      if (slot.held_back && slot.cleared_by >= rule.treatment) {
-        CountFree(slot, event, rule.cache);
+// The decoder's loop has this inlined, and so it holds what the loop needs in registers.
+struct PairSieve::Visitor {
+  using Address = uint32_t;
+
+  Address Number(uint64_t address) const { return sieve.Number(address); }
+
+  [[gnu::always_inline]] void Add(uint64_t time_ns, Address number, uint32_t shape,
+                                  const LaneContext& context) const {
+    const ShapeRule& rule = shapes[shape];
+    Slot& slot = slots[number];
+    if (rule.treatment == Treatment::kAllocation) {
+      if (number >= kFirstObjectNumber) [[likely]] {
+        if (slot.held_back) ++tallies[slot.tally].ends.inferred_frees;
+        slot.held_back = true;
+        slot.tally = 2 * shape + context.in_scope;
+        slot.cpu = context.cpu;
+        slot.task = context.task;
+        return;
+      }
+    } else if (rule.treatment <= Treatment::kKfree) {
+      if (number < kFirstObjectNumber) {
+        pairs.null_frees += context.in_scope;
+        return;
+      }
+      if (slot.held_back && slot.cleared_by >= rule.treatment) [[likely]] {
         slot.held_back = false;
-      } else if (number < kFirstObjectNumber) {
-        pairs_.null_frees += in_scope_[event.task];
-      } else {
-        Release(number, kept);
-        Keep(event, kept);
-        slot.cleared_by = std::max(slot.cleared_by, rule.treatment);
+        return CountFree(slot, context, rule.cache);
       }
-    } else if (rule.treatment != Treatment::kDropped) {
-      if (rule.treatment == Treatment::kKeptAllocation) {
-        Release(number, kept);
-        slot = {};
-      }
-      Keep(event, kept);
+    } else if (rule.treatment == Treatment::kDropped) {
+      return;
+    }
+    sieve.Pass({time_ns, number, shape, context.cpu, context.task, context.user_stack},
+               rule.treatment);
+  }
+
+  [[gnu::always_inline]] void CountFree(const Slot& slot, const LaneContext& context,
+                                        uint32_t cache) const {
+    pairs.free_events += context.in_scope;
+    Tally& tally = tallies[slot.tally];
+    ++tally.ends.frees;
+    if (slot.cpu != context.cpu) [[unlikely]] {
+      tally.ends.pingpong += IsPingpong(slot.cpu, context.cpu) ? 1 : 0;
+    }
+    // A shape's frees seldom vary, so this order of the tests is the one that can be foreseen.
+    if (cache != tally.last_cache) [[unlikely]] {
+      tally.last_cache = cache;
+      if (cache != 0 && slot.tally % 2 != 0) pairs.caches.emplace_back(slot.tally / 2, cache - 1);
     }
   }
+
+  PairSieve& sieve;
+  SievedPairs& pairs;
+  const ShapeRule* shapes;
+  Slot* slots;
+  Tally* tallies;
+};
+
+ChunkExtent PairSieve::Sift(ChunkEvents& events, std::vector<Event>& kept) {
+  kept.clear();
+  kept.reserve(events.size() / 4);  // Growing would touch twice the memory.
+  kept_ = &kept;
+  slots_.reserve(kFirstObjectNumber + events.most_addresses());  // So that they do not move.
+  const ChunkExtent extent =
+      events.Visit(Visitor{*this, *pairs_, shapes_.data(), slots_.data(), tallies_.data()});
+  for (uint32_t number = kFirstObjectNumber; number < slots_.size(); ++number) Release(number);
+  pairs_->by_shape.reserve(shapes_.size());
+  for (size_t tally = 1; tally < tallies_.size(); tally += 2)
+    pairs_->by_shape.push_back(tallies_[tally].ends);
+  return extent;
 }
 
-void PairSieve::End(std::vector<Event>& kept) {
-  for (uint32_t number = kFirstObjectNumber; number < slots_.size(); ++number) {
-    Release(number, kept);
+// Hands the event on to the engine, after the allocation that it may end.
+[[gnu::noinline]] void PairSieve::Pass(const Event& event, Treatment treatment) {
+  const auto number = static_cast<uint32_t>(event.address);
+  if (treatment != Treatment::kKept) {
+    Release(number);
+    Treatment& cleared_by = slots_[number].cleared_by;
+    cleared_by = treatment == Treatment::kKeptAllocation ? Treatment::kAllocation
+                                                         : std::max(cleared_by, treatment);
   }
-}
-
-void PairSieve::Keep(const Event& event, std::vector<Event>& kept) {
-  kept.emplace_back(event).address = addresses_[static_cast<uint32_t>(event.address)];
+  kept_->emplace_back(event).address = addresses_[number];
 }
 
 // Hands on the allocation that is held back, if there is one. No sum depends on its exact time.
-void PairSieve::Release(uint32_t number, std::vector<Event>& kept) {
+void PairSieve::Release(uint32_t number) {
   Slot& slot = slots_[number];
   if (!std::exchange(slot.held_back, false)) return;
-  kept.push_back({pairs_.time_ns, addresses_[number], slot.shape, slot.cpu, slot.task});
-}
-
-[[gnu::always_inline]] inline void PairSieve::CountFree(const Slot& slot, const Event& event,
-                                                        uint32_t cache) {
-  pairs_.free_events += in_scope_[event.task];
-  if (!slot.in_scope) return;
-  SievedPairs::Ends& ends = pairs_.by_shape[slot.shape];
-  ++ends.frees;
-  ends.pingpong += static_cast<uint32_t>(IsPingpong(slot.cpu, event.cpu));
-  if (cache != ends.last_cache && cache != 0) [[unlikely]] {
-    ends.last_cache = cache;
-    pairs_.caches.emplace_back(slot.shape, cache - 1);
-  }
+  kept_->push_back({pairs_->time_ns, addresses_[number], slot.tally / 2, slot.cpu, slot.task});
 }
 
 }  // namespace kmem

@@ -2,22 +2,23 @@
 
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
+#include <memory>
 #include <utility>
 #include <vector>
 
 #include "kmem/analysis/lifetimes/lifetime.h"
 #include "kmem/format/chunk.h"
+#include "kmem/format/intern_table.h"
 #include "kmem/reader/capture.h"
 
 namespace kmem {
 
 // The slab objects that were born and died within one chunk, as sums by shape.
-struct SievedPairs {
+struct SievedPairs : SieveFindings {
   struct Ends {
     uint32_t frees = 0;
     uint32_t pingpong = 0;
     uint32_t inferred_frees = 0;
-    uint32_t last_cache = 0;  // The string that a free last named, plus 1.
   };
 
   uint64_t time_ns = 0;  // Within the chunk.
@@ -48,12 +49,8 @@ class PairSieve : public EventSieve {
   PairSieve(const SchemaSet& schemas, const Rules& rules) : schemas_(schemas), rules_(rules) {}
 
   bool Begin(const Batch& batch, uint64_t first_ns, uint64_t last_ns) override;
-  uint32_t Number(uint64_t address) override;
-  void Add(std::span<const Event> events, std::vector<Event>& kept) override;
-  void End(std::vector<Event>& kept) override;
-
-  // Of the last chunk; null if that was left whole.
-  const SievedPairs* pairs() const { return sieved_ ? &pairs_ : nullptr; }
+  ChunkExtent Sift(ChunkEvents& events, std::vector<Event>& kept) override;
+  std::unique_ptr<SieveFindings> TakeFindings() override { return std::move(pairs_); }
 
  private:
   enum class Treatment : uint8_t {
@@ -66,32 +63,38 @@ class PairSieve : public EventSieve {
   };
   struct ShapeRule {
     Treatment treatment = Treatment::kDropped;
-    uint32_t cache = 0;  // As Ends::last_cache; 0 for none.
+    uint32_t cache = 0;  // The string that a free names, plus 1; 0 for none.
+  };
+  // Each shape has two: one for tasks out of scope, which nobody reads, and one for those in it.
+  struct Tally {
+    SievedPairs::Ends ends;
+    uint32_t last_cache = 0;
   };
 
   // What the chunk so far says of an address.
   struct Slot {
     Treatment cleared_by = Treatment::kAllocation;  // The strongest free that was kept, if any.
     bool held_back = false;                         // The rest is of that allocation.
-    bool in_scope = false;
-    uint32_t shape = 0;
+    uint32_t tally = 0;
     uint32_t cpu = 0;
     uint32_t task = 0;
   };
 
-  void Keep(const Event& event, std::vector<Event>& kept);
-  void Release(uint32_t number, std::vector<Event>& kept);
-  void CountFree(const Slot& slot, const Event& event, uint32_t cache);
+  struct Visitor;
+
+  uint32_t Number(uint64_t address);  // A small one, for the chunk's own use; 0 for 0.
+  void Pass(const Event& event, Treatment treatment);
+  void Release(uint32_t number);
 
   const SchemaSet& schemas_;
   const Rules& rules_;
   boost::unordered_flat_map<SchemaId, KmemFields> fields_;
 
-  bool sieved_ = false;
-  SievedPairs pairs_;
+  std::unique_ptr<SievedPairs> pairs_;
+  std::vector<Event>* kept_ = nullptr;
   std::vector<ShapeRule> shapes_;
-  std::vector<uint8_t> in_scope_;  // By task.
-  boost::unordered_flat_map<uint64_t, uint32_t> numbers_;
+  std::vector<Tally> tallies_;
+  InternTable numbers_;
   std::vector<uint64_t> addresses_;  // By number.
   std::vector<Slot> slots_;          // By number.
 };

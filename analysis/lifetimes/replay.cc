@@ -110,8 +110,8 @@ LifetimeTotals Replay::RunFiltered(const Filter& filter,
     }
     capture_.ForEachSievedBatch(
         [&] { return std::make_unique<PairSieve>(capture_.schemas(), rules); },
-        [&](const Batch& batch, const Batch* next, const EventSieve* sieve) {
-          engine.Add(batch, next, static_cast<const PairSieve*>(sieve)->pairs());
+        [&](const Batch& batch, const Batch* next, const SieveFindings* pairs) {
+          engine.Add(batch, next, static_cast<const SievedPairs*>(pairs));
         },
         filter.time);
   } else {

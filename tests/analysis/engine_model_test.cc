@@ -336,7 +336,7 @@ TEST(EngineModel, TheSieveLeavesOnlyTheEndsOfAnAddressThatIsUsedOverAndOver) {
   size_t kept = 0;
   capture.ForEachSievedBatch(
       [&] { return std::make_unique<PairSieve>(capture.schemas(), rules); },
-      [&](const Batch& batch, const Batch*, const EventSieve*) { kept += batch.events.size(); },
+      [&](const Batch& batch, const Batch*, const SieveFindings*) { kept += batch.events.size(); },
       {});
   EXPECT_EQ(kept, 3U);
 }
