@@ -68,7 +68,7 @@ class Machine:
         return "-".join(filter(None, (self.arch, self.suite, self.userland)))
 
 
-# Where the BPF backend works.
+# Where the BPF backend works, and is the default.
 BPF_MACHINES = [Machine("amd64"), Machine("amd64", "bullseye"), Machine("amd64", "sid"),
                 Machine("arm64")]
 

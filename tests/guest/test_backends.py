@@ -152,14 +152,15 @@ def test_bulk_and_rcu_frees_end_their_objects(boot):
 
 def test_doctor_finds_the_backend(boot):
     doctor = json.loads(boot.output("doctor"))
+    assert doctor["backend"] == "bpf"
     assert {check["name"] for check in doctor["checks"] if check["status"] != "ok"} == {
         "boot_events"}
 
 
-def test_it_is_taken_only_when_asked_for_and_says_what_it_lacks(boot):
+def test_it_is_the_default_and_gives_way_where_it_cannot_work(boot):
     sources = [report_json("info", boot.capture(step))["recording"]["source"]
                for step in ("default", "no-probes", "no-btf")]
-    assert sources == ["perf", "perf", "perf"]
+    assert sources == ["bpf", "perf", "perf"]
     assert "CONFIG_DEBUG_INFO_BTF" in boot.output("refused", status=125)
 
 

@@ -7,13 +7,14 @@ import pytest
 from guest_lab import BACKENDS, Machine
 from support import WORKLOADS, notice_kinds, report_json, script_events
 
-RECORD = "kmem-archive record --objects none --page-layout-way none"
+# Without probes the recorder does not choose BPF, which has neither gap.
+RECORD = "kmem-archive record --no-probes --objects none --page-layout-way none"
 CPU = "/sys/devices/system/cpu/cpu1/online"
 REPLUG = f"echo 0 >{CPU}; echo 1 >{CPU}"
 MUTE = "bpf_on kmem/kfree"
 OPENED, KEPT = 600, 173
 LEAK = f"eventfds {OPENED} {KEPT} 1000"
-TOP = "kmem-archive top --json --interval 100 --callsite '*eventfd*'"
+TOP = "kmem-archive top --no-probes --json --interval 100 --callsite '*eventfd*'"
 
 
 def record(name, options, script, around=""):
@@ -48,8 +49,8 @@ STEPS = {
         {REPLUG}; eventfds {OPENED} {KEPT} 0; wait $recorder""",
     "top": f"{TOP} -- sh -c '{REPLUG}; {MUTE} sleep 1'",
     "top-before": f"{MUTE} {TOP} -- {LEAK}",
-    "doctor": f"{MUTE} kmem-archive doctor --json",
-    "doctor-pages": "bpf_on kmem/mm_page_alloc kmem-archive doctor --json",
+    "doctor": f"{MUTE} kmem-archive doctor --no-probes --json",
+    "doctor-pages": "bpf_on kmem/mm_page_alloc kmem-archive doctor --no-probes --json",
 }
 
 

@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 import oracle
-from guest_lab import BACKENDS, WITH_ORACLE, Machine
+from guest_lab import BACKENDS, BPF_MACHINES, WITH_ORACLE, Machine
 from support import CORPUS, REPORT, WORKLOADS, archive, needs_shared, report_json, script_events
 
 WAYS = ("trace_text", "kprobe", "kcore")
@@ -92,10 +92,14 @@ def test_every_event_agrees_with_the_kernels_text(boot, backend):
                                page_size=SUPPORT[boot.machine].page_size)
 
 
-def test_record_chooses_perf_unless_its_stacks_fail(boot):
+def default_backend(machine):
+    return "bpf" if machine in BPF_MACHINES else SUPPORT[machine].backend
+
+
+def test_record_chooses_bpf_or_else_perf_unless_its_stacks_fail(boot):
     boot.output("auto")
     source = report_json("info", boot.out / "auto.kmem")["recording"]["source"]
-    assert source == SUPPORT[boot.machine].backend
+    assert source == default_backend(boot.machine)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -138,7 +142,7 @@ def test_the_capture_describes_the_kernel_and_not_the_program(boot):
 def test_doctor_foretells_what_record_does(boot):
     doctor = json.loads(boot.output("doctor"))
     backend = SUPPORT[boot.machine].backend
-    assert (doctor["can_record"], doctor["backend"]) == (True, backend)
+    assert (doctor["can_record"], doctor["backend"]) == (True, default_backend(boot.machine))
     gaps = {check["name"]: check["remedy"] for check in doctor["checks"] if check["status"] != "ok"}
     expected = {"boot_events"} | ({"perf_stacks"} if backend == "tracefs" else set())
     possible = {"bpf_backend", "slabinfo", "build_id", "slab_alloc_bulk", "page_alloc_bulk"}

@@ -113,6 +113,7 @@ class KernelDoctor {
     if (Passed("perf_backend") && (perf_serves || !diagnosis_.backend)) {
       diagnosis_.backend = "perf";
     }
+    if (Passed("bpf_backend") && BpfSuits(plan_)) diagnosis_.backend = "bpf";
     return std::move(diagnosis_);
   }
 

@@ -183,6 +183,13 @@ std::unique_ptr<Backend> ChooseBackend(const Tracefs& tracefs, const RecordingPl
                                        std::vector<Notice>& notices) {
   const EnumLookup enums = RunningKernelEnums();
   if (choice == BackendChoice::kBpf) return MakeBpfBackend(tracefs, plan, enums, learn);
+  if (choice == BackendChoice::kAutomatic && BpfSuits(plan)) {
+    try {
+      return MakeBpfBackend(tracefs, plan, enums, learn);
+    } catch (const Error&) {
+      // The others need less, and name their own remedies. `doctor` tells what this one lacks.
+    }
+  }
   return AddKprobes(tracefs, plan, enums, [&](const RecordingPlan& with_kprobes) {
     return ChoosePerfOrTracefs(tracefs, with_kprobes, enums, choice, notices);
   });

@@ -21,8 +21,9 @@ RecordOptions SettleOptions(RecordOptions options);
 RecordingPlan MakeRecordingPlan(const Tracefs& tracefs, const RecordOptions& options,
                                 std::optional<int32_t> command, std::vector<uint32_t> online_cpus);
 
-// Left to itself it takes perf, unless that fails, gives no useful stacks or is muted by a BPF
-// program, now or later. It adds to `notices` what the choice costs.
+// Left to itself it takes BPF where that suits and works. Otherwise it takes perf, unless that
+// fails, gives no useful stacks or is muted by a BPF program, now or later. It adds to `notices`
+// what the choice costs.
 std::unique_ptr<Backend> ChooseBackend(const Tracefs& tracefs, const RecordingPlan& plan,
                                        RecordOptions::BackendChoice choice,
                                        const KernelLearner& learn, std::vector<Notice>& notices);
