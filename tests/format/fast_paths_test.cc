@@ -29,11 +29,14 @@ TEST(PaddedColumn, ReadsWhatAByteCursorReadsAndStopsWhereItDoes) {
     }
     ByteCursor plain(bytes, "it");
     const std::vector<uint64_t> expected = NumbersUntilError([&] { return plain.Varint(); });
-    const PaddedColumn column(bytes, "it");
+    PaddedColumn column("it");
+    column.Assign(bytes);
     const char* at = column.begin();
     EXPECT_EQ(NumbersUntilError([&] { return column.Short(at); }), expected) << seed;
     at = column.begin();
     EXPECT_EQ(NumbersUntilError([&] { return column.Long(at); }), expected) << seed;
+    at = column.begin();
+    EXPECT_EQ(NumbersUntilError([&] { return column.Mixed(at); }), expected) << seed;
   }
 }
 

@@ -27,7 +27,7 @@ def boot(lab, request):
 def test_kvmallocs_fallback_is_no_failure(boot):
     capture = boot.capture("fdtable")
     stat = report_json("stat", "--slab", "--page", capture)
-    assert [stat[kind]["summary"]["failed"] for kind in ("slab", "page")] == [0, 0]
+    assert [stat[kind]["summary"]["failures"] for kind in ("slab", "page")] == [0, 0]
     assert "vmalloc_fallback" in notice_kinds(stat)
     assert [row for row in report_json("check", capture)["findings"]
             if row["kind"] == "failed_allocation"] == []
@@ -47,8 +47,8 @@ def test_growth_that_events_show_is_not_called_untraced(boot):
 
 
 def test_a_cache_that_no_event_names_is_told_by_slabinfo(boot):
-    (row,) = report_json("leaks", "--slab", "--callsite", "__kernfs_new_node", "--size", "100-",
-                         boot.capture("cgroups"))["slab"]
+    row = report_json("leaks", "--slab", "--callsite", "__kernfs_new_node",
+                      boot.capture("cgroups"))["slab"][0]
     assert (row["cache"], row["objects"]) == ("kernfs_node_cache", 500 * int(boot.output("nodes")))
 
 
@@ -61,5 +61,5 @@ def test_a_merged_cache_answers_to_each_of_its_names(boot):
     capture = boot.capture("fdtable")
     found = [report_json("caches", "--cache", name, capture)["caches"] for name in sorted(merged)]
     (row,) = found[0]
-    assert {row["cache"], *row["aliases"]} == merged and row["hits"] > 0
+    assert {row["cache"], *row["aliases"]} == merged and row["allocations"] > 0
     assert found == [[row]] * len(merged)

@@ -11,7 +11,7 @@ RECORD = "kmem-archive record --objects none -m 16M"
 WHOLE = [Machine("amd64"), Machine("amd64", "bullseye"), Machine("amd64", "sid"), Machine("arm64")]
 PARTIAL = [Machine("s390x"), Machine("armhf")]
 # For each kind, a function and the rounds in which it leaks 1 MiB.
-MIB_LEAKS = {"leak_kzalloc": 43, "leak_zeroed_page": 32, "leak_vzalloc": 16, "leak_percpu": 32}
+MIB_LEAKS = {"leak_kzalloc": 43, "leak_zeroed_page": 32, "leak_vzalloc": 16, "leak_percpu": 16}
 HEALTHY_RUNS = 20
 
 
