@@ -22,9 +22,9 @@ constexpr std::array kAskForProcess = {
     "p??_alloc", "p??_alloc_one", "p??_fragment_alloc", "page_table_alloc", "crst_table_alloc",
     "ptlock_alloc", "vm_area_alloc", "vm_area_dup", "anon_vma_*", "mmap_region", "do_brk_flags",
     // Tasks.
-    "copy_process", "dup_task_struct", "alloc_thread_stack_node", "alloc_pid", "dup_mm*",
-    "mm_alloc", "mm_init", "copy_mm", "copy_signal", "copy_sighand", "copy_fs_struct", "dup_fd",
-    "alloc_fdtable",
+    "kernel_clone", "do_fork", "copy_process", "dup_task_struct", "alloc_thread_stack_node",
+    "alloc_pid", "dup_mm*", "mm_alloc", "mm_init", "copy_mm", "copy_signal", "copy_sighand",
+    "copy_fs_struct", "dup_fd", "alloc_fdtable",
     // Files in memory.
     "shmem_*"};
 

@@ -25,7 +25,7 @@ struct LeakSide {
   bool recorded = false;
   Doubts doubts;  // Those that all rows share.
   std::vector<Survivors> by_rule;
-  Survivors all, listed, suppressed, too_young, for_slab;
+  Survivors all, listed, suppressed, too_young, for_slab, for_areas;
   bool has_stacks = false;
   std::map<SiteId, uint64_t> inferred_by_site;
   std::set<std::string> untraced_caches;
@@ -107,6 +107,7 @@ class LeaksAnalysis : public SurvivorCensus {
 
   LeakSide Gather(Kind kind, const Ledger& ledger) {
     LeakSide side{&InfoOf(kind), replay_.Recorded(kind), RecordingDoubts(replay_, kind)};
+    const KindSet recorded = RecordedKinds(replay_);
     side.by_rule.resize(options_.suppressions.size());
     for (const EntryId id : ledger.ids()) {
       const Origin& origin = ledger.origin(id);
@@ -115,6 +116,10 @@ class LeaksAnalysis : public SurvivorCensus {
       for (const Survivors& survivors : {old, too_young(id)}) {
         side.all.Add(survivors);
         if (origin.for_slab) side.for_slab.Add(survivors);
+        if (side.info->in_page_frames && !origin.for_slab && origin.backs &&
+            recorded.Has(*origin.backs)) {
+          side.for_areas.Add(survivors);
+        }
       }
       side.too_young.Add(too_young(id));
       if (old.objects == 0) continue;
@@ -219,6 +224,7 @@ class LeaksAnalysis : public SurvivorCensus {
         if (sum.objects != 0) text += fmt::format("; {} {}", amount(sum), what);
       };
       part(side.for_slab, "went to the slab allocator");
+      part(side.for_areas, "went to vmalloc or per-CPU memory");
       part(side.suppressed, "suppressed");
       part(side.too_young, "too young to list");
       if (const std::string why = side.doubts.Text(); !why.empty()) {
