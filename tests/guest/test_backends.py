@@ -5,6 +5,7 @@ against the counts of module/kmem_zoo.c.
 """
 
 import collections
+import itertools
 import json
 
 import pytest
@@ -87,8 +88,12 @@ def test_every_event_is_the_peers(boot, together, peer):
 
 def test_every_stack_is_perfs(together):
     def with_stack(event):
-        return identity(event), *(frame["address"] for frame in event["stack"]
-                                  if not (frame["symbol"] or "").startswith("__traceiter_"))
+        frames = [frame for frame in event["stack"]
+                  if not (frame["symbol"] or "").startswith("__traceiter_")]
+        # On arm64 perf has the function of the tracepoint twice.
+        first = frames[0]["symbol"] if frames else None
+        rest = itertools.dropwhile(lambda frame: first and frame["symbol"] == first, frames)
+        return identity(event), first, *(frame["address"] for frame in rest)
 
     assert sum(len(event["stack"]) > 4 for event in together["perf"]) > 4000
     assert_same(map(with_stack, together["bpf"]), map(with_stack, together["perf"]))
