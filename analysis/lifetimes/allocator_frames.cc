@@ -98,10 +98,10 @@ std::optional<SiteId> FindRangeCaller(std::span<const uint64_t> kernel_stack, ui
 
 std::optional<Kind> BackedKind(Kind kind, const AllocatorFrames::Caller& caller,
                                const Catalog& catalog) {
-  if (caller.for_slab || KeepsSlabRecords(catalog.site(caller.site))) return Kind::kSlab;
-  if (kind != Kind::kVmalloc && KeepsVmallocRecords(catalog.site(caller.site)))
-    return Kind::kVmalloc;
-  if (kind != Kind::kPercpu && ServesPercpuChunks(catalog.site(caller.site))) return Kind::kPercpu;
+  const Site& site = catalog.site(caller.site != SiteId::kUnknown ? caller.site : caller.nearest);
+  if (caller.for_slab || KeepsSlabRecords(site)) return Kind::kSlab;
+  if (kind != Kind::kVmalloc && KeepsVmallocRecords(site)) return Kind::kVmalloc;
+  if (kind != Kind::kPercpu && ServesPercpuChunks(site)) return Kind::kPercpu;
   return std::nullopt;
 }
 
@@ -121,7 +121,7 @@ AllocatorFrames::Caller AllocatorFrames::FindCaller(std::span<const uint64_t> ke
     if (site.role == FunctionRole::kTracer) continue;
     if (IsCaller(site.role) && !MatchesAnyPattern(more_, site.location.symbol)) {
       // A stack that does not start in the allocator has lost frames, or has no names to go by.
-      if (inside) caller.site = id;
+      (inside ? caller.site : caller.nearest) = id;
       if (inside && !caller.for_slab && IsVmallocFrame(site)) {
         caller.for_vmalloc = VmallocCallers(kernel_stack, time_ns, catalog);
       }

@@ -17,6 +17,8 @@ class AllocatorFrames {
     SiteId site{};  // Unknown if the stack is missing, or ends inside the allocators.
     bool for_slab = false;
     StackId for_vmalloc = StackId::kNone;  // As in Origin.
+    // Of a stack that starts outside the allocators, as 32-bit ARM's may: its first frame.
+    SiteId nearest{};
   };
 
   // `more` are glob patterns of the user's own wrappers.

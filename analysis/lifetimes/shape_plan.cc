@@ -124,7 +124,8 @@ void ShapePlanner::AddOrigin(const Batch& batch, const Shape& shape, uint64_t ti
                          raw(fields.node),
                          raw(fields.cache_name),
                          uint64_t{IndexOf(caller.for_vmalloc)} << 32 | plan.order,
-                         raw(fields.migratetype) << 1 | (raw(fields.accounted) != 0 ? 1U : 0U)};
+                         raw(fields.migratetype) << 1 | (raw(fields.accounted) != 0 ? 1U : 0U),
+                         IndexOf(caller.nearest)};
   const auto [known, added] = origins_.try_emplace(key);
   if (added) {
     Origin origin = MakeOrigin(batch, shape, caller, plan);

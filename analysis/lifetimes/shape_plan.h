@@ -82,7 +82,7 @@ class ShapePlanner {
 
  private:
   // The raw values that decide an origin. Looking these up is much quicker than building it.
-  using OriginKey = std::array<uint64_t, 8>;
+  using OriginKey = std::array<uint64_t, 9>;
   struct OriginKeyHash {
     size_t operator()(const OriginKey& key) const;
   };

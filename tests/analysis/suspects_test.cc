@@ -83,6 +83,13 @@ TEST(Suspects, NoByteCountsTwice) {
   EXPECT_EQ(SuspectsOf(b, {"function", "bytes", "objects"}), SuspectLines{"keep 4160 2"});
 }
 
+TEST(Suspects, PagesBehindAnotherKindAreKnownThoughTheStackLacksTheAllocator) {
+  EXPECT_EQ(JudgementOf(InRounds([](CaptureBuilder& b, uint64_t n) {
+              b.WithStack({"pcpu_populate_chunk", "pcpu_balance_workfn"}).PageAlloc("", n + 1, 0);
+            })),
+            "unsure rising, areas_unseen");
+}
+
 TEST(Suspects, CachesAndProcessesAreNoLeaksButADriversHandlerMayBe) {
   const CaptureBuilder b = InRounds([](CaptureBuilder& made, uint64_t n) {
     const auto page = [&](std::vector<std::string> stack, uint64_t which) {
