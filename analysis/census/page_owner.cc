@@ -70,7 +70,7 @@ bool IsPlainPageOwnerLine(std::string_view line) {
   return odd == 0 && !line.ends_with(' ') && WithoutPasteMarks(line).size() == line.size();
 }
 
-// " name+0x1a/0x40", which is most of a dump.
+// " name+0x1a/0x40", which is most of a dump. It may have a module, and once had an address.
 bool IsUsualPageOwnerFrame(std::string_view line) {
   static constexpr auto kInName = [] {
     std::array<bool, 256> table{};
@@ -83,10 +83,12 @@ bool IsUsualPageOwnerFrame(std::string_view line) {
     if (!line.starts_with(mark)) return false;
     size_t end = mark.size();
     while (end < line.size() && kInName[static_cast<unsigned char>(line[end])]) ++end;
+    if (end == mark.size()) return false;
     line.remove_prefix(end);
-    return end > mark.size();
+    return true;
   };
-  return skip(" ") && skip("+0x") && skip("/0x") && line.empty();
+  const bool has_name = skip(" ") || ((skip("[<") || skip(" [<") || skip("  [<")) && skip(">] "));
+  return has_name && skip("+0x") && skip("/0x") && (line.empty() || (skip(" [") && line == "]"));
 }
 
 // The lines of one record that matter, if `text` starts with a plain one and another follows.
@@ -103,7 +105,7 @@ struct PlainPageOwnerRecord {
       std::string_view line = text.substr(at, end - at);
       if (line.ends_with('\r')) line.remove_suffix(1);
       if (IsUsualPageOwnerFrame(line)) {
-        frames.push_back(line.substr(1));
+        frames.push_back(line.substr(line.find_first_not_of(' ')));
       } else if (line.starts_with(kPageOwnerRecordStart)) {
         if (at != 0) return at;
         heading = line;
