@@ -37,7 +37,9 @@ STEPS = {
        for backend in BACKENDS},
     "killed": "dmesg | grep -i 'out of memory' || true",
     **{f"short-{mib}-{backend}": f"{leave(mib)}; {RECORD} --backend {backend} -o /dev/null"
-       for mib, backend in ((36, "perf"), (24, "tracefs"), (20, "perf"))},
+       for mib, backend in ((36, "perf"), (24, "tracefs"))},
+    # With no memory left, s390x's kernel sometimes retries for ever and never calls the OOM killer.
+    "short-20-perf": f"[ $(uname -m) != s390x ]; {leave(20)}; {RECORD} --backend perf -o /dev/null",
     "survivors": "pidof hog",
 }
 
@@ -75,10 +77,15 @@ def test_a_recorder_that_may_not_fit_offers_itself_to_the_oom_killer(boot):
     assert "memory cgroup has only" in warning and scores == ["1000", "0"]
     assert boot.output("short-36-perf") == ""
     assert "use --backend perf" in boot.output("short-24-tracefs", status=1)
+
+
+def test_a_recorder_that_takes_the_last_memory_has_said_so(boot):
+    if boot.machine.arch == "s390x":
+        pytest.skip("its kernel may hang")
     assert boot.status("short-20-perf") in (0, 137)
     assert boot.output("short-20-perf", status=None).count("the machine has only") == 1
 
 
 def test_no_other_process_was_killed(boot):
     assert boot.output("killed") == ""
-    assert len(boot.output("survivors").split()) == 5
+    assert len(boot.output("survivors").split()) == (4 if boot.machine.arch == "s390x" else 5)
