@@ -56,16 +56,14 @@ struct SieveFindings {
   virtual ~SieveFindings() = default;
 };
 
-// Sees the events of a chunk while they are decoded, and keeps some. The rest never reach memory,
-// which is much of what decoding costs.
+// Sees the events of a chunk on the thread that decodes it, and keeps some. The rest never leave
+// that processor's cache.
 class EventSieve {
  public:
   virtual ~EventSieve() = default;
 
-  // `batch` has the chunk's tables. False leaves this chunk whole.
-  virtual bool Begin(const Batch& batch, uint64_t first_ns, uint64_t last_ns) = 0;
-  // Replaces `kept`, and returns what ChunkEvents::Visit does.
-  virtual ChunkExtent Sift(ChunkEvents& events, std::vector<Event>& kept) = 0;
+  // `batch` has the chunk's tables, and gets the events that are kept. False leaves it whole.
+  virtual bool Sift(const ChunkEvents& events, Batch& batch) = 0;
   // Of the last chunk; null if that was left whole.
   virtual std::unique_ptr<SieveFindings> TakeFindings() = 0;
 };

@@ -88,23 +88,14 @@ void DecodeShapes(ByteCursor in, const SchemaSet& schemas, Batch& batch) {
   }
 }
 
-// Keeps every event.
-struct EventWriter {
-  using Address = uint64_t;
-
-  static Address Number(uint64_t address) { return address; }
-  void Add(uint64_t time_ns, Address address, uint32_t shape, const LaneContext& context) {
-    constexpr size_t kAhead = 128;
-    PrefetchBeyond(*next, kAhead);
-    *next++ = {time_ns, address, shape, context.cpu, context.task, context.user_stack};
-  }
-
-  Event* next;
-};
-
-ChunkExtent DecodeEvents(ChunkEvents& events, Batch& batch) {
+void KeepAll(const ChunkEvents& events, Batch& batch) {
+  constexpr size_t kAhead = 128;
   batch.events.resize(events.size());
-  return events.Visit(EventWriter{batch.events.data()});
+  size_t position = 0;
+  for (Event& event : batch.events) {
+    PrefetchBeyond(event, kAhead);
+    event = events[position++];
+  }
 }
 
 void DecodeTables(const ChunkColumns& columns, const SchemaSet& schemas, Batch& batch) {
@@ -125,19 +116,17 @@ void DecodeChunk(std::string_view bytes, const SchemaSet& schemas, Batch& batch)
   const ChunkColumns columns(bytes);
   DecodeTables(columns, schemas, batch);
   ChunkEvents events;
-  events.Open(columns, schemas, batch);
-  DecodeEvents(events, batch);
+  events.Decode(columns, schemas, batch);
+  KeepAll(events, batch);
 }
 
 void DecodeChunk(std::string_view bytes, const SchemaSet& schemas, const ChunkExtent& stated,
                  ChunkEvents& events, EventSieve* sieve, Batch& batch) {
   const ChunkColumns columns(bytes);
   DecodeTables(columns, schemas, batch);
-  events.Open(columns, schemas, batch);
-  const bool sieves = sieve != nullptr && sieve->Begin(batch, stated.first_ns, stated.last_ns);
-  if ((sieves ? sieve->Sift(events, batch.events) : DecodeEvents(events, batch)) != stated) {
-    throw Error("its events are not what its name states");
-  }
+  events.Decode(columns, schemas, batch);
+  if (events.extent() != stated) throw Error("its events are not what its name states");
+  if (sieve == nullptr || !sieve->Sift(events, batch)) KeepAll(events, batch);
 }
 
 }  // namespace kmem

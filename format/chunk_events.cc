@@ -11,9 +11,10 @@
 namespace kmem {
 namespace {
 
-constexpr size_t kMostVarintBytes = 10;
+constexpr uint32_t kRunStride = 16;
 
 [[noreturn]] void FailHead() { throw Error("its head does not match its columns"); }
+[[noreturn]] void FailSurplus() { throw Error("its columns hold more than its events"); }
 
 }  // namespace
 
@@ -38,89 +39,169 @@ std::string_view ChunkColumns::Bytes(ChunkColumn column, size_t lane) const {
   return lane < lanes.size() ? lanes[lane] : std::string_view();
 }
 
-void ChunkEvents::Open(const ChunkColumns& columns, const SchemaSet& schemas, const Batch& batch) {
-  batch_ = &batch;
+void ChunkEvents::Decode(const ChunkColumns& columns, const SchemaSet& schemas,
+                         const Batch& batch) {
   ByteCursor head = columns.Open(ChunkColumn::kHead, "its head");
   const uint64_t count = head.Varint();
   CheckChunkLimit(count, limits::kChunkEvents, "events");
-  passed_ns_ = first_ns_ = head.Varint();
+  const uint64_t first_ns = head.Varint();
   const uint32_t lane_count = head.Index(limits::kCpus + 2);
-  time_low_ = columns.Bytes(ChunkColumn::kTimeLow);
-  if (count == 0 || lane_count == 0 || time_low_.size() != count) FailHead();
-  lane_bits_ = static_cast<int>(std::bit_width(lane_count - 1));
-  steps_.Assign(columns.Bytes(ChunkColumn::kStep));
-  if (const char* step = steps_.begin();
-      steps_.Short(step) >> lane_bits_ != 0 || time_low_[0] != 0) {
-    FailHead();
-  }
+  const std::string_view time_low = columns.Bytes(ChunkColumn::kTimeLow);
+  if (count == 0 || lane_count == 0 || time_low.size() != count) FailHead();
 
-  lanes_.resize(lane_count);
-  lane_columns_.resize(lane_count);
-  most_fresh_ = address_count_ = 0;
-  for (size_t i = 0; i < lane_count; ++i) {
-    const uint64_t cpu = head.Varint();
-    if (cpu != kUnknownCpu) CheckChunkLimit(cpu, limits::kCpus - 1, "on CPU numbers");
-    LaneColumns& own = lane_columns_[i];
-    own.shape.Assign(columns.Bytes(ChunkColumn::kShape, i));
-    own.reuse.Assign(columns.Bytes(ChunkColumn::kReuse, i));
-    own.fresh.Assign(columns.Bytes(ChunkColumn::kFresh, i));
-    own.context = columns.Open(ChunkColumn::kContext, "a context column", i);
-    lanes_[i] = {&own,           own.shape.begin(), own.reuse.begin(), own.fresh.begin(),
-                 address_count_, address_count_};
-    lanes_[i].context.cpu = static_cast<uint32_t>(cpu);
-    // Each takes a byte or more of its column, so all fit.
-    address_count_ += static_cast<uint32_t>(columns.Bytes(ChunkColumn::kReuse, i).size());
-    most_fresh_ = std::min(most_fresh_ + columns.Bytes(ChunkColumn::kFresh, i).size(), size());
-  }
-  if (address_count_ > kMostVarintBytes * size())
-    throw Error("its columns hold more than its events");
-  for (uint64_t number = 0; number < 0x80; ++number) short_steps_[number] = StepOf(number);
-
+  size_ = time_low.size();
+  shapes_.Room(size_);
+  mentions_.Room(size_ + 1);
+  is_fresh_.Room(size_);
+  runs_.Room(size_ + kRunStride);
+  addresses_.Room(1 + size_)[0] = 0;
+  address_count_ = 1;
+  contexts_.clear();
   has_address_.clear();
   for (const Shape& shape : batch.shapes) {
     has_address_.push_back(schemas.Find(shape.schema)->address_field ? 1 : 0);
   }
   shapes_with_address_ =
       std::find(has_address_.begin(), has_address_.end(), 0) - has_address_.begin();
-  last_fresh_.assign(batch.shapes.size(), 0);
+
+  lanes_.clear();
+  for (uint32_t i = 0, place = 0; i < lane_count; ++i, place = lanes_.back().end) {
+    const uint64_t cpu = head.Varint();
+    if (cpu != kUnknownCpu) CheckChunkLimit(cpu, limits::kCpus - 1, "on CPU numbers");
+    const ByteCursor runs = columns.Open(ChunkColumn::kContext, "a context column", i);
+    lanes_.push_back({place, DecodeRuns(runs, static_cast<uint32_t>(cpu), batch, place)});
+    shape_column_.Assign(columns.Bytes(ChunkColumn::kShape, i));
+    reuse_column_.Assign(columns.Bytes(ChunkColumn::kReuse, i));
+    fresh_column_.Assign(columns.Bytes(ChunkColumn::kFresh, i));
+    const uint32_t first_fresh = address_count_;
+    DecodeLane(lanes_.back());
+    DecodeFresh(first_fresh);
+  }
+  step_column_.Assign(columns.Bytes(ChunkColumn::kStep));
+  Merge(time_low, first_ns);
+  AddUpFresh();
 }
 
-void ChunkEvents::StartRun(Lane& lane) const {
-  ByteCursor& context = lane.columns->context;
-  lane.run_left = static_cast<int32_t>(context.Index(limits::kChunkEvents));
-  lane.context.task = context.Index(batch_->tasks.size());
-  lane.context.user_stack = context.Index(batch_->stacks.size());
-  lane.context.in_scope = batch_->tasks[lane.context.task].other ? 0 : 1;
+// Returns the place after the last.
+[[gnu::flatten]] uint32_t ChunkEvents::DecodeRuns(ByteCursor in, uint32_t cpu, const Batch& batch,
+                                                  uint32_t place) {
+  const size_t tasks = batch.tasks.size();
+  const size_t stacks = batch.stacks.size();
+  uint32_t* const runs = runs_.data();
+  for (auto run = static_cast<uint32_t>(contexts_.size()); !in.empty(); ++run) {
+    const uint32_t end = place + 1 + in.Index(limits::kChunkEvents);
+    if (end > size_) FailSurplus();
+    LaneRun& context = contexts_.emplace_back();
+    context = {cpu, in.Index(tasks), in.Index(stacks), end};
+    // Most runs take one stride, whatever their length. The next overwrites what is too much.
+    for (; place < end; place += kRunStride) std::fill_n(runs + place, kRunStride, run);
+    place = end;
+  }
+  return place;
+}
+
+[[gnu::noinline]] void ChunkEvents::DecodeLane(const Lane& lane) {
+  const char* next_shape = shape_column_.begin();
+  const char* next_code = reuse_column_.begin();
+  const uint64_t shapes_with_address = shapes_with_address_;
+  uint32_t* const mentions = mentions_.data() + lane.place;
+  bool* const is_fresh = is_fresh_.data() + lane.place;
+  uint32_t next_fresh = address_count_;
+  size_t count = 0;
+  mentions[0] = 0;
+  for (uint32_t& kept_shape : std::span(shapes_.data() + lane.place, lane.end - lane.place)) {
+    const uint64_t shape = shape_column_.Short(next_shape);
+    kept_shape = static_cast<uint32_t>(shape);
+    if (shape >= shapes_with_address) [[unlikely]] {
+      if (shape >= has_address_.size()) shape_column_.FailRange();
+      if (has_address_[kept_shape] == 0) continue;
+    }
+    const uint64_t code = reuse_column_.Mixed(next_code);
+    if (code > count + kReuseZero) reuse_column_.FailRange();
+    // Without a branch: the two codes that are no distance copy a mention that is masked away.
+    const auto fresh = static_cast<uint32_t>(is_fresh[count] = code == kReuseFresh);
+    const size_t if_reused = 0 - size_t{code > kReuseZero};
+    const uint32_t earlier = mentions[(count + kReuseZero - code) & if_reused];
+    mentions[count++] = (earlier & if_reused) | (next_fresh & (0 - fresh));
+    next_fresh += fresh;
+  }
+  if (next_shape != shape_column_.end() || next_code != reuse_column_.end()) FailSurplus();
+  address_count_ = next_fresh;
+  SpreadMentions(lane, count);
+}
+
+// The lane's `count` mentions go to the events that have an address.
+void ChunkEvents::SpreadMentions(const Lane& lane, size_t count) {
+  size_t from = lane.place + count;
+  for (size_t place = lane.end; place > from;) {
+    const bool has_one = has_address_[shapes()[--place]] != 0;
+    from -= has_one ? 1 : 0;
+    mentions_.data()[place] = has_one ? mentions()[from] : 0;
+    is_fresh_.data()[place] = has_one && is_fresh_.data()[from];
+  }
+}
+
+// As deltas, whose bases only replay order can tell.
+void ChunkEvents::DecodeFresh(uint32_t first) {
+  const char* next = fresh_column_.begin();
+  for (uint64_t& delta : std::span(addresses_.data() + first, address_count_ - first)) {
+    delta = UnZigZag(fresh_column_.Long(next));
+  }
+  if (next != fresh_column_.end()) FailSurplus();
+}
+
+// No lane passes its end, and together they hold no more than the events, so all are used up.
+[[gnu::noinline]] void ChunkEvents::Merge(std::string_view time_low, uint64_t first_ns) {
+  std::array<Step, 256> short_steps{};  // By the first byte, if that is all of a valid step.
+  for (uint64_t number = 0; number < 0x80; ++number) short_steps[number] = StepOf(number);
+  const bool* const is_fresh = is_fresh_.data();
+  uint64_t* const times = times_.Room(size_);
+  uint32_t* const places = places_.Room(size_);
+  uint32_t* const positions = positions_.Room(size_);
+  uint32_t* fresh_place = fresh_places_.Room(address_count_);
+  const char* next_step = step_column_.begin();
+  uint64_t time_ns = passed_ns_ = first_ns;
+  for (size_t at = 0; at < time_low.size(); ++at) {
+    Step step = short_steps[static_cast<uint8_t>(*next_step)];
+    if (step.lane != nullptr) [[likely]] {
+      ++next_step;
+    } else {
+      step = LongStep(step_column_.Short(next_step), time_ns);
+    }
+    times[at] = time_ns += step.ns + static_cast<uint8_t>(time_low[at]);
+    const uint32_t place = step.lane->place++;
+    if (place == step.lane->end) step_column_.FailRange();
+    positions[place] = static_cast<uint32_t>(at);
+    places[at] = *fresh_place = place;
+    fresh_place += static_cast<size_t>(is_fresh[place]);
+  }
+  if (times[0] != first_ns) FailHead();
+  if (time_ns < passed_ns_) step_column_.FailRange();
+  if (next_step != step_column_.end()) FailSurplus();
 }
 
 ChunkEvents::Step ChunkEvents::StepOf(uint64_t number) {
-  const uint64_t lane = number & ((uint64_t{1} << lane_bits_) - 1);
-  return {lane < lanes_.size() ? &lanes_[static_cast<size_t>(lane)] : nullptr,
-          number >> lane_bits_ << 8};
+  const auto lane_bits = std::bit_width(lanes_.size() - 1);
+  const uint64_t lane = number & ((uint64_t{1} << lane_bits) - 1);
+  if (lane >= lanes_.size() || number >> lane_bits >= kChunkSpanNs >> 8) return {};
+  return {&lanes_[static_cast<size_t>(lane)], number >> lane_bits << 8};
 }
 
 // Neither one such step, nor all the short ones between two, can take the clock round and past
 // where it was.
 ChunkEvents::Step ChunkEvents::LongStep(uint64_t number, uint64_t time_ns) {
   const Step step = StepOf(number);
-  if (step.lane == nullptr || number >> lane_bits_ >= kChunkSpanNs >> 8 || time_ns < passed_ns_) {
-    steps_.FailRange();
-  }
+  if (step.lane == nullptr || time_ns < passed_ns_) step_column_.FailRange();
   passed_ns_ = time_ns;
   return step;
 }
 
-ChunkExtent ChunkEvents::Finish(const char* step, uint64_t last_ns) const {
-  if (last_ns < passed_ns_) steps_.FailRange();
-  const auto is_used_up = [](const Lane& lane) {
-    const LaneColumns* own = lane.columns;
-    return lane.run_left == 0 && own->context.empty() && lane.shape == own->shape.end() &&
-           lane.reuse == own->reuse.end() && lane.fresh == own->fresh.end();
-  };
-  if (step != steps_.end() || !std::all_of(lanes_.begin(), lanes_.end(), is_used_up)) {
-    throw Error("its columns hold more than its events");
+void ChunkEvents::AddUpFresh() {
+  last_fresh_.assign(has_address_.size(), 0);
+  for (const uint32_t place : fresh_places()) {
+    uint64_t& address = addresses_.data()[mentions()[place]];
+    address = last_fresh_[shapes()[place]] += address;
   }
-  return {size(), first_ns_, last_ns};
 }
 
 }  // namespace kmem

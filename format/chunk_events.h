@@ -2,14 +2,13 @@
 
 #include <array>
 #include <cstdint>
-#include <deque>
-#include <memory>
+#include <span>
 #include <string_view>
-#include <tuple>
 #include <vector>
 
 #include "kmem/format/chunk.h"
 #include "kmem/format/padded_column.h"
+#include "kmem/format/scratch_array.h"
 
 namespace kmem {
 
@@ -30,60 +29,57 @@ class ChunkColumns {
       by_number_;
 };
 
-// What a run of one lane's events has in common.
-struct LaneContext {
+// Events that follow each other in one lane, and what they have in common.
+struct LaneRun {
   uint32_t cpu = 0;
   uint32_t task = 0;
   uint32_t user_stack = 0;
-  uint32_t in_scope = 0;  // 1, unless the task is another.
+  uint32_t end = 0;  // The place after its last event.
 };
 
-// The events of a chunk. Use one object for many chunks: fresh memory costs more than decoding.
+// The events of a chunk, as arrays. They are kept by lane, because a processor can foresee one
+// CPU's events, and not the mix of all.
+//
+// An event's *place* is its index among all events, lane after lane. Its *position* is that in
+// replay order. Use one object for many chunks: fresh memory costs more than decoding.
 class ChunkEvents {
  public:
-  // `batch` has the chunk's tables. It and the chunk's bytes must last until Visit returns.
-  void Open(const ChunkColumns& columns, const SchemaSet& schemas, const Batch& batch);
+  // `batch` has the chunk's tables. Throws Error for a malformed chunk.
+  void Decode(const ChunkColumns& columns, const SchemaSet& schemas, const Batch& batch);
 
-  size_t size() const { return time_low_.size(); }
-  size_t most_addresses() const { return most_fresh_; }  // Different ones.
+  size_t size() const { return size_; }
+  ChunkExtent extent() const { return {size_, times()[0], times()[size_ - 1]}; }
 
-  // Calls `visitor.Add(time_ns, address, shape, context)` for each event in turn, or throws Error.
-  // `visitor.Number` turns an address into a Visitor::Address, and 0 into 0. It is asked only where
-  // the chunk spells one out. This is a template so that the visitor's work joins the one loop.
-  template <typename Visitor>
-  [[gnu::noinline]] ChunkExtent Visit(Visitor visitor);
+  // By position.
+  const uint32_t* places() const { return places_.data(); }
+  const uint64_t* times() const { return times_.data(); }
+
+  // By place.
+  const uint32_t* positions() const { return positions_.data(); }
+  const uint32_t* shapes() const { return shapes_.data(); }
+  const uint32_t* mentions() const { return mentions_.data(); }  // Indexes of addresses().
+  const uint32_t* runs() const { return runs_.data(); }          // Indexes of contexts().
+
+  // 0, and then each that the chunk spells out. They may repeat.
+  std::span<const uint64_t> addresses() const { return {addresses_.data(), address_count_}; }
+  // The places at which it spells them out, in replay order.
+  std::span<const uint32_t> fresh_places() const {
+    return {fresh_places_.data(), address_count_ - 1};
+  }
+  std::span<const LaneRun> contexts() const { return contexts_; }  // In the order of places.
+
+  Event operator[](size_t position) const {
+    const uint32_t place = places()[position];
+    const LaneRun& context = contexts_[runs()[place]];
+    return {times()[position], addresses_.data()[mentions()[place]],
+            shapes()[place],   context.cpu,
+            context.task,      context.user_stack};
+  }
 
  private:
-  struct LaneColumns {
-    PaddedColumn shape{"a shape column"};
-    PaddedColumn reuse{"a reuse column"};
-    PaddedColumn fresh{"a fresh column"};
-    ByteCursor context{{}, "a context column"};
-  };
-
-  // All that each event needs of its lane, in one cache line.
-  struct alignas(64) Lane {
-    LaneColumns* columns = nullptr;
-    const char* shape = nullptr;
-    const char* reuse = nullptr;
-    const char* fresh = nullptr;
-    // Its part of the list of addresses.
-    uint32_t first_address = 0;
-    uint32_t next_address = 0;
-    int32_t run_left = 0;
-    LaneContext context;
-  };
-
-  template <typename Address>
-  struct AddressList {
-    Address* Room(size_t count) {
-      if (count > room)
-        values = std::make_unique_for_overwrite<Address[]>(room = count + count / 4);
-      return values.get();
-    }
-
-    std::unique_ptr<Address[]> values;
-    size_t room = 0;
+  struct Lane {
+    uint32_t place = 0;  // The next, until all are merged.
+    uint32_t end = 0;
   };
 
   struct Step {
@@ -91,84 +87,38 @@ class ChunkEvents {
     uint64_t ns = 0;
   };
 
-  template <typename Visitor>
-  [[gnu::always_inline]] void VisitOne(Lane& lane, uint64_t time_ns, uint32_t shape,
-                                       typename Visitor::Address* list, Visitor& visitor);
-  void StartRun(Lane& lane) const;
+  uint32_t DecodeRuns(ByteCursor in, uint32_t cpu, const Batch& batch, uint32_t place);
+  void DecodeLane(const Lane& lane);
+  void SpreadMentions(const Lane& lane, size_t count);
+  void DecodeFresh(uint32_t first);
+  void Merge(std::string_view time_low, uint64_t first_ns);
   Step StepOf(uint64_t number);  // Its lane is null if there is no such lane.
   Step LongStep(uint64_t number, uint64_t time_ns);
-  ChunkExtent Finish(const char* step, uint64_t last_ns) const;
+  void AddUpFresh();
 
-  const Batch* batch_ = nullptr;
-  uint64_t first_ns_ = 0;
-  uint64_t passed_ns_ = 0;  // The clock has wrapped around if it is before this.
-  int lane_bits_ = 0;
-  std::string_view time_low_;
-  PaddedColumn steps_{"its step column"};
-  std::deque<LaneColumns> lane_columns_;
-  std::vector<Lane> lanes_;
-  std::array<Step, 256> short_steps_{};  // By the first byte, if that is all of a valid step.
-  size_t most_fresh_ = 0;
+  size_t size_ = 0;
   uint32_t address_count_ = 0;
-  std::tuple<AddressList<uint32_t>, AddressList<uint64_t>> addresses_;
+  uint64_t passed_ns_ = 0;  // The clock has wrapped around if it is before this.
+  PaddedColumn shape_column_{"a shape column"};
+  PaddedColumn reuse_column_{"a reuse column"};
+  PaddedColumn fresh_column_{"a fresh column"};
+  PaddedColumn step_column_{"its step column"};
+  std::vector<Lane> lanes_;
+  ScratchArray<uint32_t> places_;
+  ScratchArray<uint64_t> times_;
+  ScratchArray<uint32_t> positions_;
+  ScratchArray<uint32_t> shapes_;
+  ScratchArray<uint32_t> mentions_;
+  ScratchArray<uint32_t> runs_;
+  ScratchArray<uint64_t> addresses_;
+  ScratchArray<bool> is_fresh_;  // By place.
+  ScratchArray<uint32_t> fresh_places_;
+  std::vector<LaneRun> contexts_;
+
   uint64_t shapes_with_address_ = 0;  // So many of the first have one; usually all.
   // By shape.
   std::vector<uint8_t> has_address_;
   std::vector<uint64_t> last_fresh_;
 };
-
-template <typename Visitor>
-inline void ChunkEvents::VisitOne(Lane& lane, uint64_t time_ns, uint32_t shape,
-                                  typename Visitor::Address* list, Visitor& visitor) {
-  const uint32_t at = lane.next_address++;
-  // A third of all events may be frees of NULL, and on this path the visitor knows that early.
-  if (*lane.reuse == kReuseZero) {
-    ++lane.reuse;
-    return visitor.Add(time_ns, list[at] = 0, shape, lane.context);
-  }
-  const uint64_t code = lane.columns->reuse.Mixed(lane.reuse);
-  typename Visitor::Address address = 0;
-  // Codes that are no distance wrap around, and fail this too.
-  if (const uint64_t skipped = code - (kReuseZero + 1); skipped < at - lane.first_address)
-      [[likely]] {
-    address = list[at - 1 - skipped];
-  } else if (code == kReuseFresh) {
-    address = visitor.Number(last_fresh_[shape] += UnZigZag(lane.columns->fresh.Long(lane.fresh)));
-  } else if (code != kReuseZero) {
-    lane.columns->reuse.FailRange();
-  }
-  visitor.Add(time_ns, list[at] = address, shape, lane.context);
-}
-
-template <typename Visitor>
-ChunkExtent ChunkEvents::Visit(Visitor visitor) {
-  using Address = typename Visitor::Address;
-  Address* const list = std::get<AddressList<Address>>(addresses_).Room(address_count_);
-  const char* next_step = steps_.begin();
-  uint64_t time_ns = first_ns_;
-  for (const char low : time_low_) {
-    Step step = short_steps_[static_cast<uint8_t>(*next_step)];
-    if (step.lane != nullptr) [[likely]] {
-      ++next_step;
-    } else {
-      step = LongStep(steps_.Short(next_step), time_ns);
-    }
-    time_ns += step.ns + static_cast<uint8_t>(low);
-    Lane& lane = *step.lane;
-    if (--lane.run_left < 0) [[unlikely]] {
-      StartRun(lane);
-    }
-    const uint64_t shape = lane.columns->shape.Short(lane.shape);
-    if (shape >= shapes_with_address_) [[unlikely]] {
-      if (shape >= has_address_.size()) lane.columns->shape.FailRange();
-      if (has_address_[static_cast<size_t>(shape)] == 0) {
-        visitor.Add(time_ns, 0, static_cast<uint32_t>(shape), lane.context);
-        continue;
-      }
-    }
-    VisitOne(lane, time_ns, static_cast<uint32_t>(shape), list, visitor);
-  }
-  return Finish(next_step, time_ns);
-}
 
 }  // namespace kmem

@@ -1,6 +1,5 @@
 #include "kmem/format/compression.h"
 
-#include <sys/mman.h>
 #include <zstd.h>
 #include <zstd_errors.h>
 
@@ -23,14 +22,6 @@ bool StartsChecksummedFrame(std::string_view stored) {
   constexpr unsigned kChecksumFlag = 4;
   return stored.size() > 4 && stored.starts_with("\x28\xb5\x2f\xfd") &&
          (static_cast<uint8_t>(stored[4]) & kChecksumFlag) != 0;
-}
-
-// The page faults of a kernel's symbols would take longer than unpacking them.
-void PreferHugePages(void* start, size_t size) {
-  constexpr size_t kHugePage = size_t{2} << 20;
-  if (std::align(kHugePage, kHugePage, start, size) != nullptr) {
-    madvise(start, size - size % kHugePage, MADV_HUGEPAGE);
-  }
 }
 
 }  // namespace
@@ -90,8 +81,6 @@ void Decompressor::Decompress(std::string_view stored, size_t limit, std::string
   const bool known = stated != ZSTD_CONTENTSIZE_UNKNOWN;
   uint64_t room = known ? stated : std::min<uint64_t>(8 * stored.size(), limit);
   while (room <= limit) {
-    out.reserve(static_cast<size_t>(room));
-    PreferHugePages(out.data(), static_cast<size_t>(room));
     out.resize(static_cast<size_t>(room));
     const size_t size =
         ZSTD_decompressDCtx(context_.get(), out.data(), out.size(), stored.data(), stored.size());

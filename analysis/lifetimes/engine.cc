@@ -48,6 +48,7 @@ class LifetimeEngine::Impl {
     const auto begin = from(range.first_ns);
     const bool in_part = begin != batch.events.begin() || end != batch.events.end();
     large_kmallocs_.BeginBatch(batch, next, options_.kinds.Has(Kind::kSlab) && in_part);
+    if (pairs != nullptr) EndTaken(pairs->taken);
     // Plans hold names, so they last only until a module comes or goes.
     for (auto at = begin; at < end;) {
       const uint64_t change_ns = inputs_.history.NextModuleChange(at->time_ns);
@@ -187,6 +188,19 @@ class LifetimeEngine::Impl {
     }
   }
 
+  void EndTaken(std::span<const uint64_t> addresses) {
+    constexpr size_t kAhead = 16;
+    ObjectTable& objects = objects_[Kind::kSlab];
+    for (size_t i = 0; i < addresses.size(); ++i) {
+      if (i + kAhead < addresses.size()) objects.Prefetch(addresses[i + kAhead]);
+      const ObjectTable::Place place = objects.Find(addresses[i]);
+      if (!place.found()) continue;
+      const EntryId entry = place.Get().entry;
+      if (entry != kNotChosen) ++ledger_.counts(entry).inferred_frees;
+      place.Erase();
+    }
+  }
+
   void AddPairs(const SievedPairs& pairs) {
     totals_[Kind::kSlab].free_events += pairs.free_events;
     totals_[Kind::kSlab].null_frees += pairs.null_frees;
@@ -205,7 +219,6 @@ class LifetimeEngine::Impl {
       counts.allocations += ends.frees + ends.inferred_frees;
       counts.frees += ends.frees;
       counts.inferred_frees += ends.inferred_frees;
-      counts.pingpong += ends.pingpong;
     }
     for (const auto& [shape, name] : pairs.caches) {
       if (plans_[shape].chosen)

@@ -1,24 +1,51 @@
 #include "kmem/analysis/lifetimes/pair_sieve.h"
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
 
 #include "kmem/format/chunk_events.h"
+#include "kmem/format/intern_table.h"
 
 namespace kmem {
-namespace {
 
-// Numbers below this stand for NULL and the zero-size pointer, which hold nothing.
-constexpr uint32_t kFirstObjectNumber = 2;
-
-}  // namespace
-
-bool PairSieve::Begin(const Batch& batch, uint64_t first_ns, uint64_t last_ns) {
+bool PairSieve::Sift(const ChunkEvents& events, Batch& batch) {
   pairs_.reset();
+  const auto [count, first_ns, last_ns] = events.extent();
   const std::vector<uint64_t>& changes = rules_.module_changes_ns;
   const auto change = std::upper_bound(changes.begin(), changes.end(), first_ns);
   if (!rules_.time.Contains(first_ns) || !rules_.time.Contains(last_ns)) return false;
-  if (change != changes.end() && *change <= last_ns) return false;
+  if ((change != changes.end() && *change <= last_ns) || !PlanShapes(batch)) return false;
 
+  pairs_ = std::make_unique<SievedPairs>();
+  pairs_->time_ns = first_ns;
+  tallies_.assign(2 * shapes_.size(), {});
+  kept_.assign(events.size() / 64 + 1, 0);
+  BeginChains(events);
+
+  const std::span<const LaneRun> runs = events.contexts();
+  uint32_t place = 0;
+  for (auto run = runs.begin(); run != runs.end();) {
+    const bool other = batch.tasks[run->task].other;
+    run = std::find_if(run, runs.end(),
+                       [&](const LaneRun& next) { return batch.tasks[next.task].other != other; });
+    const uint32_t end = std::prev(run)->end;
+    PairUp(events, std::exchange(place, end), end, other ? 0 : 1);
+  }
+  if (!EndChains(events)) {
+    pairs_.reset();
+    return false;
+  }
+
+  CopyKept(events, batch.events);
+  pairs_->by_shape.reserve(shapes_.size());
+  for (size_t tally = 1; tally < tallies_.size(); tally += 2) {
+    pairs_->by_shape.push_back(tallies_[tally].ends);
+  }
+  return true;
+}
+
+bool PairSieve::PlanShapes(const Batch& batch) {
   shapes_.clear();
   for (const Shape& shape : batch.shapes) {
     const Schema& schema = *schemas_.Find(shape.schema);
@@ -42,117 +69,125 @@ bool PairSieve::Begin(const Batch& batch, uint64_t first_ns, uint64_t last_ns) {
     const auto name = static_cast<uint32_t>(batch.Value(shape, *fields.cache_name));
     if (!batch.strings[name].empty()) rule.cache = name + 1;
   }
-
-  pairs_ = std::make_unique<SievedPairs>();
-  pairs_->time_ns = first_ns;
-  tallies_.assign(2 * shapes_.size(), {});
-  numbers_.Clear();
-  addresses_.clear();
-  slots_.clear();
-  Number(0);
-  Number(kZeroSizePointer);
   return true;
 }
 
-[[gnu::noinline]] uint32_t PairSieve::Number(uint64_t address) {
-  const auto fresh = static_cast<uint32_t>(slots_.size());
-  const uint32_t number = numbers_.Intern(
-      MixHash(0, address), fresh, [&](uint32_t known) { return addresses_[known] == address; });
-  if (number == fresh) {
-    addresses_.push_back(address);
-    slots_.emplace_back();
+// This and EndChains take no branch on a chain's properties, which come in no order.
+void PairSieve::BeginChains(const ChunkEvents& events) {
+  const std::span<const uint64_t> addresses = events.addresses();
+  latest_chains_.assign(std::bit_ceil(8 * addresses.size()), 0);  // Few probes need a second.
+  const size_t mask = latest_chains_.size() - 1;
+  chains_.resize(addresses.size());
+  chains_[0] = {.last = events.places()[0]};
+  pairs_->taken.resize(addresses.size());
+  uint64_t* taken = pairs_->taken.data();
+  for (const uint32_t first : events.fresh_places()) {
+    const uint32_t mention = events.mentions()[first];
+    const uint64_t address = addresses[mention];
+    size_t at = static_cast<size_t>(MixHash(0, address) >> 32) & mask;
+    while (std::min<uint64_t>(latest_chains_[at], addresses[latest_chains_[at]] ^ address) != 0) {
+      at = (at + 1) & mask;
+    }
+    const uint32_t before = std::exchange(latest_chains_[at], mention);
+    const bool is_object = address != 0 && address != kZeroSizePointer;
+    const auto treatment = static_cast<uint32_t>(shapes_[events.shapes()[first]].treatment);
+    static_assert(Treatment::kAllocation == Treatment{0} && Treatment::kFree == Treatment{1});
+    const bool takes = (before | treatment | static_cast<uint32_t>(!is_object)) == 0;
+    chains_[mention] = {first, Chain::kNone, before, static_cast<Treatment>(takes), is_object};
+    *taken = address;
+    taken += static_cast<size_t>(takes);
   }
-  return number;
+  pairs_->taken.resize(static_cast<size_t>(taken - pairs_->taken.data()));
 }
 
-// The decoder's loop has this inlined, and so it holds what the loop needs in registers.
-struct PairSieve::Visitor {
-  using Address = uint32_t;
-
-  Address Number(uint64_t address) const { return sieve.Number(address); }
-
-  [[gnu::always_inline]] void Add(uint64_t time_ns, Address number, uint32_t shape,
-                                  const LaneContext& context) const {
-    const ShapeRule& rule = shapes[shape];
-    Slot& slot = slots[number];
+[[gnu::noinline]] void PairSieve::PairUp(const ChunkEvents& events, uint32_t first, uint32_t end,
+                                         uint32_t in_scope) {
+  const uint32_t* const shapes = events.shapes();
+  const uint32_t* const mentions = events.mentions();
+  const ShapeRule* const rules = shapes_.data();
+  Chain* const chains = chains_.data();
+  Tally* const tallies = tallies_.data();
+  uint32_t frees = 0;
+  for (uint32_t place = first; place < end; ++place) {
+    const uint32_t shape = shapes[place];
+    const ShapeRule& rule = rules[shape];
+    Chain& chain = chains[mentions[place]];
     if (rule.treatment == Treatment::kAllocation) {
-      if (number >= kFirstObjectNumber) [[likely]] {
-        if (slot.held_back) ++tallies[slot.tally].ends.inferred_frees;
-        slot.held_back = true;
-        slot.tally = 2 * shape + context.in_scope;
-        slot.cpu = context.cpu;
-        slot.task = context.task;
-        return;
+      if (chain.is_object) [[likely]] {
+        if (chain.held != Chain::kNone) ++tallies[chain.held].ends.inferred_frees;
+        chain.last = place;
+        chain.held = 2 * shape + in_scope;
+        continue;
       }
     } else if (rule.treatment <= Treatment::kKfree) {
-      if (number < kFirstObjectNumber) {
-        pairs.null_frees += context.in_scope;
-        return;
+      if (chain.held != Chain::kNone && chain.cleared_by >= rule.treatment) [[likely]] {
+        const uint32_t held = std::exchange(chain.held, Chain::kNone);
+        chain.last = place;
+        ++frees;
+        ++tallies[held].ends.frees;
+        // A shape's frees seldom vary, so this order of the tests is the one that can be foreseen.
+        if (rule.cache != tallies[held].last_cache) [[unlikely]] {
+          tallies[held].last_cache = rule.cache;
+          if (rule.cache != 0 && held % 2 != 0) {
+            pairs_->caches.emplace_back(held / 2, rule.cache - 1);
+          }
+        }
+        continue;
       }
-      if (slot.held_back && slot.cleared_by >= rule.treatment) [[likely]] {
-        slot.held_back = false;
-        return CountFree(slot, context, rule.cache);
+      if (!chain.is_object) {
+        pairs_->null_frees += in_scope;
+        continue;
       }
     } else if (rule.treatment == Treatment::kDropped) {
-      return;
+      continue;
     }
-    sieve.Pass({time_ns, number, shape, context.cpu, context.task, context.user_stack},
-               rule.treatment);
+    Pass(events, place, rule.treatment, chain);
   }
+  pairs_->free_events += uint64_t{frees} * in_scope;
+}
 
-  [[gnu::always_inline]] void CountFree(const Slot& slot, const LaneContext& context,
-                                        uint32_t cache) const {
-    pairs.free_events += context.in_scope;
-    Tally& tally = tallies[slot.tally];
-    ++tally.ends.frees;
-    if (slot.cpu != context.cpu) [[unlikely]] {
-      tally.ends.pingpong += IsPingpong(slot.cpu, context.cpu) ? 1 : 0;
-    }
-    // A shape's frees seldom vary, so this order of the tests is the one that can be foreseen.
-    if (cache != tally.last_cache) [[unlikely]] {
-      tally.last_cache = cache;
-      if (cache != 0 && slot.tally % 2 != 0) pairs.caches.emplace_back(slot.tally / 2, cache - 1);
-    }
+// Hands the event on to the engine, with the allocation that it may end.
+[[gnu::noinline]] void PairSieve::Pass(const ChunkEvents& events, uint32_t place,
+                                       Treatment treatment, Chain& chain) {
+  Keep(events, place);
+  if (treatment == Treatment::kKept || !chain.is_object) return;
+  if (std::exchange(chain.held, Chain::kNone) != Chain::kNone) Keep(events, chain.last);
+  chain.last = place;
+  chain.cleared_by = treatment == Treatment::kKeptAllocation
+                         ? Treatment::kAllocation
+                         : std::max(chain.cleared_by, treatment);
+}
+
+void PairSieve::Keep(const ChunkEvents& events, uint32_t place) {
+  const uint32_t position = events.positions()[place];
+  kept_[position / 64] |= uint64_t{1} << position % 64;
+}
+
+// Keeps the survivors. False if two chains of one address overlap in time, which ours never do,
+// but another writer's may.
+bool PairSieve::EndChains(const ChunkEvents& events) {
+  const uint32_t* const positions = events.positions();
+  size_t overlaps = 0;
+  for (const uint32_t first : events.fresh_places()) {
+    const Chain& chain = chains_[events.mentions()[first]];
+    const uint32_t last = positions[chain.last];
+    kept_[last / 64] |= static_cast<uint64_t>(chain.held != Chain::kNone) << last % 64;
+    overlaps += static_cast<size_t>(positions[chains_[chain.before].last] > positions[first]);
   }
+  return overlaps == 0;
+}
 
-  PairSieve& sieve;
-  SievedPairs& pairs;
-  const ShapeRule* shapes;
-  Slot* slots;
-  Tally* tallies;
-};
-
-ChunkExtent PairSieve::Sift(ChunkEvents& events, std::vector<Event>& kept) {
-  kept.clear();
+void PairSieve::CopyKept(const ChunkEvents& events, std::vector<Event>& kept) const {
+  const size_t count = std::transform_reduce(kept_.begin(), kept_.end(), size_t{0}, std::plus(),
+                                             std::popcount<uint64_t>);
   kept.reserve(events.size() / 4);  // Growing would touch twice the memory.
-  kept_ = &kept;
-  slots_.reserve(kFirstObjectNumber + events.most_addresses());  // So that they do not move.
-  const ChunkExtent extent =
-      events.Visit(Visitor{*this, *pairs_, shapes_.data(), slots_.data(), tallies_.data()});
-  for (uint32_t number = kFirstObjectNumber; number < slots_.size(); ++number) Release(number);
-  pairs_->by_shape.reserve(shapes_.size());
-  for (size_t tally = 1; tally < tallies_.size(); tally += 2)
-    pairs_->by_shape.push_back(tallies_[tally].ends);
-  return extent;
-}
-
-// Hands the event on to the engine, after the allocation that it may end.
-[[gnu::noinline]] void PairSieve::Pass(const Event& event, Treatment treatment) {
-  const auto number = static_cast<uint32_t>(event.address);
-  if (treatment != Treatment::kKept) {
-    Release(number);
-    Treatment& cleared_by = slots_[number].cleared_by;
-    cleared_by = treatment == Treatment::kKeptAllocation ? Treatment::kAllocation
-                                                         : std::max(cleared_by, treatment);
+  kept.resize(count);
+  Event* next = kept.data();
+  for (size_t word = 0; word < kept_.size(); ++word) {
+    for (uint64_t bits = kept_[word]; bits != 0; bits &= bits - 1) {
+      *next++ = events[64 * word + static_cast<size_t>(std::countr_zero(bits))];
+    }
   }
-  kept_->emplace_back(event).address = addresses_[number];
-}
-
-// Hands on the allocation that is held back, if there is one. No sum depends on its exact time.
-void PairSieve::Release(uint32_t number) {
-  Slot& slot = slots_[number];
-  if (!std::exchange(slot.held_back, false)) return;
-  kept_->push_back({pairs_->time_ns, addresses_[number], slot.tally / 2, slot.cpu, slot.task});
 }
 
 }  // namespace kmem

@@ -8,7 +8,6 @@
 
 #include "kmem/analysis/lifetimes/lifetime.h"
 #include "kmem/format/chunk.h"
-#include "kmem/format/intern_table.h"
 #include "kmem/reader/capture.h"
 
 namespace kmem {
@@ -17,7 +16,6 @@ namespace kmem {
 struct SievedPairs : SieveFindings {
   struct Ends {
     uint32_t frees = 0;
-    uint32_t pingpong = 0;
     uint32_t inferred_frees = 0;
   };
 
@@ -25,16 +23,19 @@ struct SievedPairs : SieveFindings {
   // By the allocation's shape. Like the counts below, these leave out tasks that are out of scope.
   std::vector<Ends> by_shape;
   std::vector<std::pair<uint32_t, uint32_t>> caches;  // A shape, and a string that its frees named.
+  // Where the chunk's first event is an allocation, which ends whatever an earlier chunk left.
+  std::vector<uint64_t> taken;
   uint64_t free_events = 0;
   uint64_t null_frees = 0;
 };
 
-// Most objects die soon. This pairs them on the thread that decodes their chunk, in a table that
-// fits the cache, so that the one ordered pass sees only the rest.
+// Most objects die soon, on the CPU where they were born. This pairs them on the thread that
+// decodes their chunk, so that the one ordered pass sees only the rest.
 //
-// Of each address it keeps the first free and the allocation before it, which end whatever an
-// earlier chunk left there, and the last allocation if that survives. What lies between changes
-// nothing for any other event, so the engine's result is the same with the sieve and without it.
+// A *chain* is the events of one lane that share a mention of an address. Of each it keeps what
+// ends whatever was there before: the first free and the allocation before it, or only a note in
+// `taken`. It also keeps the last allocation, if that survives. What lies between changes nothing
+// for any other event, so the engine's result is the same with the sieve and without it.
 class PairSieve : public EventSieve {
  public:
   struct Rules {
@@ -48,8 +49,7 @@ class PairSieve : public EventSieve {
   // Both must outlive the sieve.
   PairSieve(const SchemaSet& schemas, const Rules& rules) : schemas_(schemas), rules_(rules) {}
 
-  bool Begin(const Batch& batch, uint64_t first_ns, uint64_t last_ns) override;
-  ChunkExtent Sift(ChunkEvents& events, std::vector<Event>& kept) override;
+  bool Sift(const ChunkEvents& events, Batch& batch) override;
   std::unique_ptr<SieveFindings> TakeFindings() override { return std::move(pairs_); }
 
  private:
@@ -70,33 +70,34 @@ class PairSieve : public EventSieve {
     SievedPairs::Ends ends;
     uint32_t last_cache = 0;
   };
+  struct Chain {
+    static constexpr uint32_t kNone = UINT32_MAX;
 
-  // What the chunk so far says of an address.
-  struct Slot {
-    Treatment cleared_by = Treatment::kAllocation;  // The strongest free that was kept, if any.
-    bool held_back = false;                         // The rest is of that allocation.
-    uint32_t tally = 0;
-    uint32_t cpu = 0;
-    uint32_t task = 0;
+    uint32_t last = 0;      // The place of its last slab event, or else of its first event.
+    uint32_t held = kNone;  // The tally of that, if it is an allocation that is held back.
+    uint32_t before = 0;    // The previous chain of its address, or 0.
+    Treatment cleared_by = Treatment::kAllocation;  // The strongest free that the engine knows of.
+    bool is_object = false;                         // Neither NULL nor the zero-size pointer.
   };
 
-  struct Visitor;
-
-  uint32_t Number(uint64_t address);  // A small one, for the chunk's own use; 0 for 0.
-  void Pass(const Event& event, Treatment treatment);
-  void Release(uint32_t number);
+  bool PlanShapes(const Batch& batch);
+  void BeginChains(const ChunkEvents& events);
+  void PairUp(const ChunkEvents& events, uint32_t first, uint32_t end, uint32_t in_scope);
+  void Pass(const ChunkEvents& events, uint32_t place, Treatment treatment, Chain& chain);
+  void Keep(const ChunkEvents& events, uint32_t place);
+  bool EndChains(const ChunkEvents& events);
+  void CopyKept(const ChunkEvents& events, std::vector<Event>& kept) const;
 
   const SchemaSet& schemas_;
   const Rules& rules_;
   boost::unordered_flat_map<SchemaId, KmemFields> fields_;
 
   std::unique_ptr<SievedPairs> pairs_;
-  std::vector<Event>* kept_ = nullptr;
   std::vector<ShapeRule> shapes_;
   std::vector<Tally> tallies_;
-  InternTable numbers_;
-  std::vector<uint64_t> addresses_;  // By number.
-  std::vector<Slot> slots_;          // By number.
+  std::vector<Chain> chains_;            // By mention.
+  std::vector<uint32_t> latest_chains_;  // A hash table, by address.
+  std::vector<uint64_t> kept_;           // A bit for each position.
 };
 
 }  // namespace kmem

@@ -6,6 +6,7 @@
 
 #include "kmem/analysis/lifetimes/pair_sieve.h"
 #include "kmem/analysis/lifetimes/replay.h"
+#include "kmem/format/chunk_events.h"
 #include "support/capture_builder.h"
 
 namespace kmem {
@@ -72,7 +73,8 @@ std::vector<ModelEvent> RandomModelEvents(uint64_t seed) {
     event.bytes = event.page ? 4096 : 8 << (random() % 3 * 6);
     // Where large kmallocs are rare, most objects are paired within their chunk.
     if (seed % 2 == 1 && !event.page && random() % 10 != 0) event.bytes = 8;
-    event.cpu = static_cast<uint32_t>(random() % 2);
+    // An address that stays on one CPU makes long chains for the sieve.
+    event.cpu = static_cast<uint32_t>(random() % (seed % 5 < 2 ? 2 : 12) == 0);
     event.of_cache = event.bytes <= 8192 && random() % 2 == 0;
     if (event.page) event.kind = Kind::kPage;
   }
@@ -339,6 +341,37 @@ TEST(EngineModel, TheSieveLeavesOnlyTheEndsOfAnAddressThatIsUsedOverAndOver) {
       [&](const Batch& batch, const Batch*, const SieveFindings*) { kept += batch.events.size(); },
       {});
   EXPECT_EQ(kept, 3U);
+}
+
+// Our writer spells an address out again once another CPU has used it. The format does not ask
+// that.
+TEST(EngineModel, TheSieveLeavesWholeAChunkInWhichTwoCpusTakeTurnsAtAnAddress) {
+  CaptureBuilder b;
+  for (int i = 0; i < 3; ++i) b.OnCpu(0).CacheAlloc("a", 0x1230, 8, 8).CacheFree(0x1230, "c");
+  b.CacheAlloc("a", 0x1230, 8, 8).OnCpu(1).Kfree(0x1570).OnCpu(0).CacheFree(0x1230, "c");
+  Capture capture = b.Build();
+  std::string chunk;
+  ChunkExtent extent;
+  capture.ForEachBatch([&](const Batch& batch, const Batch*) {
+    for (const std::string& piece : EncodeChunk(batch, capture.schemas())) chunk += piece;
+    extent = {batch.events.size(), batch.events.front().time_ns, batch.events.back().time_ns};
+  });
+  const auto count_kept = [&] {
+    const PairSieve::Rules rules{.largest_kmalloc_class = 8192};
+    PairSieve sieve(capture.schemas(), rules);
+    ChunkEvents events;
+    Batch batch;
+    DecodeChunk(chunk, capture.schemas(), extent, events, &sieve, batch);
+    return batch.events.size();
+  };
+  EXPECT_EQ(count_kept(), 1U);
+
+  std::string apart;
+  std::string same;
+  AppendVarint(apart, ZigZag(0x1570));
+  AppendVarint(same, ZigZag(0x1230));
+  chunk.replace(chunk.rfind(apart), apart.size(), same);
+  EXPECT_EQ(count_kept(), 9U);
 }
 
 }  // namespace
