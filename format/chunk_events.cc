@@ -52,7 +52,7 @@ void ChunkEvents::Decode(const ChunkColumns& columns, const SchemaSet& schemas,
   size_ = time_low.size();
   shapes_.Room(size_);
   mentions_.Room(size_ + 1);
-  is_fresh_.Room(size_);
+  fresh_places_.Room(size_ + 2);
   runs_.Room(size_ + kRunStride);
   addresses_.Room(1 + size_)[0] = 0;
   address_count_ = 1;
@@ -105,24 +105,26 @@ void ChunkEvents::Decode(const ChunkColumns& columns, const SchemaSet& schemas,
   const char* next_code = reuse_column_.begin();
   const uint64_t shapes_with_address = shapes_with_address_;
   uint32_t* const mentions = mentions_.data() + lane.place;
-  bool* const is_fresh = is_fresh_.data() + lane.place;
+  uint32_t* const fresh_places = fresh_places_.data();
   uint32_t next_fresh = address_count_;
   size_t count = 0;
   mentions[0] = 0;
-  for (uint32_t& kept_shape : std::span(shapes_.data() + lane.place, lane.end - lane.place)) {
+  uint32_t* const shapes = shapes_.data();
+  for (uint32_t place = lane.place, end = lane.end; place < end; ++place) {
     const uint64_t shape = shape_column_.Short(next_shape);
-    kept_shape = static_cast<uint32_t>(shape);
+    shapes[place] = static_cast<uint32_t>(shape);
     if (shape >= shapes_with_address) [[unlikely]] {
       if (shape >= has_address_.size()) shape_column_.FailRange();
-      if (has_address_[kept_shape] == 0) continue;
+      if (has_address_[shapes[place]] == 0) continue;
     }
     const uint64_t code = reuse_column_.Mixed(next_code);
     if (code > count + kReuseZero) reuse_column_.FailRange();
     // Without a branch: the two codes that are no distance copy a mention that is masked away.
-    const auto fresh = static_cast<uint32_t>(is_fresh[count] = code == kReuseFresh);
+    const auto fresh = static_cast<uint32_t>(code == kReuseFresh);
     const size_t if_reused = 0 - size_t{code > kReuseZero};
     const uint32_t earlier = mentions[(count + kReuseZero - code) & if_reused];
     mentions[count++] = (earlier & if_reused) | (next_fresh & (0 - fresh));
+    fresh_places[next_fresh] = place;
     next_fresh += fresh;
   }
   if (next_shape != shape_column_.end() || next_code != reuse_column_.end()) FailSurplus();
@@ -137,7 +139,6 @@ void ChunkEvents::SpreadMentions(const Lane& lane, size_t count) {
     const bool has_one = has_address_[shapes()[--place]] != 0;
     from -= has_one ? 1 : 0;
     mentions_.data()[place] = has_one ? mentions()[from] : 0;
-    is_fresh_.data()[place] = has_one && is_fresh_.data()[from];
   }
 }
 
@@ -154,11 +155,9 @@ void ChunkEvents::DecodeFresh(uint32_t first) {
 [[gnu::noinline]] void ChunkEvents::Merge(std::string_view time_low, uint64_t first_ns) {
   std::array<Step, 256> short_steps{};  // By the first byte, if that is all of a valid step.
   for (uint64_t number = 0; number < 0x80; ++number) short_steps[number] = StepOf(number);
-  const bool* const is_fresh = is_fresh_.data();
   uint64_t* const times = times_.Room(size_);
   uint32_t* const places = places_.Room(size_);
   uint32_t* const positions = positions_.Room(size_);
-  uint32_t* fresh_place = fresh_places_.Room(address_count_);
   const char* next_step = step_column_.begin();
   uint64_t time_ns = passed_ns_ = first_ns;
   for (size_t at = 0; at < time_low.size(); ++at) {
@@ -172,8 +171,7 @@ void ChunkEvents::DecodeFresh(uint32_t first) {
     const uint32_t place = step.lane->place++;
     if (place == step.lane->end) step_column_.FailRange();
     positions[place] = static_cast<uint32_t>(at);
-    places[at] = *fresh_place = place;
-    fresh_place += static_cast<size_t>(is_fresh[place]);
+    places[at] = place;
   }
   if (times[0] != first_ns) FailHead();
   if (time_ns < passed_ns_) step_column_.FailRange();
@@ -197,11 +195,17 @@ ChunkEvents::Step ChunkEvents::LongStep(uint64_t number, uint64_t time_ns) {
 }
 
 void ChunkEvents::AddUpFresh() {
+  uint32_t* next = fresh_places_.data();
+  fresh_positions_.Reset(size_);
+  for (const uint32_t place : std::span(next + 1, address_count_ - 1)) {
+    fresh_positions_.Add(positions()[place]);
+  }
   last_fresh_.assign(has_address_.size(), 0);
-  for (const uint32_t place : fresh_places()) {
+  fresh_positions_.ForEach([&](size_t position) {
+    const uint32_t place = *next++ = places()[position];
     uint64_t& address = addresses_.data()[mentions()[place]];
     address = last_fresh_[shapes()[place]] += address;
-  }
+  });
 }
 
 }  // namespace kmem

@@ -8,6 +8,7 @@
 
 #include "kmem/format/chunk.h"
 #include "kmem/format/padded_column.h"
+#include "kmem/format/position_set.h"
 #include "kmem/format/scratch_array.h"
 
 namespace kmem {
@@ -111,8 +112,8 @@ class ChunkEvents {
   ScratchArray<uint32_t> mentions_;
   ScratchArray<uint32_t> runs_;
   ScratchArray<uint64_t> addresses_;
-  ScratchArray<bool> is_fresh_;  // By place.
-  ScratchArray<uint32_t> fresh_places_;
+  PositionSet fresh_positions_;
+  ScratchArray<uint32_t> fresh_places_;  // By mention, until AddUpFresh sorts them.
   std::vector<LaneRun> contexts_;
 
   uint64_t shapes_with_address_ = 0;  // So many of the first have one; usually all.

@@ -61,8 +61,9 @@ class ChunkQueue {
     } catch (const std::exception&) {
       // A machine that can start no thread decodes on this one.
     }
-    // A sieved batch is small, so more of them can wait.
-    most_started_ = 1 + workers_.size() * (make_sieve ? 4 : 1);
+    most_started_ = 1 + workers_.size();
+    // A sieved batch is small, so enough can wait for the time in which the symbols are unpacked.
+    if (make_sieve && !workers_.empty()) most_started_ += 8 + 3 * workers_.size();
   }
 
   ~ChunkQueue() {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
 #include "kmem/format/chunk_events.h"
 #include "kmem/format/intern_table.h"
@@ -20,7 +19,7 @@ bool PairSieve::Sift(const ChunkEvents& events, Batch& batch) {
   pairs_ = std::make_unique<SievedPairs>();
   pairs_->time_ns = first_ns;
   tallies_.assign(2 * shapes_.size(), {});
-  kept_.assign(events.size() / 64 + 1, 0);
+  kept_.Reset(events.size());
   BeginChains(events);
 
   const std::span<const LaneRun> runs = events.contexts();
@@ -149,18 +148,14 @@ void PairSieve::BeginChains(const ChunkEvents& events) {
 // Hands the event on to the engine, with the allocation that it may end.
 [[gnu::noinline]] void PairSieve::Pass(const ChunkEvents& events, uint32_t place,
                                        Treatment treatment, Chain& chain) {
-  Keep(events, place);
+  kept_.Add(events.positions()[place]);
   if (treatment == Treatment::kKept || !chain.is_object) return;
-  if (std::exchange(chain.held, Chain::kNone) != Chain::kNone) Keep(events, chain.last);
+  kept_.Add(events.positions()[chain.last],
+            std::exchange(chain.held, Chain::kNone) != Chain::kNone);
   chain.last = place;
   chain.cleared_by = treatment == Treatment::kKeptAllocation
                          ? Treatment::kAllocation
                          : std::max(chain.cleared_by, treatment);
-}
-
-void PairSieve::Keep(const ChunkEvents& events, uint32_t place) {
-  const uint32_t position = events.positions()[place];
-  kept_[position / 64] |= uint64_t{1} << position % 64;
 }
 
 // Keeps the survivors. False if two chains of one address overlap in time, which ours never do,
@@ -170,24 +165,17 @@ bool PairSieve::EndChains(const ChunkEvents& events) {
   size_t overlaps = 0;
   for (const uint32_t first : events.fresh_places()) {
     const Chain& chain = chains_[events.mentions()[first]];
-    const uint32_t last = positions[chain.last];
-    kept_[last / 64] |= static_cast<uint64_t>(chain.held != Chain::kNone) << last % 64;
+    kept_.Add(positions[chain.last], chain.held != Chain::kNone);
     overlaps += static_cast<size_t>(positions[chains_[chain.before].last] > positions[first]);
   }
   return overlaps == 0;
 }
 
 void PairSieve::CopyKept(const ChunkEvents& events, std::vector<Event>& kept) const {
-  const size_t count = std::transform_reduce(kept_.begin(), kept_.end(), size_t{0}, std::plus(),
-                                             std::popcount<uint64_t>);
   kept.reserve(events.size() / 4);  // Growing would touch twice the memory.
-  kept.resize(count);
+  kept.resize(kept_.size());
   Event* next = kept.data();
-  for (size_t word = 0; word < kept_.size(); ++word) {
-    for (uint64_t bits = kept_[word]; bits != 0; bits &= bits - 1) {
-      *next++ = events[64 * word + static_cast<size_t>(std::countr_zero(bits))];
-    }
-  }
+  kept_.ForEach([&](size_t position) { *next++ = events[position]; });
 }
 
 }  // namespace kmem

@@ -8,6 +8,7 @@
 
 #include "kmem/analysis/lifetimes/lifetime.h"
 #include "kmem/format/chunk.h"
+#include "kmem/format/position_set.h"
 #include "kmem/reader/capture.h"
 
 namespace kmem {
@@ -84,7 +85,6 @@ class PairSieve : public EventSieve {
   void BeginChains(const ChunkEvents& events);
   void PairUp(const ChunkEvents& events, uint32_t first, uint32_t end, uint32_t in_scope);
   void Pass(const ChunkEvents& events, uint32_t place, Treatment treatment, Chain& chain);
-  void Keep(const ChunkEvents& events, uint32_t place);
   bool EndChains(const ChunkEvents& events);
   void CopyKept(const ChunkEvents& events, std::vector<Event>& kept) const;
 
@@ -97,7 +97,7 @@ class PairSieve : public EventSieve {
   std::vector<Tally> tallies_;
   std::vector<Chain> chains_;            // By mention.
   std::vector<uint32_t> latest_chains_;  // A hash table, by address.
-  std::vector<uint64_t> kept_;           // A bit for each position.
+  PositionSet kept_;
 };
 
 }  // namespace kmem
