@@ -6,7 +6,6 @@
 #include "kmem/format/chunk_events.h"
 #include "kmem/format/error.h"
 #include "kmem/format/limits.h"
-#include "kmem/format/prefetch.h"
 
 namespace kmem {
 namespace {
@@ -18,10 +17,12 @@ void DecodeStrings(ByteCursor in, Batch& batch) {
   }
 }
 
-void DecodeStacks(ByteCursor in, Batch& batch) {
+void DecodeStacks(std::string_view bytes, Batch& batch) {
+  PaddedColumn column("its stack table");
+  column.Assign(bytes);
   uint64_t innermost = 0;
-  while (!in.empty()) {
-    const uint64_t depth = in.Varint();
+  for (const char* next = column.begin(); next != column.end();) {
+    const uint64_t depth = column.Short(next);
     CheckChunkLimit(depth, limits::kStackDepth, "frames in a stack");
     CheckChunkLimit(batch.frames.size() + depth, limits::kChunkValues, "frames");
     CheckChunkLimit(batch.stacks.size(), limits::kChunkEvents, "stacks");
@@ -29,7 +30,7 @@ void DecodeStacks(ByteCursor in, Batch& batch) {
         {static_cast<uint32_t>(batch.frames.size()), static_cast<uint32_t>(depth)});
     uint64_t frame = innermost;
     for (uint64_t i = 0; i < depth; ++i) {
-      frame += UnZigZag(in.Varint());
+      frame += UnZigZag(column.Long(next));
       batch.frames.push_back(frame);
       if (i == 0) innermost = frame;
     }
@@ -88,16 +89,6 @@ void DecodeShapes(ByteCursor in, const SchemaSet& schemas, Batch& batch) {
   }
 }
 
-void KeepAll(const ChunkEvents& events, Batch& batch) {
-  constexpr size_t kAhead = 128;
-  batch.events.resize(events.size());
-  size_t position = 0;
-  for (Event& event : batch.events) {
-    PrefetchBeyond(event, kAhead);
-    event = events[position++];
-  }
-}
-
 void DecodeTables(const ChunkColumns& columns, const SchemaSet& schemas, Batch& batch) {
   // The old events are overwritten in place, which saves clearing megabytes for each chunk.
   std::vector<Event> events = std::move(batch.events);
@@ -105,7 +96,7 @@ void DecodeTables(const ChunkColumns& columns, const SchemaSet& schemas, Batch& 
   batch.events = std::move(events);
 
   DecodeStrings(columns.Open(ChunkColumn::kStrings, "its string table"), batch);
-  DecodeStacks(columns.Open(ChunkColumn::kStacks, "its stack table"), batch);
+  DecodeStacks(columns.Bytes(ChunkColumn::kStacks), batch);
   DecodeTasks(columns.Open(ChunkColumn::kTasks, "its task table"), batch);
   DecodeShapes(columns.Open(ChunkColumn::kShapes, "its shape table"), schemas, batch);
 }
@@ -117,7 +108,7 @@ void DecodeChunk(std::string_view bytes, const SchemaSet& schemas, Batch& batch)
   DecodeTables(columns, schemas, batch);
   ChunkEvents events;
   events.Decode(columns, schemas, batch);
-  KeepAll(events, batch);
+  events.CopyAll(batch.events);
 }
 
 void DecodeChunk(std::string_view bytes, const SchemaSet& schemas, const ChunkExtent& stated,
@@ -126,7 +117,7 @@ void DecodeChunk(std::string_view bytes, const SchemaSet& schemas, const ChunkEx
   DecodeTables(columns, schemas, batch);
   events.Decode(columns, schemas, batch);
   if (events.extent() != stated) throw Error("its events are not what its name states");
-  if (sieve == nullptr || !sieve->Sift(events, batch)) KeepAll(events, batch);
+  if (sieve == nullptr || !sieve->Sift(events, batch)) events.CopyAll(batch.events);
 }
 
 }  // namespace kmem

@@ -7,6 +7,7 @@
 
 #include "kmem/format/error.h"
 #include "kmem/format/limits.h"
+#include "kmem/format/prefetch.h"
 
 namespace kmem {
 namespace {
@@ -44,12 +45,12 @@ void ChunkEvents::Decode(const ChunkColumns& columns, const SchemaSet& schemas,
   ByteCursor head = columns.Open(ChunkColumn::kHead, "its head");
   const uint64_t count = head.Varint();
   CheckChunkLimit(count, limits::kChunkEvents, "events");
-  const uint64_t first_ns = head.Varint();
+  first_ns_ = head.Varint();
   const uint32_t lane_count = head.Index(limits::kCpus + 2);
-  const std::string_view time_low = columns.Bytes(ChunkColumn::kTimeLow);
-  if (count == 0 || lane_count == 0 || time_low.size() != count) FailHead();
+  time_low_ = columns.Bytes(ChunkColumn::kTimeLow);
+  if (count == 0 || lane_count == 0 || time_low_.size() != count) FailHead();
 
-  size_ = time_low.size();
+  size_ = time_low_.size();
   shapes_.Room(size_);
   mentions_.Room(size_ + 1);
   fresh_places_.Room(size_ + 2);
@@ -78,7 +79,7 @@ void ChunkEvents::Decode(const ChunkColumns& columns, const SchemaSet& schemas,
     DecodeFresh(first_fresh);
   }
   step_column_.Assign(columns.Bytes(ChunkColumn::kStep));
-  Merge(time_low, first_ns);
+  Merge();
   AddUpFresh();
 }
 
@@ -151,31 +152,51 @@ void ChunkEvents::DecodeFresh(uint32_t first) {
   if (next != fresh_column_.end()) FailSurplus();
 }
 
+inline ChunkEvents::Step ChunkEvents::NextStep(const char*& next, uint64_t time_ns) {
+  const Step step = short_steps_[static_cast<uint8_t>(*next)];
+  if (step.lane == nullptr) [[unlikely]] {
+    return LongStep(step_column_.Short(next), time_ns);
+  }
+  ++next;
+  return step;
+}
+
 // No lane passes its end, and together they hold no more than the events, so all are used up.
-[[gnu::noinline]] void ChunkEvents::Merge(std::string_view time_low, uint64_t first_ns) {
-  std::array<Step, 256> short_steps{};  // By the first byte, if that is all of a valid step.
-  for (uint64_t number = 0; number < 0x80; ++number) short_steps[number] = StepOf(number);
-  uint64_t* const times = times_.Room(size_);
+[[gnu::noinline]] void ChunkEvents::Merge() {
+  for (uint64_t number = 0; number < 0x80; ++number) short_steps_[number] = StepOf(number);
+  const std::string_view time_low = time_low_;
   uint32_t* const places = places_.Room(size_);
   uint32_t* const positions = positions_.Room(size_);
+  uint64_t time_ns = passed_ns_ = first_ns_;
+  if (const char* first = step_column_.begin();
+      NextStep(first, time_ns).ns != 0 || time_low[0] != 0) {
+    FailHead();
+  }
   const char* next_step = step_column_.begin();
-  uint64_t time_ns = passed_ns_ = first_ns;
   for (size_t at = 0; at < time_low.size(); ++at) {
-    Step step = short_steps[static_cast<uint8_t>(*next_step)];
-    if (step.lane != nullptr) [[likely]] {
-      ++next_step;
-    } else {
-      step = LongStep(step_column_.Short(next_step), time_ns);
-    }
-    times[at] = time_ns += step.ns + static_cast<uint8_t>(time_low[at]);
+    const Step step = NextStep(next_step, time_ns);
+    time_ns += step.ns + static_cast<uint8_t>(time_low[at]);
     const uint32_t place = step.lane->place++;
     if (place == step.lane->end) step_column_.FailRange();
     positions[place] = static_cast<uint32_t>(at);
     places[at] = place;
   }
-  if (times[0] != first_ns) FailHead();
-  if (time_ns < passed_ns_) step_column_.FailRange();
+  last_ns_ = time_ns;
+  if (last_ns_ < passed_ns_) step_column_.FailRange();
   if (next_step != step_column_.end()) FailSurplus();
+}
+
+void ChunkEvents::CopyAll(std::vector<Event>& events) {
+  constexpr size_t kAhead = 128;
+  events.resize(size_);
+  const char* next_step = step_column_.begin();
+  uint64_t time_ns = passed_ns_ = first_ns_;
+  size_t position = 0;
+  for (Event& event : events) {
+    PrefetchBeyond(event, kAhead);
+    time_ns += NextStep(next_step, time_ns).ns + static_cast<uint8_t>(time_low_[position]);
+    event = At(position++, time_ns);
+  }
 }
 
 ChunkEvents::Step ChunkEvents::StepOf(uint64_t number) {

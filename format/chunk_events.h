@@ -49,11 +49,10 @@ class ChunkEvents {
   void Decode(const ChunkColumns& columns, const SchemaSet& schemas, const Batch& batch);
 
   size_t size() const { return size_; }
-  ChunkExtent extent() const { return {size_, times()[0], times()[size_ - 1]}; }
+  ChunkExtent extent() const { return {size_, first_ns_, last_ns_}; }
 
   // By position.
   const uint32_t* places() const { return places_.data(); }
-  const uint64_t* times() const { return times_.data(); }
 
   // By place.
   const uint32_t* positions() const { return positions_.data(); }
@@ -69,13 +68,16 @@ class ChunkEvents {
   }
   std::span<const LaneRun> contexts() const { return contexts_; }  // In the order of places.
 
-  Event operator[](size_t position) const {
+  Event At(size_t position, uint64_t time_ns) const {
     const uint32_t place = places()[position];
     const LaneRun& context = contexts_[runs()[place]];
-    return {times()[position], addresses_.data()[mentions()[place]],
-            shapes()[place],   context.cpu,
-            context.task,      context.user_stack};
+    return {time_ns,         addresses_.data()[mentions()[place]],
+            shapes()[place], context.cpu,
+            context.task,    context.user_stack};
   }
+
+  // Only this tells each event's time. The chunk's bytes must still be there.
+  void CopyAll(std::vector<Event>& events);
 
  private:
   struct Lane {
@@ -92,21 +94,25 @@ class ChunkEvents {
   void DecodeLane(const Lane& lane);
   void SpreadMentions(const Lane& lane, size_t count);
   void DecodeFresh(uint32_t first);
-  void Merge(std::string_view time_low, uint64_t first_ns);
+  void Merge();
+  [[gnu::always_inline]] Step NextStep(const char*& next, uint64_t time_ns);
   Step StepOf(uint64_t number);  // Its lane is null if there is no such lane.
   Step LongStep(uint64_t number, uint64_t time_ns);
   void AddUpFresh();
 
   size_t size_ = 0;
   uint32_t address_count_ = 0;
+  uint64_t first_ns_ = 0;
+  uint64_t last_ns_ = 0;
   uint64_t passed_ns_ = 0;  // The clock has wrapped around if it is before this.
   PaddedColumn shape_column_{"a shape column"};
   PaddedColumn reuse_column_{"a reuse column"};
   PaddedColumn fresh_column_{"a fresh column"};
   PaddedColumn step_column_{"its step column"};
+  std::string_view time_low_;
+  std::array<Step, 256> short_steps_{};  // By the first byte, if that is all of a valid step.
   std::vector<Lane> lanes_;
   ScratchArray<uint32_t> places_;
-  ScratchArray<uint64_t> times_;
   ScratchArray<uint32_t> positions_;
   ScratchArray<uint32_t> shapes_;
   ScratchArray<uint32_t> mentions_;

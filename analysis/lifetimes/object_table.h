@@ -123,7 +123,9 @@ class ObjectTable {
   [[gnu::always_inline]] void Prefetch(uint64_t address) const {
     const uint64_t hash = Hash(address);
     const Shard& shard = shards_[hash >> kShardShift];
-    __builtin_prefetch(&shard.buckets[shard.Home(hash)]);
+    const size_t home = shard.Home(hash);
+    __builtin_prefetch(&shard.buckets[home]);
+    __builtin_prefetch(&shard.passed[home]);
   }
 
   template <typename Visit>

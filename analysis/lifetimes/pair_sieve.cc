@@ -74,12 +74,11 @@ bool PairSieve::PlanShapes(const Batch& batch) {
 // This and EndChains take no branch on a chain's properties, which come in no order.
 void PairSieve::BeginChains(const ChunkEvents& events) {
   const std::span<const uint64_t> addresses = events.addresses();
-  latest_chains_.assign(std::bit_ceil(8 * addresses.size()), 0);  // Few probes need a second.
+  latest_chains_.assign(std::bit_ceil(4 * addresses.size()), 0);  // Few probes need a second.
   const size_t mask = latest_chains_.size() - 1;
   chains_.resize(addresses.size());
   chains_[0] = {.last = events.places()[0]};
-  pairs_->taken.resize(addresses.size());
-  uint64_t* taken = pairs_->taken.data();
+  uint64_t* taken = taken_.Room(addresses.size());
   for (const uint32_t first : events.fresh_places()) {
     const uint32_t mention = events.mentions()[first];
     const uint64_t address = addresses[mention];
@@ -96,7 +95,7 @@ void PairSieve::BeginChains(const ChunkEvents& events) {
     *taken = address;
     taken += static_cast<size_t>(takes);
   }
-  pairs_->taken.resize(static_cast<size_t>(taken - pairs_->taken.data()));
+  pairs_->taken.assign(taken_.data(), taken);
 }
 
 [[gnu::noinline]] void PairSieve::PairUp(const ChunkEvents& events, uint32_t first, uint32_t end,
@@ -171,11 +170,12 @@ bool PairSieve::EndChains(const ChunkEvents& events) {
   return overlaps == 0;
 }
 
+// No sum depends on their exact times.
 void PairSieve::CopyKept(const ChunkEvents& events, std::vector<Event>& kept) const {
   kept.reserve(events.size() / 4);  // Growing would touch twice the memory.
   kept.resize(kept_.size());
   Event* next = kept.data();
-  kept_.ForEach([&](size_t position) { *next++ = events[position]; });
+  kept_.ForEach([&](size_t position) { *next++ = events.At(position, pairs_->time_ns); });
 }
 
 }  // namespace kmem

@@ -9,6 +9,7 @@
 #include "kmem/analysis/lifetimes/lifetime.h"
 #include "kmem/format/chunk.h"
 #include "kmem/format/position_set.h"
+#include "kmem/format/scratch_array.h"
 #include "kmem/reader/capture.h"
 
 namespace kmem {
@@ -97,6 +98,7 @@ class PairSieve : public EventSieve {
   std::vector<Tally> tallies_;
   std::vector<Chain> chains_;            // By mention.
   std::vector<uint32_t> latest_chains_;  // A hash table, by address.
+  ScratchArray<uint64_t> taken_;
   PositionSet kept_;
 };
 
