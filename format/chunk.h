@@ -56,8 +56,8 @@ struct SieveFindings {
   virtual ~SieveFindings() = default;
 };
 
-// Sees the events of a chunk on the thread that decodes it, and keeps some. The rest never leave
-// that processor's cache.
+// Sees the events of a chunk on the thread that decodes it, and keeps some. The rest never reach
+// a batch.
 class EventSieve {
  public:
   virtual ~EventSieve() = default;

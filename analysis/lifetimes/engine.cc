@@ -188,6 +188,7 @@ class LifetimeEngine::Impl {
     }
   }
 
+  // As the allocations there would have, which the sieve paired and kept to itself.
   void EndTaken(std::span<const uint64_t> addresses) {
     constexpr size_t kAhead = 16;
     ObjectTable& objects = objects_[Kind::kSlab];

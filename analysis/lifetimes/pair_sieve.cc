@@ -10,7 +10,8 @@ namespace kmem {
 
 bool PairSieve::Sift(const ChunkEvents& events, Batch& batch) {
   pairs_.reset();
-  const auto [count, first_ns, last_ns] = events.extent();
+  const uint64_t first_ns = events.extent().first_ns;
+  const uint64_t last_ns = events.extent().last_ns;
   const std::vector<uint64_t>& changes = rules_.module_changes_ns;
   const auto change = std::upper_bound(changes.begin(), changes.end(), first_ns);
   if (!rules_.time.Contains(first_ns) || !rules_.time.Contains(last_ns)) return false;
@@ -71,7 +72,8 @@ bool PairSieve::PlanShapes(const Batch& batch) {
   return true;
 }
 
-// This and EndChains take no branch on a chain's properties, which come in no order.
+// This and EndChains take no branch on a chain's properties, which come in no order. That is why
+// the table is not an InternTable, which branches on whether an item is new.
 void PairSieve::BeginChains(const ChunkEvents& events) {
   const std::span<const uint64_t> addresses = events.addresses();
   latest_chains_.assign(std::bit_ceil(4 * addresses.size()), 0);  // Few probes need a second.
