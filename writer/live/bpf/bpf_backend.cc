@@ -146,7 +146,7 @@ class BpfBackend final : public Backend, private EventReceiver {
     // Other unwinders follow frame pointers, which is quick enough.
     config.fingerprints = event.stack && types.FindOffset("pt_regs", "orig_ax") &&
                           types.FindOffset("unwind_state", "signal");
-    session_->AddTracepoint(event.name, config);
+    session_->AddTracepoint(event.name, event.name.find("free") == std::string::npos, config);
   }
 
   // Perf's records come to the methods below, which first send on all that the rings have up to

@@ -11,7 +11,8 @@ BpfReader::BpfReader(BpfSession& session, const std::vector<uint32_t>& cpus,
       probes_(probes),
       steps_({reinterpret_cast<uint64_t*>(session.shared().steps), kBpfSteps}) {
   for (size_t i = 0; i < cpus.size(); ++i) {
-    streams_.push_back({&session.rings()[i], cpus[i], std::vector<Shape*>(session.slots())});
+    streams_.push_back({cpus[i], std::vector<Shape*>(session.slots()),
+                        BpfLane(session.rings()[i], session.cpus()[cpus[i]].gathered)});
   }
   for (size_t i = 0; i + 1 < symbols.size(); ++i) {
     const KernelSymbol symbol = symbols[i];
@@ -41,10 +42,9 @@ std::span<const uint64_t> BpfReader::WithoutTracing(std::span<const uint64_t> fr
 
 void BpfReader::BeginRound() {
   for (size_t i = 0; i < streams_.size(); ++i) {
-    Stream& stream = streams_[i];
-    stream.ring->Refresh();
-    stream.record = stream.ring->Front();
-    if (!stream.record.empty()) turns_.Push({stream.record.front(), i});
+    BpfLane& lane = streams_[i].lane;
+    lane.BeginRound();
+    if (!lane.record().empty()) turns_.Push({lane.record().front(), i});
   }
 }
 
@@ -55,12 +55,11 @@ void BpfReader::ReadUntil(uint64_t time_ns, EventReceiver& receiver) {
     // was still under way then, so the later time is as true.
     time_ns_ = std::max(time_ns_, turns_.top().time_ns);
     Deliver(stream, receiver);
-    stream.ring->Pop(stream.record);
-    stream.record = stream.ring->Front();
-    if (stream.record.empty()) {
+    stream.lane.Next();
+    if (stream.lane.record().empty()) {
       turns_.Pop();
     } else {
-      turns_.top().time_ns = stream.record.front();
+      turns_.top().time_ns = stream.lane.record().front();
       turns_.Advanced();
     }
   }
@@ -69,7 +68,7 @@ void BpfReader::ReadUntil(uint64_t time_ns, EventReceiver& receiver) {
 
 void BpfReader::EndRound() {
   while (turns_.size() != 0) turns_.Pop();
-  for (Stream& stream : streams_) stream.ring->Release();
+  for (Stream& stream : streams_) stream.lane.EndRound();
 }
 
 inline void BpfReader::DeliverLike(Shape& shape, const BpfBrief& brief, uint32_t cpu,
@@ -81,16 +80,16 @@ inline void BpfReader::DeliverLike(Shape& shape, const BpfBrief& brief, uint32_t
 }
 
 inline void BpfReader::Deliver(Stream& stream, EventReceiver& receiver) {
-  if (stream.record.size_bytes() != sizeof(BpfBrief)) {
+  if (stream.lane.record().size_bytes() != sizeof(BpfBrief)) {
     DeliverFull(stream, receiver);
     return;
   }
-  const auto& brief = *reinterpret_cast<const BpfBrief*>(stream.record.data());
+  const auto& brief = *reinterpret_cast<const BpfBrief*>(stream.lane.record().data());
   DeliverLike(*stream.slots[brief.who & kBpfNoSlot], brief, stream.cpu, receiver);
 }
 
 void BpfReader::DeliverFull(Stream& stream, EventReceiver& receiver) {
-  const BpfRecord record(stream.record);
+  const BpfRecord record(stream.lane.record());
   const BpfFull& full = record.full();
   if (full.kind == kBpfTracepoint || full.kind == kBpfEntry) missing_stacks_ += full.lacks_stack;
   if (full.kind != kBpfTracepoint) return probes_->Take(record, time_ns_, receiver);

@@ -9,6 +9,7 @@
 #include "kmem/format/kernel_symbols.h"
 #include "kmem/writer/decode/run_heap.h"
 #include "kmem/writer/live/backend.h"
+#include "kmem/writer/live/bpf/bpf_lane.h"
 #include "kmem/writer/live/bpf/bpf_probes.h"
 #include "kmem/writer/live/bpf/bpf_record.h"
 #include "kmem/writer/live/bpf/bpf_session.h"
@@ -42,10 +43,9 @@ class BpfReader {
     uint32_t users = 0;
   };
   struct Stream {
-    BpfRing* ring;
     uint32_t cpu;
     std::vector<Shape*> slots;
-    std::span<const uint64_t> record;  // The next one.
+    BpfLane lane;
   };
   struct Turn {
     uint64_t time_ns;

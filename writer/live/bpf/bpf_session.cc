@@ -20,6 +20,7 @@ namespace {
 
 // For a task, a soft interrupt and a hard one.
 constexpr uint32_t kBpfContexts = 3;
+static_assert(sizeof(BpfCpu) % 128 == 0);
 
 // Takes what a call of libbpf returned: a descriptor or 0, or a negative error number.
 int CheckBpf(int result, std::string_view what) {
@@ -65,13 +66,6 @@ bool MayPreemptPrograms(const BpfTypes& types) {
          command_line.find("preempt=voluntary") == std::string::npos;
 }
 
-// Every copy costs each event of the machine. Without all tasks' frees lifetimes are inexact
-// anyway, so there the rare loss to an interrupt of an interrupt is the smaller price.
-uint32_t CountCopies(bool all_tasks, const BpfTypes& types) {
-  if (MayPreemptPrograms(types)) return kBpfContexts + 2;  // A preempted task holds its copy.
-  return all_tasks ? kBpfContexts : kBpfContexts - 1;
-}
-
 // As much of struct Scratch as the program can reach.
 uint32_t BpfScratchBytes(const BpfConfig& config) {
   uint32_t words = config.stack != 0 ? 2 * kBpfFrames : 0;
@@ -88,6 +82,7 @@ BpfSession::BpfSession(const RecordingPlan& plan, const BpfTypes& types, uint32_
       // Waking early finds the records still in the cache, and leaves most of the room for delays.
       wake_bytes_(std::min<uint32_t>(ring_bytes / 4, 512 << 10)),
       cpu_count_(static_cast<size_t>(CheckBpf(libbpf_num_possible_cpus(), "counting CPUs"))),
+      preempts_(MayPreemptPrograms(types)),
       shared_map_(
           MakeBpfMap(BPF_MAP_TYPE_ARRAY, "kmem_shared", 4, sizeof(BpfShared), 1, BPF_F_MMAPABLE)),
       cpu_map_(MakeBpfMap(BPF_MAP_TYPE_ARRAY, "kmem_cpus", 4, sizeof(BpfCpu), cpu_count_,
@@ -97,23 +92,27 @@ BpfSession::BpfSession(const RecordingPlan& plan, const BpfTypes& types, uint32_
       shared_memory_(MapBpfMemory(shared_map_.get(), 0, sizeof(BpfShared), true)),
       cpu_memory_(MapBpfMemory(cpu_map_.get(), 0, cpu_count_ * sizeof(BpfCpu), true)) {
   MakeRings(plan, ring_bytes);
+  // The reader looks at gathered records where they lie, which takes x86's order of stores, and
+  // puts them behind the ring's, which takes a ring for each CPU.
+  gathers_ = !preempts_ && types.FindOffset("pt_regs", "orig_ax") &&
+             std::all_of(cpus().begin(), cpus().end(),
+                         [](const BpfCpu& cpu) { return cpu.owns_ring || cpu.ring == kBpfNone; });
   BpfConfig config{};
   const UniqueFd on_switch = Load("kmem_switch", config);
-  if (CountRecursionMisses(on_switch)) {
-    copies_ = CountCopies(whole_system_ || keeps_others_, types);
-    switch_link_ = AttachRawTracepoint("sched_switch", on_switch);
-  }
+  skips_programs_ = CountRecursionMisses(on_switch).has_value();
+  if (skips_programs_) switch_link_ = AttachRawTracepoint("sched_switch", on_switch);
   if (whole_system_) return;
   for (const int32_t pid : plan.pids) shared().scope[pid / 64] |= uint64_t{1} << pid % 64;
   config.argument_count = 2;
   config.source = kBpfInstances;
   config.tgid_offset = types.Offset("task_struct", "tgid");
-  AddRelay("kmem_fork", "sched_process_fork", config);
+  AddRelay("kmem_fork", "sched_process_fork", false, config);
 }
 
 void BpfSession::MakeRings(const RecordingPlan& plan, uint32_t ring_bytes) {
   for (uint32_t cpu = 0; cpu < cpu_count_; ++cpu) {
     cpus()[cpu].ring = plan.Records(cpu) ? 0 : kBpfNone;
+    cpus()[cpu].gathered.head = kBpfIsGathered;
   }
   // A ring polls as readable whenever it holds anything, and only its edges mean enough.
   wakeups_ = UniqueFd(epoll_create1(EPOLL_CLOEXEC));
@@ -150,6 +149,7 @@ UniqueFd BpfSession::Load(const char* program, BpfConfig& config) {
   if (instances_ == kBpfInstances) throw Error("BPF: too many events; use --backend perf");
   config.instance = instances_++;
   config.wake_bytes = wake_bytes_;
+  config.gathers = gathers_;
   config.whole_system = whole_system_;
   config.keeps_others = keeps_others_;
 
@@ -186,10 +186,20 @@ UniqueFd BpfSession::Load(const char* program, BpfConfig& config) {
   return UniqueFd(CheckBpf(kept >= 0 ? kept : -errno, "keeping a program"));
 }
 
-void BpfSession::AddRelay(const char* program, const std::string& tracepoint, BpfConfig config) {
+// Every copy costs each event of the machine. Without all tasks' frees lifetimes are inexact
+// anyway, so there the rare loss to an interrupt of an interrupt is the smaller price.
+uint32_t BpfSession::CountCopies(bool in_interrupts) const {
+  if (!skips_programs_) return 1;
+  if (preempts_) return kBpfContexts + 2;  // A preempted task holds its copy.
+  if (!in_interrupts) return 1;
+  return whole_system_ || keeps_others_ ? kBpfContexts : kBpfContexts - 1;
+}
+
+void BpfSession::AddRelay(const char* program, const std::string& tracepoint, bool in_interrupts,
+                          BpfConfig config) {
   BpfRelay relay{.first_instance = instances_};
-  config.copies = copies_;
-  for (config.copy = 0; config.copy < copies_; ++config.copy) {
+  config.copies = CountCopies(in_interrupts);
+  for (config.copy = 0; config.copy < config.copies; ++config.copy) {
     relay.programs.push_back(Load(program, config));
     config.slots = config.fingerprints = 0;  // Stand-ins have little to do.
   }
@@ -200,12 +210,15 @@ void BpfSession::AddRelay(const char* program, const std::string& tracepoint, Bp
   relays_.push_back(std::move(relay));
 }
 
-void BpfSession::AddTracepoint(const std::string& name, BpfConfig config) {
+void BpfSession::AddTracepoint(const std::string& name, bool allocates, BpfConfig config) {
   // The recorder keeps what is in each slot of each ring, so many CPUs get fewer.
   const auto share = static_cast<uint32_t>(std::bit_floor(32768 / rings_.size()));
-  config.slots = std::clamp(share, 256U, config.stack != 0 ? 4096U : 1024U);
+  config.slots = std::clamp(share, 256U, 4096U);
   config.first_slot = std::exchange(slots_, slots_ + config.slots);
-  AddRelay("kmem_event", name, config);
+  // What an interrupt allocates is not the work of the task that it interrupts, while what it frees
+  // may be that task's.
+  AddRelay(config.stack != 0 ? "kmem_stacked" : "kmem_event", name,
+           !allocates || whole_system_ || keeps_others_, config);
 }
 
 UniqueFd BpfSession::LoadProbe(bool at_return, BpfConfig& config) {
@@ -224,11 +237,11 @@ void BpfSession::ForgetWakeups() const {
 }
 
 BpfSession::Skips BpfSession::CountSkips(size_t index) const {
-  if (copies_ == 1) return {};
   const BpfRelay& relay = relays_[index];
+  if (relay.programs.size() == 1) return {};
   const int64_t before = *CountRecursionMisses(relay.programs.front());
   int64_t taken = 0;
-  for (uint32_t copy = 1; copy < copies_; ++copy) {
+  for (uint32_t copy = 1; copy < relay.programs.size(); ++copy) {
     taken += static_cast<int64_t>(
         __atomic_load_n(&shared().runs[relay.first_instance + copy], __ATOMIC_ACQUIRE));
   }

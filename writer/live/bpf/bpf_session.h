@@ -28,7 +28,7 @@ class BpfSession {
   BpfSession(const RecordingPlan& plan, const BpfTypes& types, uint32_t ring_bytes);
 
   // `config` says what is particular to the event.
-  void AddTracepoint(const std::string& name, BpfConfig config);
+  void AddTracepoint(const std::string& name, bool allocates, BpfConfig config);
   // For the caller to attach. It counts its runs in shared().runs[config.instance].
   UniqueFd LoadProbe(bool at_return, BpfConfig& config);
 
@@ -51,14 +51,18 @@ class BpfSession {
 
  private:
   void MakeRings(const RecordingPlan& plan, uint32_t ring_bytes);
-  void AddRelay(const char* program, const std::string& tracepoint, BpfConfig config);
+  void AddRelay(const char* program, const std::string& tracepoint, bool in_interrupts,
+                BpfConfig config);
+  uint32_t CountCopies(bool in_interrupts) const;
   UniqueFd Load(const char* program, BpfConfig& config);
 
   bool whole_system_;
   bool keeps_others_;
   uint32_t wake_bytes_;
   size_t cpu_count_;
-  uint32_t copies_ = 1;
+  bool preempts_;
+  bool gathers_ = false;
+  bool skips_programs_ = false;
   uint32_t instances_ = 0;
   uint32_t slots_ = 0;
   UniqueFd shared_map_;

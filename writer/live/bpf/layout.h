@@ -69,6 +69,15 @@ struct BpfFull {
   };
 };
 
+// Brief records that go into the ring as one. From its lowest bit, `head` has their count, how many
+// such runs came before, and a top bit that tells it from a time.
+enum { kBpfGathered = 42, kBpfGatheredMask = 0xff };
+static const __u64 kBpfIsGathered = 1ULL << 63;
+struct BpfGathered {
+  __u64 head;
+  struct BpfBrief briefs[kBpfGathered];
+};
+
 // For each possible CPU, on cache lines of its own.
 struct BpfCpu {
   __u64 mark;  // See kernel/relay.h.
@@ -79,7 +88,10 @@ struct BpfCpu {
   __u16 ring;  // kBpfNone if the CPU is not recorded.
   __u16 owns_ring;
   __u8 depths[kBpfInstances];  // Runs of each program that have begun here and not ended.
-  __u8 padding[256 - 36 - kBpfInstances];
+  __u32 gathered_in_use;       // See kernel/send.h.
+  __u64 copied_head;
+  struct BpfGathered gathered;
+  __u8 padding[88];
 };
 
 // An entry of BpfShared::steps says where, from a return address on the stack, the next one lies.
@@ -110,6 +122,7 @@ struct BpfConfig {
   __u32 copy;  // 0, or the number of a stand-in.
   __u32 copies;
   __u32 wake_bytes;
+  __u32 gathers;  // See kernel/send.h.
   __u32 whole_system;
   __u32 keeps_others;
   __u32 stack;

@@ -3,6 +3,7 @@
 // other, and which CPU hotplug does not touch.
 #include "maps.h"
 #include "relay.h"
+#include "send.h"
 #include "stacks.h"
 
 // The kernel keeps bpf_get_stack and bpf_probe_read_kernel for programs that say so.
@@ -18,11 +19,6 @@ struct Run {
 
 INLINE int InScope(struct BpfShared* state, __u64 pid) {
   return config.whole_system || (state->scope[pid / 64 % (kBpfPids / 64)] >> pid % 64 & 1);
-}
-
-INLINE void Lose(struct BpfCpu* cpu) {
-  cpu->lost_ns = bpf_ktime_get_ns();
-  __sync_fetch_and_add(&cpu->lost, 1);
 }
 
 // False if the event is not wanted. Otherwise End must follow.
@@ -54,21 +50,6 @@ INLINE void End(struct Run* run) {
   run->cpu->depths[config.instance] = run->depth;
 }
 
-INLINE int Send(struct Run* run, __u64 bytes) {
-  struct BpfCpu* cpu = run->cpu;
-  void* ring = At(&rings, cpu->ring);
-  __u64 flags = BPF_RB_NO_WAKEUP;
-  cpu->unannounced_bytes += bytes + BPF_RINGBUF_HDR_SZ;
-  if (cpu->unannounced_bytes >= config.wake_bytes) {
-    cpu->unannounced_bytes = 0;
-    flags = BPF_RB_FORCE_WAKEUP;
-  }
-  run->scratch->full.brief.time_ns = bpf_ktime_get_ns();
-  if (ring && bpf_ringbuf_output(ring, run->scratch, bytes, flags) == 0) return 1;
-  Lose(cpu);
-  return 0;
-}
-
 INLINE int SendFull(struct Run* run, enum BpfKind kind, __u64 user, __u64 kernel, __u64 words) {
   struct BpfFull* full = &run->scratch->full;
   full->cpu = bpf_get_smp_processor_id();
@@ -77,7 +58,7 @@ INLINE int SendFull(struct Run* run, enum BpfKind kind, __u64 user, __u64 kernel
   full->user_frames = user;
   full->kernel_frames = kernel;
   full->words = words;
-  return Send(run, sizeof *full + 8 * (user + kernel + words));
+  return Send(run->cpu, &full->brief, sizeof *full + 8 * (user + kernel + words));
 }
 
 INLINE void ReadCacheName(struct BpfFull* full, __u64 cache) {
@@ -139,7 +120,7 @@ INLINE __u64 AddressOf(struct BpfFull* full, void* pointer) {
   return *(volatile __u64*)&full->shape;
 }
 
-INLINE void RecordTracepoint(struct Run* run, __u64* arguments) {
+INLINE void RecordTracepoint(struct Run* run, __u64* arguments, int with_stacks) {
   struct BpfFull* full = &run->scratch->full;
   __u64* words = run->scratch->words;
   // Only one run at a time may use the slots, or their order in the ring would be in doubt.
@@ -149,7 +130,7 @@ INLINE void RecordTracepoint(struct Run* run, __u64* arguments) {
   }
   __u64 shape = HashCache(full, ReadArguments(full, arguments)) + (run->who & kBpfOtherTask);
 
-  const int stack = config.stack && !(run->who & kBpfOtherTask);
+  const int stack = with_stacks && !(run->who & kBpfOtherTask);
   __u64 user = 0;
   __u64 kernel = 0;
   __u64 fingerprint = 0;
@@ -172,7 +153,7 @@ INLINE void RecordTracepoint(struct Run* run, __u64* arguments) {
   __u64 slot = shape >> 40 & (config.slots - 1);
   full->brief.who = run->who | (slots ? config.first_slot + slot : kBpfNoSlot);
   if (slots && slots[slot] == shape && !teaches) {
-    Send(run, sizeof full->brief);
+    SendBrief(run->cpu, &full->brief);
     return;
   }
 
@@ -200,19 +181,25 @@ INLINE int Find(struct Run* run) {
   return run->cpu != 0;
 }
 
-SEC("raw_tp")
-int kmem_event(__u64* arguments) {
+INLINE int TakeTracepoint(__u64* arguments, int with_stacks) {
   struct Run run;
   if (!Find(&run)) return 0;
   const __u64 mark = MarkOfEvent(run.state, arguments);
   if (!TakesEvent(run.state, run.cpu, mark)) return 0;
   if (Begin(&run)) {
-    RecordTracepoint(&run, arguments);
+    RecordTracepoint(&run, arguments, with_stacks);
     End(&run);
   }
   LeaveMark(run.state, run.cpu, mark);
   return 0;
 }
+
+// Two programs, because new verifiers also take time over the code that `config` rules out.
+SEC("raw_tp")
+int kmem_event(__u64* arguments) { return TakeTracepoint(arguments, 0); }
+
+SEC("raw_tp")
+int kmem_stacked(__u64* arguments) { return TakeTracepoint(arguments, 1); }
 
 // sched_process_fork(parent, child). A process stays in scope until a stranger gets its number.
 SEC("raw_tp")
