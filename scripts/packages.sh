@@ -6,11 +6,11 @@ libraries=(libarchive-dev libboost1.81-dev libbpf-dev libcapstone-dev libdw-dev 
 
 declare -A packages=(
 	[build]="ccache clang-14 cmake g++ llvm-14 ninja-build pkgconf ${libraries[*]}"
-	[test]="binutils binutils-powerpc-linux-gnu chromium gdb golang-go jq libarchive-tools libgtest-dev
-		linux-perf python3-jsonschema python3-pytest python3-pytest-xdist python3-zstandard strace
+	[test]="binutils binutils-powerpc-linux-gnu chromium firefox-esr gdb golang-go jq libarchive-tools
+		libgtest-dev linux-perf python3-jsonschema python3-pytest python3-pytest-xdist python3-zstandard strace
 		trace-cmd xz-utils zstd"
 	[sanitize]="clang-14 libclang-rt-14-dev llvm-14"
-	[lint]="clang-format-14 clang-tidy-14 flake8 git jq mypy python3-zstandard shellcheck"
+	[lint]="clang-format-14 clang-tidy-14 eslint flake8 git jq mypy python3-zstandard shellcheck"
 	[cross]="qemu-user"
 	[guests]="binutils cpio kmod qemu-system-arm qemu-system-mips qemu-system-misc qemu-system-ppc
 		qemu-system-x86"
