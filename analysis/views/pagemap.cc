@@ -194,8 +194,10 @@ class PagemapObserver : public PagemapAnalysis {
     }
     const uint64_t immovable = block.unmovable + block.reclaimable;
     block.pinned = immovable != 0 && immovable * 100 <= block_pages() * options_.sparse_percent;
-    block.top_site = std::max_element(by_site.begin(), by_site.end(), [](auto& a, auto& b) {
-                       return a.second < b.second;
+    // Names settle a tie, since the ids of sites depend on what else shares the replay.
+    block.top_site = std::max_element(by_site.begin(), by_site.end(), [this](auto& a, auto& b) {
+                       if (a.second != b.second) return a.second < b.second;
+                       return SiteBefore(catalog_.site(b.first), catalog_.site(a.first));
                      })->first;
     return block;
   }
