@@ -56,10 +56,12 @@ Table OverviewHeading(Replay& replay, const LifetimeTotals& totals) {
   if (scope) table.AddField({"", "Scope"}, scope);
   table.AddField({"duration_ns", "Duration", Unit::kDuration},
                  span ? Value(span->last_ns - span->first_ns) : Value());
-  table.AddField({"", "Events"},
-                 fmt::format("{}{}, {} lost", capture.Totals().total(),
-                             replay.filter().NarrowsAnything() ? " before filters" : "",
-                             capture.has_loss() ? LossDescription(capture) : "none"));
+  std::string events = fmt::format("{}{}", capture.Totals().total(),
+                                   replay.filter().NarrowsAnything() ? " before filters" : "");
+  if (capture.has_loss()) events += fmt::format(", {} lost", LossDescription(capture));
+  if (!capture.complete()) events += "; the capture is cut or damaged, so some may be missing";
+  if (capture.complete() && !capture.has_loss()) events += ", none lost";
+  table.AddField({"", "Events"}, events);
   for (const KindInfo& info : kKinds) {
     if (!replay.Recorded(info.kind)) continue;
     const bool sizes_known = !BytesCell(facts.target, info.kind, 0).is_null();
