@@ -40,6 +40,7 @@ std::map<KeyPart, OwnerSum> SumByOwner(const Ledger& ledger, const Catalog& cata
     if (part.allocations == 0 || (origin.backs && recorded.Has(*origin.backs))) continue;
     OwnerSum& sum = sums[naming.OfOwner({{origin, catalog, target}, entry, naming})];
     sum.all.Add(part);
+    sum.entries.push_back(id);
     if (part.outstanding != 0) sum.kinds.Add(origin.kind);
     const MemoryUse use = UseOfEntry(origin, entry.ownership, catalog);
     if (use == MemoryUse::kReclaimable || use == MemoryUse::kProcess) {

@@ -16,6 +16,7 @@ struct OwnerSum {
   PerKind<Amounts> own_by_kind;
   KindSet kinds = KindSet::None();  // Those of which something is outstanding.
   std::vector<EntryId> own_entries;
+  std::vector<EntryId> entries;  // Those of `all`.
 };
 
 // The ledger of a replay with Details::owner and Details::cache, by owner. Pages that hold objects

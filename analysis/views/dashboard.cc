@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "kmem/analysis/views/caches.h"
-#include "kmem/analysis/views/leaks.h"
 #include "kmem/analysis/views/overview.h"
 #include "kmem/analysis/views/stat.h"
 
@@ -19,9 +18,10 @@ FlameGraph MakeFlameGraph(const AllocationProfile& profile, GraphWeight weight,
                    .total = WeightOf(profile.total, weight),
                    .has_stacks = profile.without_stack.allocations < profile.total.allocations};
   const std::vector<CallPath> paths = profile.Paths(weight);
+  graph.functions = FunctionShares(paths, frames);
   // This ends: above half the total only one chain of calls is left.
-  for (graph.least_weight = std::max<uint64_t>(graph.total / 100'000, 1);;
-       graph.least_weight *= 2) {
+  for (graph.least_weight = 1;;
+       graph.least_weight = std::max(graph.least_weight * 2, graph.total / 100'000)) {
     graph.nodes.clear();
     WalkCallTree(paths, TreeDirection::kCallees, {graph.least_weight, kMostFlameDepth}, frames,
                  [&graph](const TreeNode& node) {
@@ -55,11 +55,11 @@ Report DashboardCallers(Replay& replay, const LifetimeTotals& totals) {
 
 }  // namespace
 
-Dashboard MakeDashboard(Replay& replay, FrameTable& frames) {
-  const auto leaks = MakeLeaksAnalysis(replay, {});
+Dashboard MakeDashboard(Replay& replay, FrameTable& frames, const DashboardOptions& options) {
+  const auto leaks = MakeLeaksAnalysis(replay, options.leaks);
   const auto caches = MakeCachesAnalysis(replay, {});
   const auto timeline = MakeTimelineAnalysis(replay, {.points = kDashboardTimelinePoints});
-  const auto pagemap = MakePagemapAnalysis(replay, {});
+  const auto pagemap = MakePagemapAnalysis(replay, options.pagemap);
 
   std::vector<LifetimeObserver*> observers;
   LifetimeOptions needs{.details = {.stack = true}};

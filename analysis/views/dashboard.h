@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kmem/analysis/views/allocation_profile.h"
+#include "kmem/analysis/views/leaks.h"
 #include "kmem/analysis/views/pagemap.h"
 #include "kmem/analysis/views/timeline.h"
 
@@ -20,6 +21,12 @@ struct FlameGraph {
   uint64_t least_weight = 0;  // Lighter branches are folded.
   bool has_stacks = false;
   std::vector<TreeNode> nodes;
+  std::vector<FunctionShare> functions;  // Those of folded branches too.
+};
+
+struct DashboardOptions {
+  LeaksOptions leaks;
+  PagemapOptions pagemap;
 };
 
 // Every view that the HTML report shows.
@@ -42,6 +49,6 @@ struct Dashboard {
 };
 
 // Computes them all in one replay. The flame graphs refer to `frames`.
-Dashboard MakeDashboard(Replay& replay, FrameTable& frames);
+Dashboard MakeDashboard(Replay& replay, FrameTable& frames, const DashboardOptions& options = {});
 
 }  // namespace kmem

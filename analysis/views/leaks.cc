@@ -89,13 +89,15 @@ class LeaksAnalysis : public SurvivorCensus {
   }
 
   void AddSuspects(const Ledger& ledger, Report& report) {
-    std::vector<Suspect> found = suspects().Find(ledger, [&](EntryId id) {
+    const EntryAmounts amounts = [&](EntryId id) {
       if (is_suppressed_[id] != 0) return Amounts();
       Amounts listed = ledger.amounts(id);
       listed.outstanding = old_enough(id).objects;
       listed.bytes_outstanding = old_enough(id).bytes;
       return listed;
-    });
+    };
+    std::vector<Suspect> found = suspects().Find(ledger, amounts);
+    if (options_.on_suspects) options_.on_suspects(found, ledger, amounts, suspects().levels());
     for (const Suspect& suspect : found) {
       for (const EntryId id : suspect.replacing) is_replacing_[id] = 1;
     }

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 
 #include "kmem/analysis/query/dimension.h"
+#include "kmem/analysis/query/suspects.h"
 #include "kmem/analysis/views/analysis.h"
 #include "kmem/analysis/views/suppressions.h"
 
@@ -17,6 +19,9 @@ struct LeaksOptions {
   Suppressions suppressions;
   bool lines = false;
   size_t text_rows = 20;
+  // Is shown the suspects, and what they were found from, while the report is made.
+  std::function<void(const std::vector<Suspect>&, const Ledger&, const EntryAmounts&, Levels&)>
+      on_suspects;
 };
 
 // What is still allocated at the end, and how far to believe it. `replay` must outlive the result.
