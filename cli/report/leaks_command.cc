@@ -1,7 +1,6 @@
 #include "kmem/analysis/views/leaks.h"
 #include "kmem/cli/report/memory_options.h"
 #include "kmem/cli/report/view.h"
-#include "kmem/io/input.h"
 
 namespace kmem {
 namespace {
@@ -10,10 +9,7 @@ class LeaksCommand : public View {
   void DeclareOwn(Options& options) override {
     kinds_.Declare(options);
     DeclareDimensions(options, "What a row stands for (default site)", options_.by);
-    options.Seconds("--older", "List only what is at least this old at the end", older_ns_);
-    options.Each("--suppressions", "FILE",
-                 "Count apart what matches a rule in FILE, such as site:d_alloc or cache:dentry",
-                 [this](const std::string& path) { suppression_files_.push_back(path); });
+    choice_.Declare(options);
     options.Flag("--lines", "Give the source file and line of each call site", options_.lines);
     options.Flag("--suspects", "Only the suspects, with all their rows; CSV has them only so",
                  only_suspects_);
@@ -22,10 +18,7 @@ class LeaksCommand : public View {
 
   int Show(Replay& replay) override {
     options_.kinds = kinds_.Or();
-    options_.older_ns = older_ns_.value_or(0);
-    for (const std::string& path : suppression_files_) {
-      options_.suppressions.Parse(ReadTextInput(path), path);
-    }
+    choice_.ApplyTo(options_);
     Report report = MakeLeaksReport(replay, options_);
     if (only_suspects_) {
       report.KeepOnly("suspects");
@@ -37,8 +30,7 @@ class LeaksCommand : public View {
   LeaksOptions options_;
   KindChoice kinds_;
   bool only_suspects_ = false;
-  std::optional<uint64_t> older_ns_;
-  std::vector<std::string> suppression_files_;
+  LeakChoice choice_;
 };
 
 const bool kLeaksRegistered =

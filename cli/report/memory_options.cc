@@ -4,6 +4,7 @@
 
 #include "kmem/format/error.h"
 #include "kmem/format/text.h"
+#include "kmem/io/input.h"
 
 namespace kmem {
 
@@ -12,6 +13,34 @@ void KindChoice::Declare(Options& options) {
     options.Each(fmt::format("--{}", info.key), "", fmt::format("Only {}", info.things),
                  [this, &info](const std::string& /*value*/) { given_.Add(info.kind); });
   }
+}
+
+void LeakChoice::Declare(Options& options) {
+  options.Seconds("--older", "List only what is at least this old at the end", older_ns_);
+  options.Each("--suppressions", "FILE",
+               "Count apart what matches a rule in FILE, such as site:d_alloc or cache:dentry",
+               [this](const std::string& path) { suppression_files_.push_back(path); });
+}
+
+void LeakChoice::ApplyTo(LeaksOptions& options) const {
+  options.older_ns = older_ns_.value_or(0);
+  for (const std::string& path : suppression_files_) {
+    options.suppressions.Parse(ReadTextInput(path), path);
+  }
+}
+
+void DeclarePageblockOptions(Options& options, PagemapOptions& into) {
+  options.Each("--pageblock-order", "N", "Use blocks of 2^N pages, whatever the capture says",
+               [&into](const std::string& value) {
+                 into.pageblock_order =
+                     static_cast<uint32_t>(ParseNumberWithin(value, 0, kLargestPageblockOrder));
+               });
+  options.Each("--sparse", "PERCENT",
+               "A block is pinned if what cannot move fills at most this much (default 25)",
+               [&into](std::string value) {
+                 if (value.ends_with('%')) value.pop_back();
+                 into.sparse_percent = static_cast<uint32_t>(ParseNumberWithin(value, 1, 100));
+               });
 }
 
 void DeclareDimensions(Options& options, const std::string& help, Dimensions& into) {

@@ -3,8 +3,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "kmem/analysis/query/dimension.h"
+#include "kmem/analysis/views/leaks.h"
+#include "kmem/analysis/views/pagemap.h"
 #include "kmem/cli/common/options.h"
 
 // Options that the views of memory use share.
@@ -20,6 +23,21 @@ class KindChoice {
  private:
   KindSet given_ = KindSet::None();
 };
+
+// --older and --suppressions.
+class LeakChoice {
+ public:
+  void Declare(Options& options);
+  // Reads the files, and throws Error for a bad one.
+  void ApplyTo(LeaksOptions& options) const;
+
+ private:
+  std::optional<uint64_t> older_ns_;
+  std::vector<std::string> suppression_files_;
+};
+
+// --pageblock-order and --sparse.
+void DeclarePageblockOptions(Options& options, PagemapOptions& into);
 
 // --by. Its help ends with the dimensions' names.
 void DeclareDimensions(Options& options, const std::string& help, Dimensions& into);

@@ -7,18 +7,7 @@ namespace {
 
 class PagemapCommand : public View {
   void DeclareOwn(Options& options) override {
-    options.Each("--pageblock-order", "N", "Use blocks of 2^N pages, whatever the capture says",
-                 [this](const std::string& value) {
-                   options_.pageblock_order =
-                       static_cast<uint32_t>(ParseNumberWithin(value, 0, kLargestPageblockOrder));
-                 });
-    options.Each("--sparse", "PERCENT",
-                 "A block is pinned if what cannot move fills at most this much (default 25)",
-                 [this](std::string value) {
-                   if (value.ends_with('%')) value.pop_back();
-                   options_.sparse_percent =
-                       static_cast<uint32_t>(ParseNumberWithin(value, 1, 100));
-                 });
+    DeclarePageblockOptions(options, options_);
     DeclareTextRows(options, options_.text_rows);
   }
 

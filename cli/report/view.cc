@@ -12,7 +12,29 @@
 namespace kmem {
 
 void View::Declare(Options& options) {
-  DeclareOwn(options);
+  Options declared;
+  DeclareOwn(declared);
+  DeclareInputAndOutput(declared);
+  const size_t first_filter = declared.all().size();
+  DeclareFilterOptions(declared, filter_);
+  const size_t end_of_filters = declared.all().size();
+  DeclareSources(declared);
+
+  // Each also notes its use, for output that must say how it was made.
+  for (size_t i = 0; i < declared.all().size(); ++i) {
+    const Option& option = declared.all()[i];
+    const bool is_filter = i >= first_filter && i < end_of_filters;
+    options.Group(option.group);
+    options.Each(
+        option.names, option.value, option.help,
+        [this, option, is_filter](const std::string& value) {
+          option.apply(value);
+          given_.push_back({option.names.substr(option.names.rfind(',') + 1), value, is_filter});
+        });
+  }
+}
+
+void View::DeclareInputAndOutput(Options& options) {
   options.Group("Input and output");
   options.Each("-i,--input", "FILE",
                "A capture or its segments, perf.data, trace.dat or ftrace text; - is standard "
@@ -33,7 +55,9 @@ void View::Declare(Options& options) {
   options.Number("--threads", "N", "Threads to use; the output is the same for any", threads_);
   options.List("--allocator", "FUNCTION,...", "More wrappers to look through for a page's caller",
                allocators_);
-  DeclareFilterOptions(options, filter_);
+}
+
+void View::DeclareSources(Options& options) {
   sources_.Declare(options);
   options.Flag("--debuginfod", "Download missing binaries from $DEBUGINFOD_URLS",
                sources_.symbols.debuginfod);

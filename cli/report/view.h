@@ -13,6 +13,13 @@
 
 namespace kmem {
 
+// One use of an option on the command line.
+struct GivenOption {
+  std::string name;  // The long one.
+  std::string value;
+  bool is_filter = false;
+};
+
 // What every view shares: the input, filter, source and output options, the notices, and the
 // exit code. Most views implement only DeclareOwn and Show.
 class View : public Command {
@@ -46,8 +53,13 @@ class View : public Command {
   const std::optional<uint64_t>& limit() const { return limit_; }  // Print applies it.
   const Filter& filter() const { return filter_; }
   OwnerRule owner_rule() const { return OwnerRule(allocators_); }
+  const std::vector<GivenOption>& given_options() const { return given_; }
 
  private:
+  void DeclareInputAndOutput(Options& options);
+  void DeclareSources(Options& options);
+
+  std::vector<GivenOption> given_;
   std::vector<std::string> inputs_;
   OutputFormat format_ = OutputFormat::kText;
   std::optional<uint64_t> limit_;
