@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# ./dev lint [format] [shell] [python] [tidy | tidy=REGEX]
+# ./dev lint [format] [shell] [python] [js] [tidy | tidy=REGEX]
 
 # files PATTERN...: those of the project, committed or not.
 files() { git ls-files --cached --others --exclude-standard -- "$@"; }
@@ -21,6 +21,11 @@ lint_python() {
 	return "$status"
 }
 
+# Debian's ESLint keeps its modules where only Debian's own build of Node.js looks by itself.
+lint_js() {
+	files '*.js' | NODE_PATH=/usr/share/nodejs${NODE_PATH:+:$NODE_PATH} xargs eslint --format unix
+}
+
 # lint_tidy REGEX: on the unity files whose paths match. They include every source file, and
 # HeaderFilterRegex in .clang-tidy makes the findings there count. The longest go first.
 lint_tidy() {
@@ -31,7 +36,7 @@ lint_tidy() {
 }
 
 need lint
-(($#)) || set -- format shell python tidy
+(($#)) || set -- format shell python js tidy
 status=0
 for check; do
 	say "Checking $check"
@@ -39,9 +44,10 @@ for check; do
 	format) lint_format ;;
 	shell) lint_shell ;;
 	python) lint_python ;;
+	js) lint_js ;;
 	tidy) lint_tidy '' ;;
 	tidy=*) lint_tidy "${check#*=}" ;;
-	*) die "no check '$check'; choose from: format shell python tidy" ;;
+	*) die "no check '$check'; choose from: format shell python js tidy" ;;
 	esac || status=1
 done
 exit "$status"

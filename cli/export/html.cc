@@ -24,7 +24,7 @@ constexpr char kHtmlPage[] = R"(<!DOCTYPE html>
 <body>
 <noscript>This report needs JavaScript. It makes no request.</noscript>
 <script type="application/json" id="data">{}</script>
-<script>{}</script>
+<script type="module">{}</script>
 </body>
 </html>
 )";

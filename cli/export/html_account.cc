@@ -7,6 +7,7 @@
 
 #include "kmem/analysis/views/account_report.h"
 #include "kmem/analysis/views/balance_tables.h"
+#include "kmem/cli/export/html_text.h"
 
 namespace kmem {
 namespace {
@@ -57,18 +58,20 @@ Value HtmlSheets(const std::vector<TimedSheet>& sheets, uint64_t snapshots) {
   }
   add_line("unaccounted", "In no counter",
            [](const BalanceSheet& sheet) { return sheet.unaccounted_bytes(); });
-  Value::List seconds;
-  for (const TimedSheet& each : sheets) {
-    seconds.emplace_back(static_cast<double>(Excess(each.time_ns, sheets.front().time_ns)) / 1e9);
-  }
-  return Value::Object{
-      {"snapshots", snapshots}, {"seconds", std::move(seconds)}, {"lines", std::move(lines)}};
+  const uint64_t start_ns = sheets.front().time_ns;
+  Value::List times;
+  for (const TimedSheet& each : sheets) times.emplace_back(Excess(each.time_ns, start_ns));
+  return Value::Object{{"snapshots", snapshots},
+                       {"total", sheets.back().sheet.total_bytes},
+                       {"start", HtmlTime(start_ns)},
+                       {"times", std::move(times)},
+                       {"lines", std::move(lines)}};
 }
 
 }  // namespace
 
-HtmlAccount ReadHtmlAccount(Capture& capture) {
-  const std::optional<AccountHistory> history = ReadAccountHistory(capture, OwnerRule());
+HtmlAccount ReadHtmlAccount(Capture& capture, const OwnerRule& owner_rule) {
+  const std::optional<AccountHistory> history = ReadAccountHistory(capture, owner_rule);
   if (!history) return {};
   const std::optional<std::string>& source = capture.facts().recording.source;
   HtmlAccount account{.report = MakeAccountReport(*history, SIZE_MAX),

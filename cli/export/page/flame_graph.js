@@ -1,148 +1,92 @@
-// A graph's nodes are [depth, frame, weight] in pre-order, and its frames [label, object, kind].
-// A null frame stands for branches that were too small to keep.
+// The flame graph's card: the choice of graph, the search and the zoom.
 
-const weightTitles = {
-  bytes: 'Bytes allocated',
-  outstanding: 'Bytes outstanding',
-  waste: 'Bytes wasted',
-  hits: 'Allocations',
-};
+import {button, card, element, legend, note, refill, searchBox, toolbar} from './dom.js';
+import {flameCanvas} from './flame_canvas.js';
+import {matchButtons, matchingFunctions, matchSummary} from './flame_search.js';
+import {formatWeight, layOutFlames} from './flame_tree.js';
+import {emptyReason, noticeList, whyNoAllocations} from './notices.js';
+import {adjustState, stateOf, takeStep, watch} from './state.js';
 
-// Gives each node its parent and its place along the graph's width, under one root.
-function layOutFlames(graph, frames) {
-  const root = {label: 'all', object: null, kind: 'all', depth: 0, start: 0, weight: graph.total,
-    parent: null, used: 0};
-  const nodes = [root];
-  const path = [root];
-  for (const [depth, frame, weight] of graph.nodes) {
-    const [label, object, kind] = frame === null ? ['(folded)', null, 'folded'] : frames[frame];
-    const parent = path[depth];
-    const node = {label, object, kind, depth: depth + 1, start: parent.start + parent.used, weight,
-      parent, used: 0};
-    parent.used += weight;
-    path[depth + 1] = node;
-    nodes.push(node);
-  }
-  return nodes;
+const weightTitles = {bytes: 'Bytes allocated', outstanding: 'Bytes outstanding',
+  waste: 'Bytes wasted', hits: 'Allocations'};
+
+function nameOfGraph(graph) {
+  return `${graph.kind}.${graph.weight}`;
 }
 
-// The same function has the same tint everywhere.
-function tintOf(label) {
-  let hash = 0;
-  for (let i = 0; i < label.length; i++) hash = (hash * 31 + label.charCodeAt(i)) % 9973;
-  return `tint${hash % 3}`;
+// By default the recorder takes stacks for pages alone.
+function chosenGraph(graphs) {
+  return graphs.find((graph) => nameOfGraph(graph) === stateOf('graph')) ||
+      graphs.find((graph) => graph.has_stacks) || graphs[0];
 }
 
-class FlameGraph {
-  static rowHeight = 19;
-  static narrowest = 0.001;  // Of the width. What is narrower appears on zooming in.
+// Buttons for one member of a graph, 'kind' or 'weight'. The other stays as it is, if it can.
+function graphChoice(graphs, member, titles) {
+  const other = member === 'kind' ? 'weight' : 'kind';
+  const graphWith = (value) => {
+    const able = graphs.filter((graph) => graph[member] === value);
+    return able.find((graph) => graph[other] === chosenGraph(graphs)[other]) ||
+        (member === 'kind' ? able[0] : undefined);
+  };
+  const buttons = titles.filter(([value]) => graphs.some((graph) => graph[member] === value))
+      .map(([value, title]) => button({value},
+          () => takeStep('flames', {graph: nameOfGraph(graphWith(value)), zoom: ''}), title));
+  watch(() => [stateOf('graph')], () => buttons.forEach((node) => {
+    node.setAttribute('aria-pressed', chosenGraph(graphs)[member] === node.value);
+    node.disabled = graphWith(node.value) === undefined;
+  }));
+  return element('div', {'class': 'choice', 'role': 'group', 'aria-label': member}, ...buttons);
+}
 
-  constructor(data) {
-    this.data = data;
-    this.choice = element('select', {'aria-label': 'Weight'}, ...data.graphs.map((graph) => element(
-        'option', {}, `${graph.allocator}: ${weightTitles[graph.weight].toLowerCase()}`)));
-    this.choice.selectedIndex = data.first;
-    this.search = element('input',
-        {'type': 'search', 'placeholder': 'Search functions', 'aria-label': 'Search functions'});
-    this.reset = button('Reset zoom', () => this.zoom(this.nodes[0]));
-    this.matched = element('output');
-    this.canvas = element('div', {class: 'flames'});
-    this.remark = note('');
-    this.nodeOf = new WeakMap();
-    this.listen();
-    this.load();
-
-    const kinds = legend([['user', 'user space'], ['kernel', 'kernel'], ['module', 'module']]);
-    this.card = element('div', {class: 'card wide'},
-        element('div', {class: 'toolbar'}, this.choice, this.search, this.reset, this.matched, kinds),
-        element('div', {class: 'flame-window'}, this.canvas), this.remark);
+function flameRemarks(data, graph, nodes) {
+  const {things} = data.events.kinds.find(({key}) => key === graph.kind);
+  if (graph.total === 0) {
+    const why = {outstanding: `All ${things} were freed again.`,
+      waste: `None of the ${things} got more bytes than were asked for.`};
+    return [emptyReason(why[graph.weight] || `These ${things} have no bytes.`)];
   }
+  const folded = nodes.some((node) => node.kind === 'folded');
+  return [noticeList(data.notices.filter(({kind, message}) =>
+    kind === 'no_stacks' && message.includes(` ${graph.kind} `))),
+  note('Callers are above callees. A click or Enter zooms in, and Escape zooms out.' + (folded ?
+      ` Branches under ${formatWeight(graph, graph.least)} or deeper than ` +
+      `${data.events.flames.depth} calls are folded; kmem-report callgraph has them.` : ''))];
+}
 
-  listen() {
-    this.choice.addEventListener('change', () => this.load());
-    this.search.addEventListener('input', () => this.draw());
-    this.canvas.addEventListener('click', (event) => {
-      if (this.nodeOf.has(event.target)) this.zoom(this.nodeOf.get(event.target));
-    });
-    document.addEventListener('keydown', (event) => {
-      if (event.key === 'Escape') this.zoom(this.nodes[0]);
-    });
-    addTooltip(this.canvas, (event) => this.describe(this.nodeOf.get(event.target)));
-  }
+export function flameCard(data) {
+  const {kinds, flames: {graphs, frames}} = data.events;
+  if (graphs.length === 0) return card('wide', emptyReason(whyNoAllocations(data, kinds)));
+  const zoomTo = (node) => takeStep('flames', {zoom: node && node.index ? `${node.index}` : ''});
+  const {canvas, readout, draw} = flameCanvas(zoomTo);
+  const search = searchBox('Search functions', (text) => adjustState('flames', {search: text}));
+  const reset = button({}, () => zoomTo(null), 'Reset zoom');
+  const matched = element('output');
+  const matchList = element('div', {class: 'matches'});
+  const remarks = element('div');
 
-  load() {
-    this.graph = this.data.graphs[this.choice.selectedIndex];
-    this.nodes = layOutFlames(this.graph, this.data.frames);
-    this.folded = this.nodes.some((node) => node.kind === 'folded');
-    this.remark.textContent = 'Callers are above callees. Click a function to zoom in.';
-    if (this.graph.total === 0) this.remark.textContent = 'Nothing has this weight.';
-    if (this.folded) {
-      this.remark.append(` Branches under ${this.format(this.graph.least)} or deeper than ` +
-          `${this.data.depth} calls are folded; kmem-report callgraph has them.`);
-    }
-    this.zoom(this.nodes[0]);
-  }
+  let nodes = [];
+  watch(() => [stateOf('graph')], () => {
+    nodes = layOutFlames(chosenGraph(graphs), frames);
+    refill(remarks, ...flameRemarks(data, chosenGraph(graphs), nodes));
+  });
+  watch(() => [stateOf('search'), stateOf('zoom'), stateOf('graph'), canvas.clientWidth],
+      (text, zoom) => {
+        const graph = chosenGraph(graphs);
+        const focus = nodes[Number(zoom)] || nodes[0];
+        const found = matchingFunctions(graph, frames, text);
+        search.value = text;
+        reset.disabled = focus.parent === null;
+        matched.textContent = text.trim() === '' ? '' : matchSummary(graph, nodes, found);
+        refill(matchList, ...matchButtons(graph, frames, nodes, found, (node) => {
+          zoomTo(node);
+          canvas.focus({preventScroll: true});
+        }));
+        draw(graph, nodes, focus, new Set(found.map(([frame]) => frame)));
+      });
 
-  format(weight) {
-    return this.graph.weight === 'hits' ? formatCount(weight) : formatBytes(weight);
-  }
-
-  describe(node) {
-    if (node === undefined) return null;
-    const share = `${this.format(node.weight)}, ${formatShare(node.weight, this.graph.total)} of all`;
-    const self = node.weight > node.used && node.used > 0 ?
-        `${this.format(node.weight - node.used)} in this function itself` : null;
-    return [node.label, node.object, share, self].filter((line) => line !== null);
-  }
-
-  zoom(node) {
-    this.focus = node;
-    this.reset.disabled = node.parent === null;
-    this.draw();
-  }
-
-  // Marks the nodes that match. An allocation counts once, however many of its frames do.
-  match() {
-    const wanted = this.search.value.trim().toLowerCase();
-    let weight = 0;
-    for (const node of this.nodes) {
-      const named = node.parent !== null && node.kind !== 'folded';
-      node.matches = wanted !== '' && named && node.label.toLowerCase().includes(wanted);
-      node.counted = node.parent !== null && (node.parent.counted || node.parent.matches);
-      if (node.matches && !node.counted) weight += node.weight;
-    }
-    this.canvas.classList.toggle('searching', wanted !== '');
-    this.matched.textContent = wanted === '' || this.graph.total === 0 ? '' :
-        `Matched ${this.folded ? 'at least ' : ''}${this.format(weight)}, ` +
-        formatShare(weight, this.graph.total);
-  }
-
-  draw() {
-    this.match();
-    const focus = this.focus;
-    const boxes = document.createDocumentFragment();
-    let rows = 0;
-    for (const node of this.nodes) {
-      const left = Math.max(node.start, focus.start);
-      const right = Math.min(node.start + node.weight, focus.start + focus.weight);
-      const width = (right - left) / focus.weight;
-      if (!(width >= FlameGraph.narrowest)) continue;
-      boxes.append(this.box(node, (left - focus.start) / focus.weight, width));
-      rows = Math.max(rows, node.depth + 1);
-    }
-    this.canvas.replaceChildren(boxes);
-    this.canvas.style.height = `${rows * FlameGraph.rowHeight}px`;
-  }
-
-  box(node, left, width) {
-    const label = node.parent === null ? `all: ${this.format(node.weight)}` : node.label;
-    const box = element('div', {class: `${node.kind} ${tintOf(node.label)}`}, width > 0.02 ? label : '');
-    box.classList.toggle('match', node.matches);
-    box.classList.toggle('above', node.depth < this.focus.depth);
-    box.style.left = `${100 * left}%`;
-    box.style.width = `${100 * width}%`;
-    box.style.top = `${node.depth * FlameGraph.rowHeight}px`;
-    this.nodeOf.set(box, node);
-    return box;
-  }
+  return card('wide',
+      toolbar(graphChoice(graphs, 'kind', kinds.map(({key, title}) => [key, title])),
+          graphChoice(graphs, 'weight', Object.entries(weightTitles)),
+          legend([['user', 'user space'], ['kernel', 'kernel'], ['module', 'module']])),
+      toolbar(search, reset, matched), matchList, canvas, readout, remarks);
 }

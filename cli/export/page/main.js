@@ -1,39 +1,42 @@
-function noticeList(notices) {
-  return element('ul', {class: 'notices'}, ...notices.map(
-      (notice) => element('li', {class: notice.warning ? 'warning' : ''}, notice.text)));
+// Builds the page from its data.
+
+import {element} from './dom.js';
+import {isLeadingNotice, noticeList} from './notices.js';
+import {pageSections} from './sections.js';
+import {followAddress, goTo} from './state.js';
+
+// Following the link itself would drop the rest of the address.
+function sectionLink([id, title]) {
+  const link = element('a', {href: `#${id}`}, title);
+  link.addEventListener('click', (event) => {
+    event.preventDefault();
+    goTo(id);
+    document.getElementById(id).focus({preventScroll: true});
+  });
+  return link;
 }
 
-// The pictures that come before a section's tables.
-function sectionPictures(id, data) {
-  if (id === 'account' && data.sheets !== null) return accountCards(data.sheets);
-  if (id === 'flames' && data.flames.graphs.length > 0) return [new FlameGraph(data.flames).card];
-  if (id === 'timeline') {
-    return data.timeline.series.map((series) => timelineCard(data.timeline, series));
-  }
-  if (id === 'memory' && data.map.rows.length > 0) return [memoryMapCard(data.map)];
-  return [];
+function optionsLine(label, words, kind) {
+  if (words === '') return null;
+  return element('p', {class: kind}, `${label} `, element('code', {}, words));
 }
 
 function showReport(data) {
-  const links = element('nav');
-  const main = element('main', {}, noticeList(data.notices.filter((notice) => notice.warning)));
-  const addSection = (id, title, cards) => {
-    if (cards.length === 0) return;
-    links.append(element('a', {href: `#${id}`}, title));
-    main.append(element('section', {id}, element('h2', {}, title),
-        element('div', {class: 'cards'}, ...cards)));
-  };
-  for (const {id, title, tables} of data.sections) {
-    const cards = tables.map((table) => tableCard(table, title));
-    addSection(id, title, [...sectionPictures(id, data), ...cards]);
-  }
-  const notes = data.notices.filter((notice) => !notice.warning);
-  addSection('notes', 'Notes',
-      notes.length > 0 ? [element('div', {class: 'card wide'}, noticeList(notes))] : []);
-
-  document.title = `${data.title} - kmem-report`;
+  const sections = pageSections(data);
+  document.title = `${[data.title, data.filters].join(' ').trim()} - kmem-report`;
   document.body.append(
-      element('header', {}, element('h1', {}, data.title), links), main, tooltip);
+      element('header', {}, element('h1', {}, data.title),
+          optionsLine('Only', data.events === null ? '' : data.filters, 'filters'),
+          element('nav', {}, ...sections.map(sectionLink))),
+      element('main', {}, noticeList(data.notices.filter(isLeadingNotice)),
+          optionsLine('Made with', data.choices, 'choices'),
+          ...sections.map(([id, title, cards]) => element('section', {id, tabindex: -1},
+              element('h2', {}, title), element('div', {class: 'cards'}, ...cards)))));
+  followAddress();
 }
+
+// A picture that stopped halfway would pass for a whole one.
+window.addEventListener('error', (event) => document.body.prepend(element(
+    'p', {class: 'failure', role: 'alert'}, `This page is not drawn in full: ${event.message}`)));
 
 showReport(JSON.parse(document.getElementById('data').textContent));

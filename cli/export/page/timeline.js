@@ -1,69 +1,72 @@
-// `times` are the ends of the intervals, in seconds after `start`. A series has, for each interval,
-// [outstanding at its end, peak, allocated, freed].
+// Outstanding bytes of each kind over time. `times` are the ends of the intervals. A series has,
+// for each interval, [outstanding at its end, peak, allocated, freed].
 
-const chart = {width: 600, height: 200, left: 62, right: 590, top: 10, bottom: 176};
+import {cellText, recordTable, shownColumns} from './cells.js';
+import {timeChart} from './chart.js';
+import {card, element, shape} from './dom.js';
+import {formatBytes, formatClock} from './format.js';
+import {emptyReason, whyNoAllocations, whyNoCurve} from './notices.js';
+import {watch} from './state.js';
+import {tableCard} from './table.js';
 
-// 1, 2 or 5 times a power of ten: the least that covers `range` in `count` steps.
-function roundStep(range, count) {
-  const power = 10 ** Math.floor(Math.log10(range / count));
-  return power * [1, 2, 5, 10].find((factor) => factor * power * count >= range);
+// From the view's own record, which knows the very event.
+function peakOfRecord(table, start) {
+  if (table === undefined || table.rows.length === 0) return null;
+  const cell = (key) => table.rows[0][table.columns.findIndex((column) => column.key === key)];
+  if (cell('bytes') === null || cell('time_ns') === null) return null;
+  const time = cellText(cell('time_ns'));
+  return {time: Math.max(0, Number(BigInt(time.replace('.', '')) - start)), bytes: cell('bytes')[1],
+    label: `peak ${cellText(cell('bytes'))} at ${time.slice(0, -3)} s`};
 }
 
-function byteAxis(step, steps, y) {
-  return Array.from({length: steps + 1}, (_, i) => shape('g', {},
-      shape('line', {class: 'grid', x1: chart.left, x2: chart.right, y1: y(i * step), y2: y(i * step)}),
-      shape('text', {'x': chart.left - 6, 'y': y(i * step) + 4, 'text-anchor': 'end'},
-          formatBytes(i * step).replace('.0 ', ' '))));
+// The record's own title, which says that this is the peak, is not shown.
+function peakColumns(table) {
+  return shownColumns(table).map((one) => one.key === 'bytes' ? {...one, title: 'Peak'} : one);
 }
 
-function timeAxis(length, x, unit = 's') {
-  const step = roundStep(length, 8);
-  const digits = Math.max(0, -Math.floor(Math.log10(step)));
-  return Array.from({length: Math.floor(length * 0.97 / step) + 1}, (_, i) => shape(
-      'text', {'x': x(i * step), 'y': chart.bottom + 17, 'text-anchor': 'middle'},
-      `${(i * step).toFixed(digits)} ${unit}`));
-}
-
-function timelineCard(timeline, series) {
-  const {times, losses} = timeline;
-  const length = Math.max(times.at(-1), 1e-9);
-  const peak = Math.max(...series.points.map((point) => point[1]));
-  const step = 2 ** Math.ceil(Math.log2(Math.max(peak / 5, 1)));
-  const steps = Math.max(1, Math.ceil(peak / step));
-  const x = (time) => chart.left + (chart.right - chart.left) * time / length;
-  const y = (bytes) => chart.bottom - (chart.bottom - chart.top) * bytes / (step * steps);
-  const startOf = (i) => i === 0 ? 0 : times[i - 1];
-
-  const origin = `M${x(0)},${y(0)}`;
-  const peaks = series.points.map((point, i) => `V${y(point[1])}H${x(times[i])}`).join('');
-  const levels = series.points.map((point, i) => `L${x(times[i])},${y(point[0])}`).join('');
-  const cursor = shape('line', {class: 'cursor', y1: chart.top, y2: chart.bottom});
-  const title = `${series.allocator} memory outstanding`;
-  const svg = shape('svg',
-      {'class': 'chart', 'viewBox': `0 0 ${chart.width} ${chart.height}`, 'role': 'img',
-        'aria-label': title},
-      ...byteAxis(step, steps, y), ...timeAxis(length, x),
-      ...losses.map((i) => shape('rect', {class: 'loss', x: x(startOf(i)), y: chart.top,
-        width: x(times[i]) - x(startOf(i)), height: chart.bottom - chart.top})),
-      shape('path', {class: 'peak', d: `${origin}${peaks}V${y(0)}Z`}),
-      shape('path', {class: 'level', d: origin + levels}), cursor);
-
-  addTooltip(svg, (event) => {
-    const box = svg.getBoundingClientRect();
-    const at = (event.clientX - box.left) * chart.width / box.width;
-    const i = times.findIndex((time) => x(time) >= at);
-    if (i < 0) return null;
-    fill(cursor, {x1: x(times[i]), x2: x(times[i])}, []);
-    const [outstanding, most, allocated, freed] = series.points[i].map(formatBytes);
-    return [`Up to ${(timeline.start + times[i]).toFixed(6)} s on the capture's clock`,
-      `${outstanding} outstanding, ${most} at most`, `${allocated} allocated, ${freed} freed`,
-      ...(losses.includes(i) ? ['Events were lost here'] : [])];
+function levelChart(timeline, kind, peakTable) {
+  const {times, gaps} = timeline;
+  const points = timeline.series[kind.key];
+  const start = BigInt(timeline.start);
+  const chart = timeChart({
+    label: `Outstanding ${kind.things} over time`, start, times, gaps, workEnd: timeline.work_end,
+    most: Math.max(...points.map((point) => point[1])),
+    peak: peakOfRecord(peakTable, start),
+    key: [['level', 'outstanding'], ['peaks', 'the most in each interval']],
+    layers: ({x, y}) => {
+      const origin = `M${x(0)},${y(0)}`;
+      const peaks = points.map((point, i) => `V${y(point[1])}H${x(times[i])}`).join('');
+      const levels = points.map((point, i) => `L${x(times[i])},${y(point[0])}`).join('');
+      return [shape('path', {class: 'peaks', d: `${origin}${peaks}V${y(0)}Z`}),
+        shape('path', {class: 'level', d: origin + levels})];
+    },
+    describe: (i) => {
+      const [outstanding, most, allocated, freed] = points[i].map(formatBytes);
+      return [`Until ${formatClock(start + BigInt(times[i]))} s`, `${outstanding} outstanding`,
+        `${most} at most`, `${allocated} allocated`, `${freed} freed`];
+    },
   });
+  watch(() => [chart.node.clientWidth], chart.draw);
+  return chart.node;
+}
 
-  const kinds = [['level', 'outstanding'], ['peak', 'peak of each interval']];
-  if (losses.length > 0) kinds.push(['loss', 'events lost']);
-  return element('div', {class: 'card half'},
-      element('div', {class: 'toolbar'},
-          element('h3', {}, `${series.allocator}: peak ${formatBytes(peak)}`), legend(kinds)),
-      svg, note(`Time counts from ${timeline.start.toFixed(6)} s on the capture's clock.`));
+export function timelineCards(data) {
+  const {kinds, timeline, tables} = data.events;
+  const tableAt = (path) => tables.timeline.find((table) => table.path === path);
+  const drawn = [];
+  const empty = [];
+  for (const kind of kinds) {
+    const heading = element('h3', {}, kind.title);
+    const peak = tableAt(`${kind.key}.peak`);
+    const holders = tableAt(`${kind.key}.holders`);
+    const none = whyNoAllocations(data, [kind]);
+    const why = none || whyNoCurve(data, kind.sized) ||
+        (kind.key in timeline.series ? null : `These ${kind.things} have no bytes.`);
+    const node = card('half', heading, why ? emptyReason(why) : levelChart(timeline, kind, peak),
+        peak && !none ? recordTable(peak, peakColumns(peak)) : null);
+    node.id = `timeline.${kind.key}`;
+    if (none) empty.push(node);
+    else drawn.push(node, ...(holders ? [tableCard(holders)] : []));
+  }
+  return [...drawn, ...empty];
 }
