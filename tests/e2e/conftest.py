@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from html_fixtures import chromium, firefox, visit, wide_capture  # noqa: F401
 from made_capture import MadeCapture, Program
 from support import CORPUS, WORKLOADS, archive, run
 
