@@ -192,9 +192,10 @@ std::vector<Input> OpenSegments(const std::vector<std::string>& paths,
   return segments;
 }
 
-Capture CaptureOfStacks(Capture& capture) {
+Capture CaptureOfStacks(Capture& capture, bool wants_snapshots) {
   const bool only_kmemleak = RunningCommandName() == "leaks";
   const std::optional<Account> account = ReadLastAccount(capture, OwnerRule());
+  if (wants_snapshots && account && account->census.stacks.empty()) return std::move(capture);
   if (!account || account->census.stacks.empty() ||
       (only_kmemleak && !HasStacksFrom(*account, OwnerSource::kKmemleak))) {
     throw SavedFiles::NotForThisView(capture.name());
@@ -208,6 +209,10 @@ Capture CaptureOfStacks(Capture& capture) {
   try {
     segments.push_back(MakeTemporaryCapture(capture.name(), [&](CaptureWriter& writer) {
       SendStacksAsEvents(*account, only_kmemleak, facts, writer);
+      if (!wants_snapshots) return;
+      std::vector<Notice> told;  // The account has them.
+      ForEachAccountSnapshot(
+          capture, [&](const Snapshot& snapshot) { writer.AddSnapshot(snapshot); }, told);
     }));
   } catch (const Error& error) {
     throw Error(capture.name() + ": " + error.what());
@@ -222,7 +227,8 @@ bool IsWithoutEvents(const Capture& capture) {
   return source == "snapshot" || source == "files";
 }
 
-Capture OpenCapture(const std::vector<std::string>& paths, const SourceOptions& sources) {
+Capture OpenCapture(const std::vector<std::string>& paths, const SourceOptions& sources,
+                    bool wants_snapshots) {
   Capture capture(OpenSegments(paths, sources));
   Facts facts = capture.facts();
   if (auto layout = sources.LoadPageLayout(facts.target)) {
@@ -231,7 +237,7 @@ Capture OpenCapture(const std::vector<std::string>& paths, const SourceOptions& 
   if (sources.ApplyPageSize(facts)) capture.OverrideFacts(std::move(facts));
   if (!IsWithoutEvents(capture)) return capture;
   const std::string_view view = RunningCommandName();
-  if (IsListed(view, kViewsOfStacks)) return CaptureOfStacks(capture);
+  if (IsListed(view, kViewsOfStacks)) return CaptureOfStacks(capture, wants_snapshots);
   if (!view.empty() && !IsListed(view, kViewsOfSavedFiles) && !IsListed(view, kViewsOfAnyCapture)) {
     throw SavedFiles::NotForThisView(capture.name());
   }

@@ -20,7 +20,9 @@ struct KernelLogGiven : Error {
 // Opens a capture, its segments, or anything that `import` takes, and applies the page layout and
 // page size of `sources`. It takes nothing from the machine that it runs on. Copies of the kernel's
 // files become snapshots, or an Error that names their view if the running one has no use for them.
-Capture OpenCapture(const std::vector<std::string>& paths, const SourceOptions& sources);
+// A view of stacks gets those in the files as events, and the snapshots too if it wants them.
+Capture OpenCapture(const std::vector<std::string>& paths, const SourceOptions& sources,
+                    bool wants_snapshots = false);
 
 // Whether it is of snapshots or imported files, and was never meant to hold events.
 bool IsWithoutEvents(const Capture& capture);

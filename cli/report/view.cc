@@ -84,7 +84,7 @@ std::vector<std::string> View::InputPaths(const std::vector<std::string>& operan
 }
 
 Capture View::Open(const std::vector<std::string>& paths) const {
-  Capture capture = OpenCapture(paths, sources_);
+  Capture capture = OpenCapture(paths, sources_, WantsSnapshots());
   constexpr uint64_t kMostThreads = 64;
   if (threads_) capture.set_threads(static_cast<unsigned>(std::min(*threads_, kMostThreads)));
   return capture;

@@ -34,6 +34,8 @@ class View : public Command {
   virtual int Show(Replay& replay) = 0;
   // What chooses the allocations of the replay.
   virtual Filter ReplayFilter() const { return filter_; }
+  // Whether a view of stacks also takes snapshots, with stacks or without.
+  virtual bool WantsSnapshots() const { return false; }
 
   // The files that -i and the operands name, or else capture.kmem.
   std::vector<std::string> InputPaths(const std::vector<std::string>& operands) const;
