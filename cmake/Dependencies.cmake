@@ -19,6 +19,7 @@ include(${CMAKE_CURRENT_LIST_DIR}/Bpf.cmake)
 if(NOT KMEM_RECORDER_ONLY)
   pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw)
   pkg_check_modules(capstone REQUIRED IMPORTED_TARGET capstone)
+  pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
 endif()
 
 if(KMEM_STATIC)

@@ -2,7 +2,7 @@
 # The Debian 12 packages for each purpose, and how they are installed.
 
 libraries=(libarchive-dev libboost1.81-dev libbpf-dev libcapstone-dev libdw-dev libelf-dev
-	libfmt-dev libprotozero-dev libutfcpp-dev libzstd-dev nlohmann-json3-dev zlib1g-dev)
+	libfmt-dev libprotozero-dev libsqlite3-dev libutfcpp-dev libzstd-dev nlohmann-json3-dev zlib1g-dev)
 
 declare -A packages=(
 	[build]="ccache clang-14 cmake g++ llvm-14 ninja-build pkgconf ${libraries[*]}"
@@ -34,8 +34,23 @@ install_packages() {
 		apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# install_duckdb: for the tests of the Parquet export. Debian 12 lacks it, so it comes from
+# conda-forge into build/duckdb. Without it those tests skip, which CI does not accept.
+install_duckdb() {
+	if command -v duckdb >/dev/null || [[ -x build/duckdb/bin/duckdb ]]; then return 0; fi
+	if command -v micromamba >/dev/null; then
+		say "Installing duckdb-cli"
+		rm -rf build/duckdb
+		micromamba create -q -y -p "$PWD/build/duckdb" --override-channels -c conda-forge \
+			duckdb-cli >/dev/null && return 0
+	fi
+	[[ -z ${CI-} ]] || die "DuckDB is missing; put duckdb on PATH, or a micromamba that can install it"
+	say "DuckDB is missing, so its tests will skip; put duckdb or micromamba on PATH"
+}
+
 # need PURPOSE...: install their packages. On other systems that is left to the user.
 need() {
+	[[ " $* " != *" test "* ]] || install_duckdb
 	command -v apt-get >/dev/null || return 0
 	local purpose list=''
 	for purpose; do list+=" ${packages[$purpose]}"; done
