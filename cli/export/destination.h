@@ -16,6 +16,10 @@ class Destination {
 
   bool is_terminal() const { return file_.is_terminal(); }
   Output& output() { return output_; }
+  // In place of output(), for a writer that seeks and reads: an empty file. For a pipe or a device
+  // it is a temporary one, which Commit copies there.
+  int OpenForSeeking();
+  std::string seekable_name() const;  // For messages.
   void Commit();
 
  private:
@@ -26,6 +30,7 @@ class Destination {
   OutputFile file_;
   std::unique_ptr<std::FILE, CloseStream> stream_;
   Output output_;
+  UniqueFd scratch_;
 };
 
 }  // namespace kmem
