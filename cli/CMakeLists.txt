@@ -14,13 +14,16 @@ function(kmem_program name folder)
 endfunction()
 
 kmem_program(kmem-archive archive kmem::live)
-if(KMEM_STATIC AND CMAKE_SYSTEM_PROCESSOR STREQUAL ppc64le)
-  # Its code is the largest, and would pass the budget. Draining, decoding and encoding stay at -O2,
-  # but without padded jumps and duplicated blocks.
+if(KMEM_STATIC)
+  # For the recorder's budget. Draining, decoding, encoding and pairing stay at -O2.
   foreach(target static_fmt kmem_io kmem_elf kmem_import kmem_objects kmem_reader kmem_names
-                 kmem_lifetimes kmem_census kmem_query kmem_render kmem_cli kmem-archive-commands)
+                 kmem_census kmem_query kmem_render kmem_cli kmem-archive-commands)
     target_compile_options(${target} PRIVATE -Os)
   endforeach()
+endif()
+if(KMEM_STATIC AND CMAKE_SYSTEM_PROCESSOR STREQUAL ppc64le)
+  # Its code is the largest, so the rest goes without padded jumps and duplicated blocks.
+  target_compile_options(kmem_lifetimes PRIVATE -Os)
   foreach(target kmem_format kmem_writer kmem_decode kmem_live)
     target_compile_options(${target} PRIVATE -falign-jumps=4 -freorder-blocks-algorithm=simple)
   endforeach()

@@ -8,7 +8,7 @@ foreach(library format io reader writer)
 endforeach()
 
 # The public headers are these, and those that they include.
-set(pending format/version.h io/output_file.h reader/capture.h writer/capture_writer.h)
+set(pending format/scan.h format/version.h io/output_file.h reader/capture.h writer/capture_writer.h)
 set(public_headers "")
 while(pending)
   list(POP_FRONT pending header)

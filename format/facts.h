@@ -9,6 +9,7 @@
 
 #include "kmem/format/byte_order.h"
 #include "kmem/format/error.h"
+#include "kmem/format/sampling.h"
 
 namespace kmem {
 
@@ -58,6 +59,7 @@ struct Scope {
   std::vector<std::string> command;
   bool other_tasks = false;           // Other tasks' events are there too, to end lifetimes.
   std::optional<std::string> filter;  // A kernel-side filter.
+  std::optional<std::string> cgroup;  // The tasks in scope are those in it or below it.
 
   bool operator==(const Scope&) const = default;
 };
@@ -80,6 +82,21 @@ struct BlindSpot {
   bool operator==(const BlindSpot&) const = default;
 };
 
+// A segment's account of what was outstanding when it began.
+struct Carried {
+  uint64_t since_ns = 0;  // When the recording began.
+  bool lost = false;      // Events were lost since.
+  // Each kind is a sample by itself, as thin as the recorder's bound made it.
+  uint64_t seed = 0;
+  uint32_t slab_bits = 0;
+  uint32_t page_bits = 0;
+  uint32_t vmalloc_bits = 0;
+  uint32_t percpu_bits = 0;
+
+  bool thinned() const { return (slab_bits | page_bits | vmalloc_bits | percpu_bits) != 0; }
+  bool operator==(const Carried&) const = default;
+};
+
 struct Recording {
   std::optional<std::string> id;    // Shared by the segments of one recording.
   std::optional<uint32_t> segment;  // From 0; absent unless the recording was rotated.
@@ -98,6 +115,8 @@ struct Recording {
   std::vector<Notice> notices;  // What the writer wants every report to say.
   std::vector<BlindSpot> blind_spots;
   std::optional<uint64_t> grace_start_ns;  // The command had ended, and only frees were awaited.
+  std::optional<Sampling> sampling;        // Of slab objects and pages.
+  std::optional<Carried> carried;
 
   bool operator==(const Recording&) const = default;
 };

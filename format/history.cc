@@ -93,6 +93,7 @@ struct History::State {
   std::vector<uint64_t> epoch_starts;
   std::set<std::string> comms;
   std::map<int32_t, ThreadHistory> threads;
+  std::map<int32_t, std::vector<NameChange>> cgroups;  // By process. The paths are in `comms`.
   MappingStore mappings;
   std::deque<AddressSpace> spaces;
   std::map<int32_t, std::vector<SpaceChange>> processes;
@@ -118,6 +119,17 @@ struct History::State {
     const NameChange* name =
         thread == threads.end() ? nullptr : InEffect(thread->second.names, time_ns);
     return name != nullptr ? name->comm : nullptr;
+  }
+
+  const std::string* CgroupAt(int32_t pid, uint64_t time_ns) const {
+    const auto process = cgroups.find(pid);
+    const NameChange* path =
+        process == cgroups.end() ? nullptr : InEffect(process->second, time_ns);
+    return path != nullptr ? path->comm : nullptr;
+  }
+
+  void SetCgroup(int32_t pid, const std::string* path) {
+    if (path != CgroupAt(pid, now_ns)) cgroups[pid].push_back({now_ns, epoch(), path});
   }
 
   AddressSpace* SpaceAt(int32_t pid, uint64_t time_ns) const {
@@ -180,11 +192,14 @@ struct History::State {
   void Apply(const TaskName& name) {
     SetName(name.pid, name.tid, &*comms.insert(name.comm).first);
     if (name.exec) ReplaceSpace(name.pid, {});
+    if (!name.cgroup.empty()) SetCgroup(name.pid, &*comms.insert(name.cgroup).first);
   }
 
   void Apply(const TaskFork& fork) {
     SetName(fork.pid, fork.tid, CommAt(fork.parent_tid, now_ns));
-    if (fork.pid == fork.tid) ReplaceSpace(fork.pid, MomentAt(fork.parent_pid, now_ns));
+    if (fork.pid != fork.tid) return;
+    ReplaceSpace(fork.pid, MomentAt(fork.parent_pid, now_ns));
+    SetCgroup(fork.pid, CgroupAt(fork.parent_pid, now_ns));
   }
 
   void Apply(const TaskExit& exit) {
@@ -321,6 +336,20 @@ uint64_t History::NextCommChange(int32_t tid, uint64_t time_ns) const {
   return std::min(next_epoch, NextChangeAfter(thread->second.names, time_ns));
 }
 
+std::optional<std::string_view> History::Cgroup(int32_t pid, uint64_t time_ns) const {
+  const std::string* path = With(HistoryDetail::kTasks).CgroupAt(pid, time_ns);
+  if (path == nullptr) return std::nullopt;
+  return *path;
+}
+
+uint64_t History::NextCgroupChange(int32_t pid, uint64_t time_ns) const {
+  const State& state = With(HistoryDetail::kTasks);
+  const auto process = state.cgroups.find(pid);
+  if (process == state.cgroups.end()) return UINT64_MAX;
+  return std::min(FirstAfter(state.epoch_starts, time_ns),
+                  NextChangeAfter(process->second, time_ns));
+}
+
 const Mapping* History::FindMapping(int32_t pid, uint64_t address, uint64_t time_ns) const {
   const State& state = With(HistoryDetail::kMappings);
   const std::optional<size_t> found = state.Search(
@@ -388,7 +417,9 @@ std::vector<HistoryRecord> History::Restate(uint64_t time_ns) const {
     if (comm == nullptr || (thread.exit_ns && state.now_ns - *thread.exit_ns > kNameLingerNs)) {
       continue;
     }
-    records.push_back({time_ns, TaskName{thread.pid, tid, *comm}});
+    const std::string* cgroup = state.CgroupAt(thread.pid, state.now_ns);
+    records.push_back(
+        {time_ns, TaskName{thread.pid, tid, *comm, false, cgroup != nullptr ? *cgroup : ""}});
     if (thread.exit_ns) records.push_back({time_ns, TaskExit{thread.pid, tid}});
   }
   for (const auto& [pid, changes] : state.processes) {

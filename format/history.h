@@ -48,6 +48,10 @@ class History {
   // The first time after `time_ns` at which Comm may answer otherwise, or UINT64_MAX.
   uint64_t NextCommChange(int32_t tid, uint64_t time_ns) const;
 
+  // The path of the process's memory cgroup, and likewise when that may change.
+  std::optional<std::string_view> Cgroup(int32_t pid, uint64_t time_ns) const;
+  uint64_t NextCgroupChange(int32_t pid, uint64_t time_ns) const;
+
   const Mapping* FindMapping(int32_t pid, uint64_t address, uint64_t time_ns) const;
   // Every mapping that the process had been given by then, newest first. Newer ones hide older.
   std::vector<const Mapping*> Mappings(int32_t pid, uint64_t time_ns) const;

@@ -97,6 +97,9 @@ uint64_t ForEachStoredRecord(std::string_view bytes, HistoryDetail detail, Visit
     if (DetailOf(record) > detail) continue;
     record.time_ns = time_ns;
     VisitStoredFields(record.what, [&](auto& field) { GetField(fields, field); });
+    if (auto* name = std::get_if<TaskName>(&record.what)) {
+      name->cgroup = fields.empty() ? std::string_view() : fields.Sized();
+    }
     visit(record, latest_ns);
   }
   return sequence;
@@ -114,6 +117,8 @@ std::string EncodeHistory(uint64_t sequence, std::span<const HistoryRecord> reco
     AppendVarint(out, ZigZag(record.time_ns - std::exchange(time_ns, record.time_ns)));
     fields.clear();
     VisitStoredFields(record.what, [&](const auto& field) { PutField(fields, field); });
+    const auto* name = std::get_if<TaskName>(&record.what);
+    if (name != nullptr && !name->cgroup.empty()) PutField(fields, name->cgroup);
     AppendSized(out, fields);
   }
   return out;

@@ -13,6 +13,7 @@ struct TaskName {
   int32_t tid = 0;
   std::string comm;
   bool exec = false;
+  std::string cgroup;  // Unless empty, its process is in this memory cgroup from now on.
 
   bool operator==(const TaskName&) const = default;
 };

@@ -21,7 +21,8 @@ struct HexNumber {
 };
 
 // Each Keys lists the JSON keys of one type, for both directions. `key` takes one that may be
-// absent or null, and `key.Required` one that may not.
+// absent or null, `key.IfKnown` the same but never writes null, and `key.Required` one that may
+// not.
 void Keys(Notice& v, auto& key) {
   key.Required("kind", v.kind);
   key.Required("message", v.message);
@@ -69,6 +70,20 @@ void Keys(Scope& v, auto& key) {
   key("command", v.command);
   key("other_tasks", v.other_tasks);
   key("filter", v.filter);
+  key.IfKnown("cgroup", v.cgroup);
+}
+void Keys(Sampling& v, auto& key) {
+  key.Required("bits", v.bits);
+  key.Required("seed", HexNumber{v.seed});
+}
+void Keys(Carried& v, auto& key) {
+  key.Required("since_ns", v.since_ns);
+  key("lost", v.lost);
+  key.Required("seed", HexNumber{v.seed});
+  key("slab_bits", v.slab_bits);
+  key("page_bits", v.page_bits);
+  key("vmalloc_bits", v.vmalloc_bits);
+  key("percpu_bits", v.percpu_bits);
 }
 void Keys(WallClock& v, auto& key) {
   key.Required("time_ns", v.time_ns);
@@ -90,6 +105,8 @@ void Keys(Recording& v, auto& key) {
   key("header", v.header);
   key("notices", v.notices);
   key("blind_spots", v.blind_spots);
+  key.IfKnown("sampling", v.sampling);
+  key.IfKnown("carried", v.carried);
 }
 void Keys(Facts& v, auto& key) {
   key("target", v.target);
@@ -199,6 +216,10 @@ struct KeyWriter {
   void Required(const char* name, T&& value) {
     (*this)(name, value);
   }
+  template <typename T>
+  void IfKnown(const char* name, std::optional<T>& value) {
+    if (value) (*this)(name, value);
+  }
 
   template <typename T>
   static Json Write(T& value) {
@@ -240,6 +261,10 @@ struct KeyReader {
   template <typename T>
   void Required(const char* name, T&& value) {
     ExpectOfKey(Find(name) != nullptr, name);
+    (*this)(name, value);
+  }
+  template <typename T>
+  void IfKnown(const char* name, std::optional<T>& value) {
     (*this)(name, value);
   }
 
@@ -297,6 +322,14 @@ struct KeyReader {
   }
   static void CheckRanges(const Field& field) {
     ExpectOfKey(!field.is_integer() || (field.size >= 1 && field.size <= 8), "size");
+  }
+  static void CheckRanges(const Sampling& sampling) {
+    ExpectOfKey(sampling.bits <= Sampling::kMostBits, "bits");
+  }
+  static void CheckRanges(const Carried& v) {
+    ExpectOfKey(
+        std::max({v.slab_bits, v.page_bits, v.vmalloc_bits, v.percpu_bits}) <= Sampling::kMostBits,
+        "carried");
   }
   static void CheckRanges(const Schema& schema) { CheckSchema(schema); }
   static void CheckRanges(const PageLayout& layout) {

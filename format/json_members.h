@@ -21,6 +21,8 @@ struct Mark {
   std::vector<std::string> required_features;
 };
 
+inline constexpr const char* kSamplingFeature = "sampling";
+
 struct SchemaList {
   std::vector<Schema> schemas;
 };

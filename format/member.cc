@@ -17,7 +17,7 @@ struct MemberSpelling {
 };
 
 constexpr size_t kMemberNumberDigits = 8;
-constexpr std::array<MemberSpelling, 13> kMemberSpellings = {{
+constexpr std::array<MemberSpelling, 16> kMemberSpellings = {{
     {MemberKind::kMark, "kmem", 0, ".json"},
     {MemberKind::kFacts, "facts", 0, ".json.zst"},
     {MemberKind::kSchemas, "schemas", 0, ".json.zst"},
@@ -31,6 +31,9 @@ constexpr std::array<MemberSpelling, 13> kMemberSpellings = {{
     {MemberKind::kEnd, "end", 0, ".json.zst"},
     {MemberKind::kSeries, "series", 2, ".zst"},
     {MemberKind::kDump, "dump", 4, ".zst"},
+    {MemberKind::kCarried, "carried", 3, ".zst"},
+    {MemberKind::kPrehistory, "prehistory", 0, ".zst"},
+    {MemberKind::kScan, "scan", 0, ".zst"},
 }};
 
 }  // namespace

@@ -23,6 +23,9 @@ enum class MemberKind {
   kEnd,
   kSeries,  // Arguments: the snapshot's time, and the number of the member that it edits or 0.
   kDump,    // Arguments: its snapshot's member or 0, where the piece starts and ends, and the size.
+  kCarried,  // Arguments: as for kEvents.
+  kPrehistory,
+  kScan,
 };
 
 // "00000012-events-4096-1500-2500.zst". The tar header's checksum guards it, and repacking keeps

@@ -25,6 +25,8 @@ constexpr auto kNoticeKinds = std::to_array<NoticeKind>({
     {"repeated_tracepoint", NoticeWeight::kWarning},
     {"sampled_tracepoints", NoticeWeight::kWarning},
     {"unreliable", NoticeWeight::kWarning},
+    {"sampled", NoticeWeight::kWarning},
+    {"thinned", NoticeWeight::kWarning},
     // From the recorder
     {"bpf_attached"},
     {"cpus_changed"},
@@ -45,6 +47,9 @@ constexpr auto kNoticeKinds = std::to_array<NoticeKind>({
     {"small_segments"},
     {"earlier_kept"},
     {"snapshot_incomplete"},
+    {"scan_limited"},
+    {"scan_interrupted"},
+    {"cgroup_absent"},
     // From an import
     {"assumed_migrate_types"},
     {"assumed_page_size"},
@@ -90,6 +95,8 @@ constexpr auto kNoticeKinds = std::to_array<NoticeKind>({
     {"not_compared"},
     {"blind_spots"},
     {"growth_elsewhere"},
+    {"estimates"},
+    {"sample_only"},
     {"no_stacks"},
     {"user_stacks_cut"},
     {"vmalloc_fallback"},

@@ -14,6 +14,8 @@
 
 namespace kmem {
 
+struct ScanPart;
+
 // Where a source of events (the kernel, another tool's file) sends what it learns. A source sends
 // the description first, and a schema and the history up to an event before that event. Calls
 // come from one thread at a time. By default each is ignored.
@@ -30,6 +32,12 @@ class Sink {
   virtual void AddSnapshot(const Snapshot& /*snapshot*/) {}
   virtual void AddHistory(std::span<const HistoryRecord> /*records*/) {}
   virtual void AddEvents(const Batch& /*batch*/) {}
+
+  // The allocations that were outstanding when a segment began, and before them the records that
+  // name their tasks and modules. Both come in time order.
+  virtual void AddPrehistory(std::span<const HistoryRecord> /*records*/) {}
+  virtual void AddCarried(const Batch& /*batch*/) {}
+  virtual void AddScan(const ScanPart& /*part*/) {}
 
   // Returns the handle for AddObjectPart, which must then be given info.size bytes, in order and
   // at most kObjectPartBytes at a time. Other calls may come between the parts.
@@ -52,6 +60,11 @@ class ForwardingSink : public Sink {
   void AddSnapshot(const Snapshot& snapshot) override { next_->AddSnapshot(snapshot); }
   void AddHistory(std::span<const HistoryRecord> records) override { next_->AddHistory(records); }
   void AddEvents(const Batch& batch) override { next_->AddEvents(batch); }
+  void AddPrehistory(std::span<const HistoryRecord> records) override {
+    next_->AddPrehistory(records);
+  }
+  void AddCarried(const Batch& batch) override { next_->AddCarried(batch); }
+  void AddScan(const ScanPart& part) override { next_->AddScan(part); }
   uint64_t BeginObject(const ObjectInfo& info) override { return next_->BeginObject(info); }
   void AddObjectPart(uint64_t handle, std::string_view bytes) override {
     next_->AddObjectPart(handle, bytes);

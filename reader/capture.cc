@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "kmem/format/notice_kinds.h"
+#include "kmem/format/scan.h"
 #include "kmem/reader/capture_notices.h"
 #include "kmem/reader/chunk_replay.h"
 #include "kmem/reader/history_index.h"
@@ -41,6 +42,27 @@ void SortSegments(Segments& segments) {
     throw Error(fmt::format("{}: is the same segment as {}; name each once", name(segments[i]),
                             name(segments[i - 1])));
   }
+}
+
+bool FollowsWithoutGap(const Segment& earlier, const Segment& later) {
+  return later.facts().recording.segment == earlier.facts().recording.segment.value_or(0) + 1 &&
+         earlier.stated_totals();
+}
+
+void AddChunks(Segment& segment, MemberKind kind, std::vector<ChunkLocation>& chunks) {
+  for (Member& member : segment.store().members()) {
+    if (member.name.kind == kind) chunks.push_back({&segment.store(), &member});
+  }
+}
+
+void ReplayCarried(Segment& segment, const SchemaSet& schemas, const Capture::BatchVisitor& visit) {
+  std::vector<ChunkLocation> chunks;
+  AddChunks(segment, MemberKind::kCarried, chunks);
+  std::erase_if(chunks, [](const ChunkLocation& chunk) { return chunk.member->damaged; });
+  ReplayChunks(chunks, schemas, 1, nullptr,
+               [&](const Batch& batch, const Batch* next, const SieveFindings* /*findings*/) {
+                 visit(batch, next);
+               });
 }
 
 void ReadStoredSnapshots(Segment& segment, const std::function<void(Snapshot& snapshot)>& visit) {
@@ -83,6 +105,7 @@ struct Capture::State {
   std::vector<ObjectInfo> objects;
   std::vector<ChunkLocation> chunks;
   std::vector<Notice> gaps;
+  std::vector<Notice> unread;  // Those of `gaps` that are about files which were left out.
   unsigned threads = std::clamp(std::thread::hardware_concurrency(), 1U, kMostUsefulThreads);
 
   SymbolReader symbols{segments};
@@ -115,10 +138,30 @@ struct Capture::State {
     }
     if (segments.empty()) throw Error(gaps.front().message);
     if (inputs.size() > 1) SortSegments(segments);
-    if (const Segment& first = *segments.front();
-        first.facts().recording.segment.value_or(0) != 0) {
-      gaps.push_back(EarlierSegmentsNotice(first.store().file().name(), first.facts().recording));
+    unread = gaps;
+  }
+
+  void Index() {
+    Segment& first = *segments.front();
+    name = first.store().file().name();
+    facts = first.facts();
+    if (first.store().requires_sampling() && !facts.recording.sampling) {
+      throw Error(name + ": is a sample, and the facts that say which are gone; copy it again");
     }
+    if (facts.recording.segment.value_or(0) != 0) {
+      gaps.push_back(EarlierSegmentsNotice(name, facts.recording));
+    }
+    if (facts.recording.carried) history_index.AddPrehistory(first);
+    const Segment* earlier = nullptr;
+    for (const auto& segment : segments) {
+      AddDescription(*segment);
+      if (earlier != nullptr) NoteGap(*earlier, *segment);
+      history_index.Add(*segment);
+      AddChunks(*segment, MemberKind::kEvents, chunks);
+      earlier = segment.get();
+    }
+    history = History(std::bind_front(&HistoryIndex::Read, &history_index));
+    ListObjects();
   }
 
   void AddDescription(const Segment& segment) {
@@ -141,7 +184,7 @@ struct Capture::State {
   void NoteGap(const Segment& earlier, const Segment& later) {
     const uint32_t first_missing = earlier.facts().recording.segment.value_or(0) + 1;
     const uint32_t resumed = later.facts().recording.segment.value_or(0);
-    if (resumed == first_missing && earlier.stated_totals()) return;
+    if (FollowsWithoutGap(earlier, later)) return;
     // The earlier segment's own events keep their names.
     const uint64_t after_events = chunks.empty() ? 0 : chunks.back().member->name.arguments[2] + 1;
     history_index.Add(
@@ -191,22 +234,30 @@ Capture::Capture(std::vector<Input> segments) : state_(std::make_unique<State>()
   State& state = *state_;
   if (segments.empty()) throw UsageError("no capture was named");
   state.OpenSegments(std::move(segments));
-  state.name = state.segments.front()->store().file().name();
-  state.facts = state.segments.front()->facts();
-  const Segment* earlier = nullptr;
-  for (const auto& segment : state.segments) {
-    state.AddDescription(*segment);
-    if (earlier != nullptr) state.NoteGap(*earlier, *segment);
-    state.history_index.Add(*segment);
-    for (Member& member : segment->store().members()) {
-      if (member.name.kind == MemberKind::kEvents) {
-        state.chunks.push_back({&segment->store(), &member});
-      }
-    }
-    earlier = segment.get();
+  state.Index();
+}
+
+void Capture::KeepRunAt(uint64_t time_ns) {
+  Segments& all = state_->segments;
+  auto first = all.begin();
+  auto end = first + 1;
+  for (; end != all.end(); ++end) {
+    const Recording& recording = (*end)->facts().recording;
+    if (FollowsWithoutGap(**(end - 1), **end) || !recording.carried) continue;
+    if (recording.start_ns.value_or(0) > time_ns) break;
+    first = end;
   }
-  state.history = History(std::bind_front(&HistoryIndex::Read, &state.history_index));
-  state.ListObjects();
+  if (first == all.begin() && end == all.end()) return;
+  auto kept = std::make_unique<State>();
+  kept->segments.assign(std::make_move_iterator(first), std::make_move_iterator(end));
+  kept->threads = state_->threads;
+  kept->gaps = state_->unread;
+  kept->unread = state_->unread;
+  kept->Index();
+  // The user may have supplied these.
+  kept->facts.target = state_->facts.target;
+  kept->page_layout = state_->page_layout;
+  state_ = std::move(kept);
 }
 
 Capture::Capture(Capture&&) noexcept = default;
@@ -310,6 +361,27 @@ void Capture::ForEachSievedBatch(const SieveMaker& make_sieve, const SievedBatch
   ReplayChunks(chosen, state_->schemas, state_->threads, make_sieve, visit);
 }
 
+void Capture::ForEachCarriedBatch(const BatchVisitor& visit) {
+  if (facts().recording.carried) ReplayCarried(*state_->segments.front(), schemas(), visit);
+}
+
+bool Capture::has_scan() const {
+  const std::vector<Member>& members = state_->segments.back()->store().members();
+  return std::any_of(members.begin(), members.end(),
+                     [](const Member& member) { return member.name.kind == MemberKind::kScan; });
+}
+
+void Capture::ForEachScanPart(const std::function<void(const ScanPart& part)>& visit) {
+  Segment& last = *state_->segments.back();
+  for (Member& member : last.store().members()) {
+    if (member.name.kind != MemberKind::kScan) continue;
+    ScanPart part;
+    if (last.Read(member, [&](std::string& content) { part = DecodeScanPart(content); })) {
+      visit(part);
+    }
+  }
+}
+
 const EventTotals& Capture::Totals() {
   std::optional<EventTotals>& totals = state_->totals;
   const size_t damaged = damage().size();
@@ -360,6 +432,7 @@ size_t Capture::Verify() {
   size_t count = 0;
   for (const auto& segment : state_->segments) {
     segment->VerifyPartsAndUnknown();
+    ReplayCarried(*segment, schemas(), [](const Batch& /*batch*/, const Batch* /*next*/) {});
     SnapshotReader(*segment).Verify();
     count += 1 + segment->store().members().size();
   }
@@ -407,6 +480,8 @@ std::vector<Notice> Capture::notices() const {
   }
   AddDamageNotices(damage(), notices);
   notices.insert(notices.end(), state_->gaps.begin(), state_->gaps.end());
+  if (const auto& sampling = facts().recording.sampling)
+    notices.push_back(SampledNotice(*sampling));
   if (has_loss()) notices.push_back(LossNotice(history().losses()));
   const std::optional<EventTotals> totals =
       state_->totals ? state_->totals : state_->StatedTotals();

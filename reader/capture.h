@@ -21,6 +21,7 @@
 namespace kmem {
 
 class EventSieve;
+struct ScanPart;
 struct SieveFindings;
 
 struct TimeRange {
@@ -115,6 +116,17 @@ class Capture {
       std::function<void(const Batch& batch, const Batch* next, const SieveFindings* findings)>;
   void ForEachSievedBatch(const SieveMaker& make_sieve, const SievedBatchVisitor& visit,
                           TimeRange range);
+  // The allocations that were outstanding when the first segment began, as events, if its facts
+  // say that it carries them. They are in no count of events, and before time_span().
+  void ForEachCarriedBatch(const BatchVisitor& visit);
+  // Leaves out the segments before the last gap that lies before `time_ns`, if the segment after it
+  // carries what was outstanding, and those after the next gap. Call it before anything else.
+  void KeepRunAt(uint64_t time_ns);
+
+  // What a scan of the target's memory found after the last event.
+  bool has_scan() const;
+  void ForEachScanPart(const std::function<void(const ScanPart& part)>& visit);
+
   void set_threads(unsigned threads);  // 1 decodes on the caller's thread alone.
 
   // From the end member where the file is large and seems whole; otherwise counted.

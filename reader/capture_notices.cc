@@ -50,6 +50,15 @@ void AddDamageNotices(const std::vector<Damage>& damage, std::vector<Notice>& no
 }
 
 Notice EarlierSegmentsNotice(const std::string& name, const Recording& first_given) {
+  if (first_given.carried) {
+    return {
+        "earlier_segments",
+        fmt::format("{}: is segment {} of its recording; of what was allocated before {} s it "
+                    "has only what was outstanding then, which counts in the suspects, `leaks`, "
+                    "`timeline` and `stat --live`",
+                    name, first_given.segment.value_or(0),
+                    FormatSeconds(first_given.start_ns.value_or(0)))};
+  }
   return {"earlier_segments",
           fmt::format("{}: is segment {} of its recording; earlier segments are gone (as with "
                       "--keep) or were not given, so what was allocated before {} is not counted",
@@ -81,6 +90,16 @@ Notice LossNotice(const std::vector<History::TimedLoss>& losses) {
   return {"lost", message +
                       ", so counts are too low and outstanding bytes are unreliable; record "
                       "with a larger buffer (-m; at boot, trace_buf_size) or fewer events"};
+}
+
+Notice SampledNotice(const Sampling& sampling) {
+  return {
+      "sampled",
+      fmt::format("about 1 in {} addresses was recorded, so the counts and bytes of slab objects "
+                  "and pages are estimates, and an error is that of 95%; an owner of under {} "
+                  "may have no row",
+                  uint64_t{1} << sampling.bits,
+                  FormatSize(uint64_t{4} << (sampling.bits + Sampling::kFrameShift)))};
 }
 
 Notice LateNotice(uint64_t events) {

@@ -13,6 +13,7 @@ Notice CutNotice(const MemberStore& store);
 void AddDamageNotices(const std::vector<Damage>& damage, std::vector<Notice>& notices);
 Notice EarlierSegmentsNotice(const std::string& name, const Recording& first_given);
 Notice LossNotice(const std::vector<History::TimedLoss>& losses);
+Notice SampledNotice(const Sampling& sampling);
 Notice LateNotice(uint64_t events);
 
 }  // namespace kmem

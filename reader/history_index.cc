@@ -22,35 +22,49 @@ void CheckHistoryLimits(const Segment& segment, uint64_t records, uint64_t bytes
 
 }  // namespace
 
+std::optional<uint64_t> HistoryIndex::AddMember(Segment& segment, Member& member, uint64_t expected,
+                                                Checked& checked) {
+  uint64_t sequence = 0;
+  uint64_t last_ns = 0;
+  HistoryDetail least_detail = HistoryDetail::kMappings;
+  const bool intact = segment.Read(member, [&](const std::string& content) {
+    checked.bytes += content.size();
+    sequence = ScanHistory(content, HistoryDetail::kMappings, [&](const HistoryRecord& record) {
+      const HistoryDetail detail = DetailOf(record);
+      least_detail = std::min(least_detail, detail);
+      last_ns = record.time_ns;
+      ++records_[static_cast<size_t>(detail)];
+      ++checked.records;
+    });
+  });
+  CheckHistoryLimits(segment, checked.records, checked.bytes);
+  if (!intact) return std::nullopt;
+  if (sequence != expected) Add({0, Gap{}});
+  steps_.emplace_back(StoredRecords{&segment, &member, least_detail, latest_ns_});
+  latest_ns_ = std::max(latest_ns_, last_ns);
+  return sequence;
+}
+
 void HistoryIndex::Add(Segment& segment) {
   uint64_t next_sequence = 0;
   uint64_t last_number = 0;
-  uint64_t records = 0;
-  uint64_t bytes = 0;
+  Checked checked;
   for (Member& member : segment.store().members()) {
     if (member.name.kind != MemberKind::kHistory) continue;
-    uint64_t sequence = 0;
-    uint64_t last_ns = 0;
-    HistoryDetail least_detail = HistoryDetail::kMappings;
-    const bool intact = segment.Read(member, [&](const std::string& content) {
-      bytes += content.size();
-      sequence = ScanHistory(content, HistoryDetail::kMappings, [&](const HistoryRecord& record) {
-        const HistoryDetail detail = DetailOf(record);
-        least_detail = std::min(least_detail, detail);
-        last_ns = record.time_ns;
-        ++records_[static_cast<size_t>(detail)];
-        ++records;
-      });
-    });
-    CheckHistoryLimits(segment, records, bytes);
-    if (!intact) continue;
-    if (sequence != next_sequence) Add({0, Gap{}});
-    steps_.emplace_back(StoredRecords{&segment, &member, least_detail, latest_ns_});
-    latest_ns_ = std::max(latest_ns_, last_ns);
-    next_sequence = sequence + 1;
+    const std::optional<uint64_t> sequence = AddMember(segment, member, next_sequence, checked);
+    if (!sequence) continue;
+    next_sequence = *sequence + 1;
     last_number = member.name.number;
   }
   if (segment.LacksLateHistory(next_sequence, last_number)) Add({0, Gap{}});
+}
+
+void HistoryIndex::AddPrehistory(Segment& segment) {
+  Checked checked;
+  for (Member& member : segment.store().members()) {
+    if (member.name.kind != MemberKind::kPrehistory) continue;
+    if (!AddMember(segment, member, 0, checked)) Add({0, Gap{}});
+  }
 }
 
 void HistoryIndex::Add(HistoryRecord record) {

@@ -85,6 +85,7 @@ void MemberStore::CheckMark(const Member& mark) {
     throw Error(fmt::format("{}: has format version {}, and this reader knows only {}; {}",
                             file_.name(), content.version, kFormatVersion, kRemedy));
   }
+  requires_sampling_ = std::erase(content.required_features, kSamplingFeature) != 0;
   if (!content.required_features.empty()) {
     throw Error(fmt::format("{}: needs the feature \"{}\", which this reader lacks; {}",
                             file_.name(), content.required_features.front(), kRemedy));

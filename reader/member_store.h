@@ -31,6 +31,8 @@ class MemberStore {
   // The highest number that is missing or was damaged in a history member, or 0.
   uint64_t last_doubtful_history() const { return last_doubtful_history_; }
 
+  bool requires_sampling() const { return requires_sampling_; }  // By its mark.
+
   // Throws Error if the member is too large. Any thread may call it.
   std::string ReadStored(const Member& member) const;
   void MarkDamaged(Member& member, const std::string& problem);
@@ -43,6 +45,7 @@ class MemberStore {
   std::vector<Member> members_;
   std::vector<Damage> damage_;
   uint64_t last_doubtful_history_ = 0;
+  bool requires_sampling_ = false;
 };
 
 }  // namespace kmem

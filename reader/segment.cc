@@ -4,7 +4,9 @@
 #include <map>
 
 #include "kmem/format/compression.h"
+#include "kmem/format/history_codec.h"
 #include "kmem/format/limits.h"
+#include "kmem/format/scan.h"
 #include "kmem/format/text.h"
 
 namespace kmem {
@@ -139,6 +141,12 @@ std::optional<std::string> Segment::ReadObject(const StoredObject& object) {
 void Segment::VerifyPartsAndUnknown() {
   for (Member& member : store_.members()) {
     if (member.name.kind == MemberKind::kUnknown) Read(member, [](std::string& /*content*/) {});
+    if (member.name.kind == MemberKind::kScan) {
+      Read(member, [](std::string& content) { DecodeScanPart(content); });
+    }
+    if (member.name.kind == MemberKind::kPrehistory) {
+      Read(member, [](std::string& content) { DecodeHistory(content); });
+    }
     if (member.name.kind == MemberKind::kPart) {
       Read(member, [&](std::string& content) { CheckPartSize(member, content); });
     }

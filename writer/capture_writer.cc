@@ -15,6 +15,7 @@
 #include "kmem/format/json_members.h"
 #include "kmem/format/limits.h"
 #include "kmem/format/member.h"
+#include "kmem/format/scan.h"
 #include "kmem/format/series_codec.h"
 #include "kmem/format/text.h"
 #include "kmem/writer/tar_writer.h"
@@ -80,6 +81,7 @@ struct CaptureWriter::State {
   EndMember end;  // All but its schemas.
   SchemaSet schemas;
   bool stays_cut = false;
+  bool sampled = false;
   uint64_t lost_events = 0;
   bool lost_is_exact = true;
   std::map<uint64_t, uint64_t> object_bytes;  // By the number of the object's member.
@@ -155,6 +157,12 @@ struct CaptureWriter::State {
     } while (start < size);
   }
 
+  void WriteChunk(MemberKind kind, const Batch& batch) {
+    const std::vector<std::string> pieces = EncodeChunk(batch, schemas);
+    Write(kind, {batch.events.size(), batch.events.front().time_ns, batch.events.back().time_ns},
+          std::vector<std::string_view>(pieces.begin(), pieces.end()));
+  }
+
   void WriteHistory(std::span<const HistoryRecord> records) {
     while (!records.empty()) {
       const auto some = records.first(std::min(records.size(), limits::kMemberRecords / 8));
@@ -178,14 +186,23 @@ struct CaptureWriter::State {
 };
 
 CaptureWriter::CaptureWriter(int fd, std::string name, Effort effort)
+    : CaptureWriter(fd, std::move(name), effort, false) {}
+
+CaptureWriter::CaptureWriter(int fd, std::string name, Effort effort, bool sampled)
     : state_(std::make_unique<State>(fd, std::move(name), effort)) {
+  state_->sampled = sampled;
+  Mark mark;
+  if (sampled) mark.required_features = {kSamplingFeature};
   state_->tar.Add(MemberName{state_->next_number++, MemberKind::kMark}.ToString(),
-                  EncodeJson(Mark{}));
+                  EncodeJson(mark));
 }
 
 CaptureWriter::~CaptureWriter() = default;
 
 void CaptureWriter::SetFacts(const Facts& facts) {
+  if (facts.recording.sampling && !state_->sampled) {
+    throw Error(state_->tar.name() + ": would pass for a whole capture; make its writer `sampled`");
+  }
   state_->Write(MemberKind::kFacts, {}, EncodeJson(facts));
   state_->end.facts = facts;
 }
@@ -263,11 +280,24 @@ void CaptureWriter::AddHistory(std::span<const HistoryRecord> records) {
 
 void CaptureWriter::AddEvents(const Batch& batch) {
   if (batch.events.empty()) return;
-  const std::vector<std::string> pieces = EncodeChunk(batch, state_->schemas);
-  state_->Write(MemberKind::kEvents,
-                {batch.events.size(), batch.events.front().time_ns, batch.events.back().time_ns},
-                std::vector<std::string_view>(pieces.begin(), pieces.end()));
+  state_->WriteChunk(MemberKind::kEvents, batch);
   state_->end.totals.Add(batch);
+}
+
+void CaptureWriter::AddPrehistory(std::span<const HistoryRecord> records) {
+  while (!records.empty()) {
+    const auto some = records.first(std::min(records.size(), limits::kMemberRecords / 8));
+    state_->Write(MemberKind::kPrehistory, {}, EncodeHistory(0, some));
+    records = records.subspan(some.size());
+  }
+}
+
+void CaptureWriter::AddCarried(const Batch& batch) {
+  if (!batch.events.empty()) state_->WriteChunk(MemberKind::kCarried, batch);
+}
+
+void CaptureWriter::AddScan(const ScanPart& part) {
+  state_->Write(MemberKind::kScan, {}, EncodeScanPart(part));
 }
 
 uint64_t CaptureWriter::BeginObject(const ObjectInfo& info) {

@@ -23,6 +23,8 @@ class CaptureWriter : public Sink {
 
   // `fd` stays the caller's, and may be a pipe. `name` is for messages.
   CaptureWriter(int fd, std::string name, Effort effort = Effort::kArchive);
+  // `sampled` must be set for facts that have a sampling, since the first member says so.
+  CaptureWriter(int fd, std::string name, Effort effort, bool sampled);
   ~CaptureWriter() override;
 
   void SetFacts(const Facts& facts) override;
@@ -33,6 +35,9 @@ class CaptureWriter : public Sink {
   void AddSnapshot(const Snapshot& snapshot) override;
   void AddHistory(std::span<const HistoryRecord> records) override;
   void AddEvents(const Batch& batch) override;
+  void AddPrehistory(std::span<const HistoryRecord> records) override;
+  void AddCarried(const Batch& batch) override;
+  void AddScan(const ScanPart& part) override;
   uint64_t BeginObject(const ObjectInfo& info) override;
   void AddObjectPart(uint64_t handle, std::string_view bytes) override;
   void Finish() override;

@@ -34,6 +34,16 @@ void ReadDmaExporter(std::string_view line, Census& census) {
   if (bytes && count) census.dma_buffers.push_back({std::string(Trim(line)), *bytes, *count});
 }
 
+void ReadCacheHolder(std::string_view line, Census& census) {
+  const std::optional<uint64_t> bytes = TakeDecimal(line);
+  const std::optional<uint64_t> objects = TakeDecimal(line);
+  const std::string_view symbol = TakeWord(line);
+  const std::string_view module = TakeWord(line);
+  if (!bytes || !objects || module.empty()) return;
+  census.holders.push_back(
+      {std::string(Trim(line)), CodeName(symbol, module == "-" ? "" : module), *objects, *bytes});
+}
+
 // "TCP: inuse 3 orphan 0 tw 0 alloc 4 mem 1"
 void ReadSocketPages(std::string_view line, Census& census) {
   const size_t at = line.find(" mem ");
@@ -53,6 +63,7 @@ void ReadOwnFile(std::string_view name, std::string_view text, Census& census) {
   void (*read_line)(std::string_view, Census&) = nullptr;
   if (name == "slab_aliases") read_line = ReadSlabAliases;
   if (name == "dma_buffers") read_line = ReadDmaExporter;
+  if (name == "holders") read_line = ReadCacheHolder;
   if (name == "net/sockstat") read_line = ReadSocketPages;
   if (name == "missing") read_line = ReadMissingFile;
   if (name == "dying_cgroups") census.dying_cgroups = TakeDecimal(text);

@@ -74,6 +74,14 @@ struct DmaExporter {
   uint64_t buffers = 0;
 };
 
+// The allocated objects of one cache that point to one symbol.
+struct CacheHolder {
+  std::string cache;
+  CodeName symbol;
+  uint64_t objects = 0;
+  uint64_t bytes = 0;
+};
+
 struct Census {
   std::optional<MeminfoCounters> meminfo;
   std::optional<std::vector<SlabRow>> slabinfo;
@@ -95,6 +103,7 @@ struct Census {
   std::map<std::string, std::vector<std::string>> slab_aliases;
   std::vector<DmaExporter> dma_buffers;
   std::optional<uint64_t> socket_pages;
+  std::vector<CacheHolder> holders;
 
   std::vector<std::string> missing;  // For people: what could not be read, and why.
 

@@ -31,10 +31,14 @@ bool SameLocation(const Location& a, const Location& b) {
          a.object_id == b.object_id && a.is_sample == b.is_sample;
 }
 
+uint64_t KeyOfTask(const Task& task) {
+  return uint64_t{static_cast<uint32_t>(task.pid)} << 32 | static_cast<uint32_t>(task.tid);
+}
+
 auto OriginIdentity(const Origin& o) {
   return std::tuple(o.role, o.site, o.bytes_requested, o.bytes_allocated, o.gfp, o.gfp_bits, o.node,
                     o.order, o.migratetype, o.for_slab, o.for_vmalloc, o.by_pointer, o.accounted,
-                    o.cache_inferred ? std::nullopt : o.cache);
+                    o.weight_bits, o.cache_inferred ? std::nullopt : o.cache);
 }
 
 }  // namespace
@@ -104,6 +108,22 @@ struct Catalog::State {
     if (!user) site.role = RoleOfFunction(location.symbol);
     sites.push_back(site);
     return SiteId{index};
+  }
+
+  TaskId InternTask(const Task& task, std::optional<std::string_view> comm,
+                    std::optional<std::string_view> cgroup) {
+    const std::hash<std::string_view> hash;
+    const auto fresh = static_cast<uint32_t>(tasks.size());
+    const uint32_t index = task_table.Intern(
+        MixHash(hash(comm.value_or("")) + 3 * hash(cgroup.value_or("")), KeyOfTask(task)), fresh,
+        [&](uint32_t known) {
+          return tasks[known].task == task && tasks[known].comm == comm &&
+                 tasks[known].cgroup == cgroup;
+        });
+    if (index == fresh) {
+      tasks.push_back({task, std::optional<std::string>(comm), std::optional<std::string>(cgroup)});
+    }
+    return TaskId{index};
   }
 
   void ApplyGuess(const CacheGuess& guess, OriginId id) {
@@ -195,20 +215,20 @@ StackId Catalog::StackOf(const Batch& batch, const Event& event) {
 TaskId Catalog::TaskAt(const Task& task, uint64_t time_ns) {
   if (task.other) return TaskId::kOutOfScope;
   if (task == Task{}) return TaskId::kUnknown;
-  const uint64_t key =
-      uint64_t{static_cast<uint32_t>(task.pid)} << 32 | static_cast<uint32_t>(task.tid);
-  TimedId<TaskId>& current = state_->current_tasks[key];
+  TimedId<TaskId>& current = state_->current_tasks[KeyOfTask(task)];
   if (current.HoldsAt(time_ns)) return current.id;
-
-  auto& tasks = state_->tasks;
-  const std::optional<std::string_view> comm = state_->history.Comm(task.tid, time_ns);
-  const auto fresh = static_cast<uint32_t>(tasks.size());
-  const uint32_t index = state_->task_table.Intern(
-      MixHash(std::hash<std::string_view>()(comm.value_or("")), key), fresh,
-      [&](uint32_t known) { return tasks[known].task == task && tasks[known].comm == comm; });
-  if (index == fresh) tasks.push_back({task, std::optional<std::string>(comm)});
-  current = {TaskId{index}, time_ns, state_->history.NextCommChange(task.tid, time_ns)};
+  const History& history = state_->history;
+  current = {
+      state_->InternTask(task, history.Comm(task.tid, time_ns), history.Cgroup(task.pid, time_ns)),
+      time_ns,
+      std::min(history.NextCommChange(task.tid, time_ns),
+               history.NextCgroupChange(task.pid, time_ns))};
   return current.id;
+}
+
+TaskId Catalog::CgroupAt(const Task& task, uint64_t time_ns) {
+  const std::optional<std::string_view> cgroup = state_->history.Cgroup(task.pid, time_ns);
+  return cgroup ? state_->InternTask({}, std::nullopt, cgroup) : TaskId::kUnknown;
 }
 
 void Catalog::ForgetTimes() {

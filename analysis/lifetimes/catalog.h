@@ -35,6 +35,7 @@ struct Site {
 struct NamedTask {
   Task task;
   std::optional<std::string> comm;
+  std::optional<std::string> cgroup;
 };
 
 // All that allocations from one place, of one size and kind, have in common.
@@ -64,6 +65,11 @@ struct Origin {
   std::optional<std::string> cache;
   bool cache_inferred = false;
 
+  // In a sample each of its allocations stands for 2^this. The ledger's sums are scaled by that,
+  // and what an observer hears is not.
+  uint32_t weight_bits = 0;
+
+  uint64_t weight() const { return uint64_t{1} << weight_bits; }
   uint64_t bytes_wasted() const {
     return bytes_allocated > bytes_requested ? bytes_allocated - bytes_requested : 0;
   }
@@ -89,6 +95,8 @@ class Catalog {
   // frames.
   StackId StackOf(const Batch& batch, const Event& event);
   TaskId TaskAt(const Task& task, uint64_t time_ns);
+  // One task with no pid or name, for all that are in that one's cgroup.
+  TaskId CgroupAt(const Task& task, uint64_t time_ns);
   // Call it when the history has grown: what an address or a thread was called may have changed.
   void ForgetTimes();
   OriginId InternOrigin(const Origin& origin);

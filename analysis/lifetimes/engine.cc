@@ -6,6 +6,8 @@
 #include "kmem/analysis/lifetimes/object_table.h"
 #include "kmem/analysis/lifetimes/page_table.h"
 #include "kmem/analysis/lifetimes/pair_sieve.h"
+#include "kmem/analysis/lifetimes/sample_scale.h"
+#include "kmem/analysis/lifetimes/scan_judge.h"
 #include "kmem/analysis/lifetimes/shape_plan.h"
 #include "kmem/format/intern_table.h"
 #include "kmem/format/prefetch.h"
@@ -27,8 +29,61 @@ class LifetimeEngine::Impl {
         options_(options),
         observers_(std::move(observers)),
         planner_(inputs, catalog, options),
-        name_tasks_(options.details.task || inputs.filter.NamesTasks()),
-        detailed_(options.details.stack || options.details.task || options.details.cpu) {}
+        name_tasks_(options.details.task || options.details.cgroup || inputs.filter.NamesTasks()),
+        detailed_(options.details.stack || options.details.task || options.details.cpu ||
+                  options.details.cgroup || (options.carried && inputs.facts.recording.carried)),
+        scale_(inputs.facts.recording, options, catalog, ledger_) {}
+
+  void AddCarried(const Batch& batch, const Batch* next) {
+    const PerKind<KindTotals> before = totals_;
+    const EventOddities oddities = totals_;
+    mark_ = EntryKey::kCarried;
+    scale_.ChooseCarried(true);
+    Add(batch, next, nullptr);
+    scale_.ChooseCarried(false);
+    mark_ = 0;
+    totals_.values = before.values;
+    static_cast<EventOddities&>(totals_) = oddities;
+  }
+
+  void ApplyScan(const ScanSource& for_each_part, uint64_t time_ns) {
+    const Event event{.time_ns = time_ns};
+    const ShapePlan inferred{.allocates = true};
+    ScanJudge judge(objects_, pages_, ledger_, kNotChosen,
+                    [&](const Allocation& allocation, uint32_t pages, bool last) {
+                      End(allocation, {event, inferred, allocation.address}, pages, last);
+                    });
+    for_each_part(std::bind_front(&ScanJudge::Add, &judge));
+    ledger_.scan = judge.Finish();
+  }
+
+  void KeepForRecorder(Marker mark, const PerKind<Sampling>& samples) {
+    marker_ = std::move(mark);
+    detailed_ = true;
+    scale_.OnlySelect(samples);
+  }
+
+  size_t CountHeld() const {
+    size_t count = pages_.size();
+    for (const ObjectTable& table : objects_.values) count += table.size();
+    return count;
+  }
+  size_t entry_count() const { return ledger_.ids().count; }
+
+  template <typename Visit>
+  void Drain(const Visit& visit) {
+    const auto give = [&](Allocation allocation, uint64_t address, uint32_t frames) {
+      if (allocation.entry == kNotChosen) return;
+      allocation.address = address;
+      visit(allocation, ledger_.origin(allocation.entry), ledger_.key(allocation.entry).mark,
+            frames);
+    };
+    pages_.ForEachStretch(give);
+    pages_ = {};
+    for (ObjectTable& table : objects_.values) {
+      table.Drain([&](const Allocation& allocation) { give(allocation, allocation.address, 0); });
+    }
+  }
 
   void Add(const Batch& batch, const Batch* next, const SievedPairs* pairs) {
     // A live history may have grown since the last batch; a capture's is whole from the start.
@@ -84,8 +139,9 @@ class LifetimeEngine::Impl {
 
   LifetimeTotals& Totals() {
     for (Amounts& sum : totals_.values) sum = {};
-    for (const EntryId id : ledger_.ids())
-      totals_[ledger_.origin(id).kind].Add(ledger_.amounts(id));
+    for (const EntryId id : ledger_.ids()) {
+      if (ledger_.key(id).mark == 0) totals_[ledger_.origin(id).kind].Add(ledger_.amounts(id));
+    }
     return totals_;
   }
 
@@ -104,10 +160,11 @@ class LifetimeEngine::Impl {
     const Event& event;
     const ShapePlan& plan;
     uint64_t address;
+    uint32_t weight_bits = 0;
 
     Free AsFree() const {
-      return {address,        event.time_ns, event.cpu,  plan.role,
-              plan.allocates, plan.site,     plan.cache, plan.order};
+      return {address,   event.time_ns, event.cpu,  plan.role,  plan.allocates,
+              plan.site, plan.cache,    plan.order, weight_bits};
     }
   };
 
@@ -128,10 +185,14 @@ class LifetimeEngine::Impl {
     plan.until_ns = UINT64_MAX;
     plan.chosen = task.other == inputs_.filter.other_tasks;
     if (task.other || !name_tasks_) return;
+    plan.until_ns = inputs_.history.NextCgroupChange(task.pid, event.time_ns);
+    if (options_.details.cgroup) plan.id = catalog_.CgroupAt(task, event.time_ns);
+    if (!options_.details.task && !inputs_.filter.NamesTasks()) return;
     const TaskId id = catalog_.TaskAt(task, event.time_ns);
     if (options_.details.task) plan.id = id;
     plan.chosen = inputs_.filter.AcceptsTask(catalog_.task(id));
-    plan.until_ns = inputs_.history.NextCommChange(task.tid, event.time_ns);
+    plan.until_ns =
+        std::min(plan.until_ns, inputs_.history.NextCommChange(task.tid, event.time_ns));
   }
 
   // First picks the events of a block that matter, without a branch. Neither a batch nor the table
@@ -245,12 +306,13 @@ class LifetimeEngine::Impl {
     }
     const uint64_t mappings = user_stack != 0 ? task.mappings : 0;
     const uint32_t cpu = options_.details.cpu ? event.cpu : kUnknownCpu;
+    const uint32_t mark = marker_ ? marker_(*batch_, event) : mark_;
     // Two CPUs that run the same code take turns, so each has its own memory of the last entry.
     ShapePlan::LastEntry& last = plan.last_entries[event.cpu % plan.last_entries.size()];
     if (last.user_stack != user_stack || last.mappings != mappings || last.key.task != task.id ||
-        last.key.cpu != cpu) {
-      const EntryKey key{plan.origin->id, LookUpStack(event, mappings), task.id, cpu,
-                         plan.ownership};
+        last.key.cpu != cpu || last.key.mark != mark) {
+      const EntryKey key{
+          plan.origin->id, LookUpStack(event, mappings), task.id, cpu, plan.ownership, mark};
       last = {mappings, user_stack, key, ledger_.Intern(key, *plan.origin)};
     }
     return last.id;
@@ -278,6 +340,10 @@ class LifetimeEngine::Impl {
     return {address, event.time_ns, entry, event.cpu};
   }
 
+  [[gnu::always_inline]] void Weigh(Allocation& allocation, uint32_t weight_bits) {
+    if (weight_bits != 0 && allocation.entry != kNotChosen) scale_.Weigh(allocation, weight_bits);
+  }
+
   [[gnu::always_inline]] void Begin(const Allocation& allocation) {
     if (allocation.entry == kNotChosen) return;
     ++ledger_.counts(allocation.entry).allocations;
@@ -291,6 +357,7 @@ class LifetimeEngine::Impl {
                                   bool last) {
     if (allocation.entry == kNotChosen) return;
     Ledger::Counts& counts = ledger_.counts(allocation.entry);
+    if (ledger_.has_estimates()) scale_.End(allocation, pages);
     if (pages != 0) counts.pages_freed += pages;
     if (last && by.plan.allocates) ++counts.inferred_frees;
     if (last && !by.plan.allocates) {
@@ -325,7 +392,7 @@ class LifetimeEngine::Impl {
   }
 
   [[gnu::always_inline]] void Unmatched(const Step& step) {
-    ++totals_[step.plan.kind].unmatched_frees;
+    totals_[step.plan.kind].unmatched_frees += uint64_t{1} << step.weight_bits;
     for (LifetimeObserver* observer : observers_) observer->OnUnmatchedFree(step.AsFree());
   }
 
@@ -341,17 +408,20 @@ class LifetimeEngine::Impl {
       return;
     }
     if (address == 0) return ReturnNothing(event, plan, chosen);
-    const Allocation allocation = Describe(event, plan, address, chosen);
+    Allocation allocation = Describe(event, plan, address, chosen);
     if (address == kZeroSizePointer) {
       totals_.zero_size += static_cast<uint64_t>(allocation.entry != kNotChosen);
       return;
     }
+    const std::optional<uint32_t> weight_bits = scale_.WeightOfObject(plan.kind, address);
+    if (!weight_bits) return;
+    Weigh(allocation, *weight_bits);
     const ObjectTable::Place place = objects_[plan.kind].Find(address);
     if (place.found()) End(place.Get(), {event, plan, address}, 0, true);
     place.Put(allocation);
     if (plan.names_node && allocation.entry != kNotChosen &&
         IsOtherNode(plan.origin->node, event.cpu)) {
-      ++totals_.cross_node;
+      totals_.cross_node += uint64_t{1} << *weight_bits;
     }
     Begin(allocation);
   }
@@ -362,10 +432,12 @@ class LifetimeEngine::Impl {
       totals_[plan.kind].null_frees += static_cast<uint64_t>(chosen);
       return;
     }
-    totals_[plan.kind].free_events += static_cast<uint64_t>(chosen);
+    const std::optional<uint32_t> weight_bits = scale_.WeightOfObject(plan.kind, address);
+    if (!weight_bits) return;
+    totals_[plan.kind].free_events += static_cast<uint64_t>(chosen) << *weight_bits;
     const ObjectTable::Place place = objects_[plan.kind].Find(address);
     if (!place.found()) {
-      if (chosen) Unmatched({event, plan, address});
+      if (chosen) Unmatched({event, plan, address, *weight_bits});
       return;
     }
     const Allocation allocation = place.Get();
@@ -395,7 +467,7 @@ class LifetimeEngine::Impl {
     const std::optional<uint64_t> from = inputs_.page_layout->PageToPfn(step.address);
     const std::optional<uint64_t> to =
         inputs_.page_layout->PageToPfn(step.plan.fixed_new_page.value_or(step.event.address));
-    if (!from || !to || from == to) return;
+    if (!from || !to || from == to || scale_.pages().bits != 0) return;
     MoveFrames(step, *from, *to, 0, 1);
     moves_[*from] = *to;
   }
@@ -444,11 +516,15 @@ class LifetimeEngine::Impl {
     if (!pfn && plan.is_probe) return;
     if (!pfn && !layout) totals_.pages_by_pointer = true;
 
-    const Step step{event, plan, pfn.value_or(address)};
+    const Sampling& sample = scale_.pages();
+    if (sample.bits != 0 && !(pfn && sample.KeepsBlock(*pfn, plan.order))) return;
+
+    const Step step{event, plan, pfn.value_or(address), sample.WeightBits(plan.order)};
     const bool moved = pfn && !moves_.empty() && FinishMove(step);
     const bool matched = moved || (pfn ? ReleaseFrames(step) : ReleasePointerBlock(step));
     if (plan.allocates) {
-      const Allocation allocation = Describe(event, plan, step.address, chosen);
+      Allocation allocation = Describe(event, plan, step.address, chosen);
+      Weigh(allocation, step.weight_bits);
       if (pfn) {
         pages_.Insert(allocation, uint64_t{1} << plan.order);
         Begin(allocation);
@@ -456,8 +532,8 @@ class LifetimeEngine::Impl {
         BeginPointerBlock(allocation, plan.kind);
       }
     } else if (chosen) {
-      const uint64_t bytes = planner_.BytesOfOrder(plan.order);
-      ++totals_[plan.kind].free_events;
+      const uint64_t bytes = planner_.BytesOfOrder(plan.order) << step.weight_bits;
+      totals_[plan.kind].free_events += uint64_t{1} << step.weight_bits;
       totals_[plan.kind].bytes_free_events += bytes;
       if (matched) return;
       totals_[plan.kind].bytes_unmatched += bytes;
@@ -465,9 +541,11 @@ class LifetimeEngine::Impl {
     }
   }
 
+  // In a sample, a small block stands for its whole cell.
   bool ReleaseFrames(const Step& step) {
+    const uint64_t count = uint64_t{1} << (step.plan.order + step.weight_bits);
     bool matched = false;
-    pages_.Release(step.address, uint64_t{1} << step.plan.order,
+    pages_.Release(step.weight_bits != 0 ? step.address & ~(count - 1) : step.address, count,
                    [&](const Allocation& allocation, uint32_t pages, bool last) {
                      matched = true;
                      End(allocation, step, pages, last);
@@ -505,6 +583,9 @@ class LifetimeEngine::Impl {
   bool detailed_;  // An origin may have several entries.
   LifetimeTotals totals_;
   Ledger& ledger_ = totals_.ledger;
+  SampleScale scale_;
+  Marker marker_;
+  uint32_t mark_ = 0;  // Without a marker.
 
   PerKind<ObjectTable> objects_;  // For pages, only the blocks that have no pfn.
   PageTable pages_;
@@ -527,6 +608,21 @@ LifetimeEngine::~LifetimeEngine() = default;
 
 void LifetimeEngine::Add(const Batch& batch, const Batch* next, const SievedPairs* pairs) {
   impl_->Add(batch, next, pairs);
+}
+void LifetimeEngine::AddCarried(const Batch& batch, const Batch* next) {
+  impl_->AddCarried(batch, next);
+}
+void LifetimeEngine::ApplyScan(const ScanSource& for_each_part, uint64_t time_ns) {
+  impl_->ApplyScan(for_each_part, time_ns);
+}
+void LifetimeEngine::KeepForRecorder(Marker mark, const PerKind<Sampling>& samples) {
+  impl_->KeepForRecorder(std::move(mark), samples);
+}
+size_t LifetimeEngine::CountHeld() const { return impl_->CountHeld(); }
+size_t LifetimeEngine::entry_count() const { return impl_->entry_count(); }
+void LifetimeEngine::Drain(
+    const std::function<void(const Allocation&, const Origin&, uint32_t, uint32_t)>& visit) {
+  impl_->Drain(visit);
 }
 void LifetimeEngine::ReportOutstanding() { impl_->ReportOutstanding(); }
 LifetimeTotals& LifetimeEngine::Totals() { return impl_->Totals(); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -10,6 +11,7 @@
 
 namespace kmem {
 
+struct ScanPart;
 struct SievedPairs;
 
 // What the engine knows of the recording. All of it must outlive the engine, and may grow between
@@ -36,6 +38,23 @@ class LifetimeEngine {
   // `pairs` are what a PairSieve took out of the batch. They enter the ledger, but no observer
   // hears of them, and they have no details but the cache.
   void Add(const Batch& batch, const Batch* next = nullptr, const SievedPairs* pairs = nullptr);
+
+  // Before all other batches, with LifetimeOptions::carried.
+  void AddCarried(const Batch& batch, const Batch* next);
+  // After the last, at `time_ns`. `for_each_part` gives its argument every part of a scan.
+  using ScanSource = std::function<void(const std::function<void(const ScanPart&)>&)>;
+  void ApplyScan(const ScanSource& for_each_part, uint64_t time_ns);
+
+  // For a recorder, which keeps what is outstanding and no sums. `mark` gives EntryKey::mark for
+  // each allocation, and only what is in `samples` is followed. Call it before the first batch.
+  using Marker = std::function<uint32_t(const Batch&, const Event&)>;
+  void KeepForRecorder(Marker mark, const PerKind<Sampling>& samples);
+  size_t CountHeld() const;  // What the filter did not choose is among them.
+  // Gives away each chosen allocation. A block comes once for each stretch of `frames` that is left
+  // of it, with that stretch's address. The engine is of no use afterwards.
+  void Drain(const std::function<void(const Allocation&, const Origin&, uint32_t mark,
+                                      uint32_t frames)>& visit);
+  size_t entry_count() const;
 
   // Tells the observers what is outstanding now.
   void ReportOutstanding();

@@ -22,8 +22,13 @@ Match Condition::Test(const OriginFacts& facts) const {
 
 bool Filter::AcceptsTask(const NamedTask& task) const {
   return EmptyOrAny(pids, [&](int32_t id) { return id == task.task.pid || id == task.task.tid; }) &&
-         EmptyOrAny(comms, [&](const std::string& pattern) {
-           return task.comm && GlobMatch(pattern, *task.comm);
+         EmptyOrAny(comms,
+                    [&](const std::string& pattern) {
+                      return task.comm && GlobMatch(pattern, *task.comm);
+                    }) &&
+         EmptyOrAny(cgroups, [&](const std::string& pattern) {
+           return task.cgroup && (pattern == "/" || GlobMatch(pattern, *task.cgroup) ||
+                                  GlobMatch(pattern + "/*", *task.cgroup));
          });
 }
 
@@ -80,14 +85,19 @@ std::vector<Notice> Filter::UnsureNotices(const Catalog& catalog, const Target& 
   }
   bool no_comm = false;
   bool no_pid = false;
+  bool no_cgroup = false;
   for (const TaskId id : catalog.tasks()) {
     const NamedTask& named = catalog.task(id);
     if (named.task.tid == kUnknownPid) continue;
     no_comm = no_comm || !named.comm;
+    no_cgroup = no_cgroup || (!named.cgroup && named.task.tid != 0);
     // The idle task is of no process.
     no_pid = no_pid || (named.task.pid == kUnknownPid && named.task.tid != 0);
   }
   if (no_comm && !comms.empty()) note("--comm leaves out tasks whose name is unknown");
+  if (no_cgroup && !cgroups.empty()) {
+    note("--cgroup leaves out tasks whose cgroup is unknown, as all are in an imported trace");
+  }
   if (no_pid && !pids.empty()) {
     note("--pid leaves out threads whose process is unknown; give each thread's own id");
   }

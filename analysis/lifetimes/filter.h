@@ -44,6 +44,7 @@ struct Filter {
   std::vector<uint32_t> cpus;
   std::vector<Condition> conditions;  // All must hold.
   bool other_tasks = false;           // Chooses the tasks outside the recording's scope instead.
+  std::vector<std::string> cgroups;   // With those below them.
 
   bool AcceptsTask(const NamedTask& task) const;
   bool AcceptsCpu(uint32_t cpu) const;
@@ -54,7 +55,7 @@ struct Filter {
 
   bool Asks(std::string_view dimension) const;
   bool NamesOwners() const;
-  bool NamesTasks() const { return !pids.empty() || !comms.empty(); }
+  bool NamesTasks() const { return !pids.empty() || !comms.empty() || !cgroups.empty(); }
   bool NarrowsOrigins() const { return !conditions.empty(); }
   bool NarrowsAnything() const;
 

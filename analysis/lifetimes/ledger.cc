@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kmem/analysis/lifetimes/sample_spread.h"
+
 namespace kmem {
 namespace {
 
@@ -20,7 +22,7 @@ Amounts AmountsOfAllocations(uint64_t count, const Origin& origin) {
 }  // namespace
 
 EntryId Ledger::Intern(const EntryKey& key, const Origin& origin) {
-  const uint64_t hash = MixHash(MixHash(IndexOf(key.ownership.owner),
+  const uint64_t hash = MixHash(MixHash(uint64_t{key.mark} << 32 | IndexOf(key.ownership.owner),
                                         uint64_t{IndexOf(key.origin)} << 32 | IndexOf(key.stack)),
                                 uint64_t{IndexOf(key.task)} << 32 | key.cpu);
   const auto fresh = static_cast<uint32_t>(entries_.size());
@@ -36,7 +38,12 @@ EntryId Ledger::Intern(const EntryKey& key, const Origin& origin) {
 }
 
 Amounts Ledger::amounts(EntryId id) const {
-  const auto& [key, origin, counts] = entries_[IndexOf(id)];
+  const Origin* origin = entries_[IndexOf(id)].origin;
+  Counts counts = entries_[IndexOf(id)].counts;
+  for (uint64_t* count : {&counts.allocations, &counts.frees, &counts.inferred_frees,
+                          &counts.pingpong, &counts.pages_freed}) {
+    *count <<= origin->weight_bits;
+  }
   Amounts amounts = AmountsOfAllocations(counts.allocations, *origin);
   amounts.frees = counts.frees;
   amounts.inferred_frees = counts.inferred_frees;
@@ -59,6 +66,18 @@ Amounts Ledger::outstanding_amounts(EntryId id) const {
   left.outstanding = all.outstanding;
   left.bytes_allocated = left.bytes_outstanding = all.bytes_outstanding;
   return left;
+}
+
+uint64_t Ledger::ErrorOf(std::span<const EntryId> entries, Measure measure) const {
+  return spread ? spread->ErrorOf(*this, entries, measure) : 0;
+}
+
+uint64_t Ledger::ErrorOf(Kind kind, Measure measure) const {
+  std::vector<EntryId> entries;
+  for (const EntryId id : ids()) {
+    if (origin(id).kind == kind && key(id).mark == 0) entries.push_back(id);
+  }
+  return ErrorOf(entries, measure);
 }
 
 }  // namespace kmem

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <span>
 #include <vector>
 
 #include "kmem/analysis/lifetimes/amounts.h"
@@ -16,10 +18,11 @@ struct Details {
   bool cpu = false;
   bool cache = false;  // Its merged names, and what slabinfo tells of a cache that no event names.
   bool owner = false;
+  bool cgroup = false;  // `task` tells that too.
 
   void Add(const Details& more) {
-    *this = {stack || more.stack, task || more.task, cpu || more.cpu, cache || more.cache,
-             owner || more.owner};
+    *this = {stack || more.stack, task || more.task,   cpu || more.cpu,
+             cache || more.cache, owner || more.owner, cgroup || more.cgroup};
   }
 };
 
@@ -30,9 +33,16 @@ struct EntryKey {
   TaskId task = TaskId::kUnknown;
   uint32_t cpu = kUnknownCpu;
   Ownership ownership;
+  // Keeps apart what is otherwise alike. In a capture's replay it is 0 or kCarried.
+  uint32_t mark = 0;
+  static constexpr uint32_t kCarried = 1;  // From before the first segment.
 
   bool operator==(const EntryKey&) const = default;
 };
+
+enum class Measure : uint8_t { kAllocated, kOutstanding };
+class SampleSpread;
+struct ScanTally;
 
 // What became of the allocations of each origin. The engine fills it once, and views sum it.
 class Ledger {
@@ -59,6 +69,15 @@ class Ledger {
   Amounts amounts(EntryId id) const;
   // As if nothing had been allocated but what is outstanding.
   Amounts outstanding_amounts(EntryId id) const;
+
+  // Whether some amounts may be scaled up from a sample.
+  bool has_estimates() const { return spread != nullptr; }
+  // Half the width of a 95% interval for those entries' bytes together; 0 if they are exact.
+  uint64_t ErrorOf(std::span<const EntryId> entries, Measure measure) const;
+  uint64_t ErrorOf(Kind kind, Measure measure) const;  // Without what was carried.
+
+  std::shared_ptr<SampleSpread> spread;
+  std::shared_ptr<const ScanTally> scan;  // Null unless the replay reached one.
 
  private:
   struct Entry {

@@ -26,6 +26,7 @@ struct Free {
   SiteId site = SiteId::kUnknown;  // Of an object's free.
   std::string_view cache;          // As a kCacheFree names it. Valid only during the call.
   uint32_t order = 0;
+  uint32_t weight_bits = 0;  // As in Origin, for an unmatched free.
 };
 
 // How much of an allocation a call is about. Only a block of pages can be split. It is small
@@ -108,6 +109,10 @@ struct LifetimeOptions {
   Details details;
   bool every_event = false;
   bool unchosen_events = false;  // OnEvent also hears of the tasks and CPUs that are not chosen.
+  // What was outstanding when the first segment began is replayed first. It enters the ledger, and
+  // no KindTotals.
+  bool carried = false;
+  bool endless = false;  // For a live view: only the errors of outstanding bytes are kept.
 
   // Makes this the least that satisfies both.
   void Add(const LifetimeOptions& more) {
@@ -115,6 +120,7 @@ struct LifetimeOptions {
     details.Add(more.details);
     every_event = every_event || more.every_event;
     unchosen_events = unchosen_events || more.unchosen_events;
+    carried = carried || more.carried;
   }
 };
 

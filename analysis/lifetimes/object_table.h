@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "kmem/analysis/lifetimes/lifetime.h"
@@ -63,6 +64,15 @@ class ObjectTable {
       return buckets[at].address(buckets[at].Likeliest(address)) == address;
     }
 
+    template <typename Visit>
+    void ForEach(Visit& visit) const {
+      for (const Bucket& bucket : buckets) {
+        for (size_t slot = 0; slot < kPerBucket; ++slot) {
+          if (bucket.address(slot) != 0) visit(bucket.Get(slot));
+        }
+      }
+    }
+
     size_t FindBeyond(size_t home, uint64_t address) const;  // `home` if it is nowhere.
     void Insert(size_t home, const Allocation& allocation);
     void ForgetPassing(size_t home, size_t at);
@@ -71,6 +81,7 @@ class ObjectTable {
     std::vector<Bucket> buckets;
     std::vector<uint8_t> passed;  // By bucket: the entries that found it full and lie further on.
     size_t room;                  // Entries until it grows.
+    size_t capacity = room;
   };
 
  public:
@@ -128,15 +139,20 @@ class ObjectTable {
     __builtin_prefetch(&shard.passed[home]);
   }
 
+  size_t size() const {
+    size_t count = 0;
+    for (const Shard& shard : shards_) count += shard.capacity - shard.room;
+    return count;
+  }
+
   template <typename Visit>
   void ForEach(Visit visit) const {
-    for (const Shard& shard : shards_) {
-      for (const Bucket& bucket : shard.buckets) {
-        for (size_t slot = 0; slot < kPerBucket; ++slot) {
-          if (bucket.address(slot) != 0) visit(bucket.Get(slot));
-        }
-      }
-    }
+    for (const Shard& shard : shards_) shard.ForEach(visit);
+  }
+  // The same, but it gives back its memory as it goes, and is empty afterwards.
+  template <typename Visit>
+  void Drain(Visit visit) {
+    for (Shard& shard : shards_) std::exchange(shard, {}).ForEach(visit);
   }
 
  private:

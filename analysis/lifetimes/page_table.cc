@@ -46,14 +46,38 @@ void PageTable::Move(uint64_t from_pfn, uint64_t count, uint64_t to_pfn) {
   for (const auto& [pfn, share] : taken) Place(share.block, to_pfn + (pfn - from_pfn), share.pages);
 }
 
-const Allocation* PageTable::HolderWithPages(uint64_t pfn, uint64_t pages) {
+uint32_t PageTable::BlockAt(uint64_t pfn) {
   const std::span<uint32_t> slots = Slots(pfn, EndOf(pfn, 1), false);
   uint32_t block = slots.empty() ? 0 : slots.front();
   const auto extent = extents_.upper_bound(pfn);
   if (extent != extents_.end() && extent->first - extent->second.pages <= pfn) {
     block = extent->second.block;
   }
+  return block;
+}
+
+const Allocation* PageTable::HolderWithPages(uint64_t pfn, uint64_t pages) {
+  const uint32_t block = BlockAt(pfn);
   return block != 0 && blocks_[block].pages_left == pages ? &blocks_[block].allocation : nullptr;
+}
+
+const Allocation* PageTable::Holder(uint64_t pfn) {
+  const uint32_t block = BlockAt(pfn);
+  return block != 0 ? &blocks_[block].allocation : nullptr;
+}
+
+void PageTable::ForEachStretch(
+    const std::function<void(const Allocation&, uint64_t, uint32_t)>& visit) const {
+  for (const auto& [end_pfn, share] : extents_) {
+    visit(blocks_[share.block].allocation, end_pfn - share.pages, share.pages);
+  }
+  for (const auto& [number, leaf] : leaf_by_number_) {
+    for (uint32_t first = 0, end = 1; first < kLeafPages; first = end++) {
+      const uint32_t block = (*leaf)[first];
+      while (end < kLeafPages && (*leaf)[end] == block) ++end;
+      if (block != 0) visit(blocks_[block].allocation, number * kLeafPages + first, end - first);
+    }
+  }
 }
 
 PageTable::Leaf* PageTable::FindLeaf(uint64_t number, bool create) {

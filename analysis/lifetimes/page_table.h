@@ -5,6 +5,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <map>
 #include <span>
 #include <vector>
@@ -58,6 +59,13 @@ class PageTable {
   // The allocation that has this frame, if it has `pages` frames in all.
   const Allocation* HolderWithPages(uint64_t pfn, uint64_t pages);
 
+  const Allocation* Holder(uint64_t pfn);
+  size_t size() const { return blocks_.size() - 1 - spare_blocks_.size(); }
+
+  // Calls `visit(allocation, first_pfn, count)` for each stretch of frames that one allocation has.
+  void ForEachStretch(
+      const std::function<void(const Allocation&, uint64_t, uint32_t)>& visit) const;
+
   // Calls `visit(allocation, pages)` with what is left of each.
   template <typename Visit>
   void ForEach(Visit visit) const {
@@ -95,6 +103,7 @@ class PageTable {
     return std::span<uint32_t>(*last_leaf_)
         .subspan(pfn % kLeafPages, static_cast<size_t>(EndOfLeaf(pfn, end_pfn) - pfn));
   }
+  uint32_t BlockAt(uint64_t pfn);
   void Place(uint32_t block, uint64_t first_pfn, uint64_t count);
   Leaf* FindLeaf(uint64_t number, bool create);
   void ReclaimVacantLeaves();

@@ -6,6 +6,7 @@
 
 #include "kmem/analysis/lifetimes/engine.h"
 #include "kmem/analysis/lifetimes/pair_sieve.h"
+#include "kmem/analysis/lifetimes/sample_scale.h"
 #include "kmem/format/text.h"
 
 namespace kmem {
@@ -33,6 +34,14 @@ std::optional<TimeRange> Replay::work_span() const {
   const uint64_t grace_ns = capture_.facts().recording.grace_start_ns.value_or(UINT64_MAX);
   if (span && grace_ns > span->first_ns) span->last_ns = std::min(span->last_ns, grace_ns);
   return span;
+}
+
+std::optional<uint64_t> Replay::carried_since_ns() const {
+  const std::optional<Carried>& carried = capture_.facts().recording.carried;
+  const std::optional<TimeRange> span = time_span();
+  if (!carried || !span || filter_.other_tasks) return std::nullopt;
+  const uint64_t since_ns = std::max(carried->since_ns, filter_.time.first_ns);
+  return since_ns < span->first_ns ? std::optional(since_ns) : std::nullopt;
 }
 
 std::unique_ptr<Replay> Replay::OfOtherTasks() const {
@@ -75,11 +84,15 @@ LifetimeTotals Replay::Run(const std::vector<LifetimeObserver*>& observers,
   }
   // Most allocations learn their cache from a later free, so choosing by it takes two passes.
   if (chooses_caches && !std::exchange(caches_inferred_, true)) {
-    RunFiltered(Filter(), {}, {.kinds = Kind::kSlab});
+    RunFiltered(Filter(), {}, {.kinds = Kind::kSlab, .carried = options.carried});
   }
+  options.carried = options.carried && carried_since_ns();
   LifetimeTotals totals = RunFiltered(filter_, observers, options);
+  of_estimates_ = NoticesOfEstimates(capture_.facts().recording, totals, options.carried);
   oddities_ = totals.oddities();
+  bool carries_any = false;
   for (const EntryId id : totals.ledger.ids()) {
+    carries_any |= totals.ledger.key(id).mark == EntryKey::kCarried;
     const Origin& origin = totals.ledger.origin(id);
     has_unplaced_areas_ |= origin.kind == Kind::kVmalloc && origin.site == SiteId::kUnknown;
   }
@@ -89,7 +102,7 @@ LifetimeTotals Replay::Run(const std::vector<LifetimeObserver*>& observers,
       std::any_of(kinds.begin(), kinds.end(), [this](Kind kind) { return Recorded(kind); });
   const uint64_t chosen = totals.Sum(&KindTotals::allocations) + totals.Sum(&KindTotals::failures) +
                           totals.zero_size + totals.vmalloc_fallbacks;
-  chose_nothing_ = any_followed && chosen == 0 && filter_.NarrowsAnything();
+  chose_nothing_ = any_followed && chosen == 0 && !carries_any && filter_.NarrowsAnything();
   return totals;
 }
 
@@ -102,7 +115,12 @@ LifetimeTotals Replay::RunFiltered(const Filter& filter,
                         catalog_, options, observers);
   const Details& details = options.details;
   const bool sums_suffice = observers.empty() && !details.stack && !details.task && !details.cpu &&
-                            !filter.NamesTasks() && filter.cpus.empty() && !filter.other_tasks;
+                            !filter.NamesTasks() && filter.cpus.empty() && !filter.other_tasks &&
+                            !details.cgroup && !options.carried &&
+                            !capture_.facts().recording.sampling;
+  if (options.carried) {
+    capture_.ForEachCarriedBatch(std::bind_front(&LifetimeEngine::AddCarried, &engine));
+  }
   if (sums_suffice) {
     PairSieve::Rules rules{options.kinds, LargestKmallocClass(target()), filter.time};
     for (uint64_t at_ns = 0; (at_ns = history.NextModuleChange(at_ns)) != UINT64_MAX;) {
@@ -118,6 +136,10 @@ LifetimeTotals Replay::RunFiltered(const Filter& filter,
     capture_.ForEachBatch([&](const Batch& batch, const Batch* next) { engine.Add(batch, next); },
                           filter.time);
   }
+  if (const std::optional<TimeRange> span = capture_.time_span();
+      span && filter.time.last_ns >= span->last_ns && capture_.has_scan()) {
+    engine.ApplyScan(std::bind_front(&Capture::ForEachScanPart, &capture_), span->last_ns);
+  }
   engine.ReportOutstanding();
   LifetimeTotals totals = std::move(engine.Totals());
   if (filter.time.last_ns == UINT64_MAX)
@@ -126,7 +148,7 @@ LifetimeTotals Replay::RunFiltered(const Filter& filter,
 }
 
 std::vector<Notice> Replay::RunNotices() const {
-  std::vector<Notice> notices;
+  std::vector<Notice> notices = of_estimates_;
   if (oddities_.pages_by_pointer) {
     notices.push_back(
         {"no_page_layout",

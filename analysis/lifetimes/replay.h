@@ -36,6 +36,8 @@ class Replay {
   // The capture's time span within the filter's; empty if there is none. Ages count to its end.
   std::optional<TimeRange> time_span() const;
   std::optional<TimeRange> work_span() const;  // The same, without a grace period.
+  // When the allocations of a replay with LifetimeOptions::carried begin, if that is earlier.
+  std::optional<uint64_t> carried_since_ns() const;
   // Whether the capture has a schema in that role, that is, whether such events were recorded.
   bool Recorded(EventRole role) const;
   bool Recorded(Kind kind) const;  // Its allocations.
@@ -72,6 +74,7 @@ class Replay {
   bool has_pages_ = false;
   bool has_unplaced_areas_ = false;
   EventOddities oddities_;
+  std::vector<Notice> of_estimates_;
 };
 
 }  // namespace kmem

@@ -167,10 +167,14 @@ std::optional<bool> ShapePlanner::IsAccounted(const Origin& origin, const Batch&
   const std::optional<uint32_t> field = FieldsOf(shape.schema).accounted;
   if (field) return batch.Value(shape, *field) != 0;
   if (HasGfpFlag(FactsOf(origin, shape), "__GFP_ACCOUNT") == Match::kYes) return true;
-  // A cache may ask for it by itself, and pages are also charged after they were allocated.
-  const bool flags_decide = origin.role != EventRole::kCacheAlloc && origin.kind != Kind::kPage;
+  // A cache may ask for it by itself.
   const bool flags_have_names = origin.gfp && !origin.gfp->starts_with("0x");
-  return flags_decide && flags_have_names ? std::optional(false) : std::nullopt;
+  if (!flags_have_names || origin.role == EventRole::kCacheAlloc) return std::nullopt;
+  if (origin.kind != Kind::kPage) return false;
+  // The pages of processes and files are charged after they were allocated. Most can be moved, and
+  // a driver may ask for the others in the same way.
+  if (HasGfpFlag(FactsOf(origin, shape), "__GFP_MOVABLE") == Match::kYes) return true;
+  return origin.gfp->find("USER") == std::string::npos ? std::optional(false) : std::nullopt;
 }
 
 uint64_t ShapePlanner::NumberOfString(const std::string& text) {

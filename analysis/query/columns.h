@@ -12,6 +12,9 @@
 // The cells that several views have, so that all spell them alike.
 namespace kmem {
 
+// Only tables of estimates have it: half the width of a 95% interval for the row's main bytes.
+inline const Column kErrorColumn = {"bytes_error", "Error", Unit::kBytes};
+
 // "0x1a", or null.
 Value HexCell(std::optional<uint64_t> address);
 

@@ -1,6 +1,7 @@
 #include "kmem/analysis/query/levels.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace kmem {
 namespace {
@@ -13,6 +14,13 @@ uint64_t LevelWeight(uint64_t bytes, uint64_t pages) { return bytes != 0 ? bytes
 Levels::Levels(TimeRange span) {
   clock_.start_ns = span.first_ns;
   clock_.step_ns = (span.last_ns - span.first_ns) / kLevelSteps + 1;
+}
+
+Levels::Levels(TimeRange span, std::optional<uint64_t> since_ns)
+    : Levels(TimeRange{since_ns.value_or(span.first_ns), span.last_ns}) {
+  if (!since_ns) return;
+  carried_until_ns_ = span.first_ns;
+  long_held_until_ns_ = span.first_ns - std::min(span.first_ns, span.last_ns - span.first_ns);
 }
 
 void Levels::AdvanceTo(uint64_t time_ns) {
@@ -58,24 +66,26 @@ Levels::Track& Levels::Touch(EntryId id) {
 void Levels::OnAllocate(const Allocation& allocation, const Origin& origin) {
   Track& track = Touch(allocation.entry);
   const uint64_t pages = InfoOf(origin.kind).in_page_frames ? uint64_t{1} << origin.order : 0;
-  track.now.bytes += LevelWeight(origin.bytes_allocated, pages);
+  track.now.bytes += LevelWeight(origin.bytes_allocated, pages) << origin.weight_bits;
   track.now.allocated = true;
   if (uint64_t& freed = LastOlderFree(allocation.cpu); freed == allocation.address) {
     freed = 0;
-    ++track.reuses;
+    track.reuses += origin.weight();
   }
 }
 
-void Levels::OnFree(const Allocation& allocation, const Origin& /*origin*/, const Free& free,
+void Levels::OnFree(const Allocation& allocation, const Origin& origin, const Free& free,
                     Portion portion) {
   Track& track = Touch(allocation.entry);
-  track.now.bytes -= LevelWeight(portion.bytes, portion.pages);
+  track.now.bytes -= LevelWeight(portion.bytes, portion.pages) << origin.weight_bits;
+  if (allocation.time_ns < long_held_until_ns_) track.long_held_frees += origin.weight();
   if (!free.inferred) track.free_site = free.site;
 }
 
-void Levels::OnOutstanding(const Allocation& allocation, const Origin& /*origin*/,
+void Levels::OnOutstanding(const Allocation& allocation, const Origin& origin,
                            Portion /*portion*/) {
   Track& track = tracks_[IndexOf(allocation.entry)];
+  if (allocation.time_ns >= carried_until_ns_) track.new_survivors += origin.weight();
   const uint64_t step = StepOf(allocation.time_ns);
   const auto point = std::partition_point(track.earlier.begin(), track.earlier.end(),
                                           [step](const Point& one) { return one.step < step; });
@@ -83,7 +93,7 @@ void Levels::OnOutstanding(const Allocation& allocation, const Origin& /*origin*
 }
 
 void Levels::OnUnmatchedFree(const Free& free) {
-  ++older_frees_[free.site];
+  older_frees_[free.site] += uint64_t{1} << free.weight_bits;
   LastOlderFree(free.cpu) = free.address;
 }
 
@@ -91,7 +101,14 @@ StepClock Levels::ClockUntil(uint64_t work_end_ns, uint64_t end_ns) {
   AdvanceTo(end_ns);
   clock_.last = step_;
   clock_.last_of_work = static_cast<size_t>(std::min<uint64_t>(StepOf(work_end_ns), step_));
-  return clock_;
+  // The load before the segments is unknown, and is taken to have been as it is in them.
+  StepClock clock = clock_;
+  const auto first = static_cast<size_t>(std::min<uint64_t>(StepOf(carried_until_ns_), step_));
+  uint64_t* events = clock.events.data();
+  std::fill_n(
+      events, first,
+      std::accumulate(events + first, events + step_ + 1, uint64_t{0}) / (step_ + 1 - first));
+  return clock;
 }
 
 LevelCurve Levels::CurveOf(std::span<const EntryId> entries) const {

@@ -16,9 +16,11 @@ class Levels final : public LifetimeObserver {
  public:
   // The steps grow longer if events come after `span`, as they do in a live recording.
   explicit Levels(TimeRange span);
+  // From `since_ns` until `span` only the allocations are known that were carried into it.
+  Levels(TimeRange span, std::optional<uint64_t> since_ns);
 
   static LifetimeOptions Needs(KindSet kinds) {
-    return {kinds, {.cache = true, .owner = true}, /*every_event=*/true};
+    return {kinds, {.cache = true, .owner = true}, /*every_event=*/true, false, /*carried=*/true};
   }
 
   void OnEvent(const Batch& /*batch*/, const Event& event) override {
@@ -40,6 +42,9 @@ class Levels final : public LifetimeObserver {
   uint64_t older_frees_at(SiteId site) const { return older_frees_[site]; }
   // Allocations at the address that their CPU had just got back from such a free.
   uint64_t reuses_of_older(EntryId id) const { return TrackOf(id).reuses; }
+  // Frees of what was carried and long held, and the survivors that came meanwhile.
+  uint64_t frees_of_long_held(EntryId id) const { return TrackOf(id).long_held_frees; }
+  uint64_t survivors_since_carry(EntryId id) const { return TrackOf(id).new_survivors; }
 
  private:
   struct Point {
@@ -53,6 +58,8 @@ class Levels final : public LifetimeObserver {
     std::vector<Point> earlier;  // Only the steps in which something happened.
     SiteId free_site = SiteId::kUnknown;
     uint64_t reuses = 0;
+    uint64_t long_held_frees = 0;
+    uint64_t new_survivors = 0;
   };
 
   uint64_t StepOf(uint64_t time_ns) const {
@@ -65,6 +72,8 @@ class Levels final : public LifetimeObserver {
   uint64_t& LastOlderFree(uint32_t cpu) { return last_older_free_[cpu % last_older_free_.size()]; }
 
   StepClock clock_;
+  uint64_t carried_until_ns_ = 0;
+  uint64_t long_held_until_ns_ = 0;
   uint16_t step_ = 0;
   uint64_t step_end_ns_ = 0;
   std::vector<Track> tracks_;

@@ -7,6 +7,7 @@
 #include "kmem/analysis/query/columns.h"
 #include "kmem/analysis/query/rollup.h"
 #include "kmem/format/text.h"
+#include "kmem/reader/capture_notices.h"
 
 namespace kmem {
 namespace {
@@ -14,7 +15,8 @@ namespace {
 struct LiveRow {
   RowKey key;
   Amounts now;
-  Amounts shown;  // By the previous frame.
+  Amounts shown;                  // By the previous frame.
+  std::optional<uint64_t> error;  // Of the outstanding bytes, in a sample.
 
   uint64_t new_allocations() const { return now.allocations - shown.allocations; }
   uint64_t new_bytes() const { return now.bytes_allocated - shown.bytes_allocated; }
@@ -39,29 +41,34 @@ uint64_t LiveRate(uint64_t count, uint64_t interval_ns) {
   return static_cast<uint64_t>(std::min(rate + 0.5, kLargest));
 }
 
-std::vector<Column> LiveColumns(Kind kind) {
-  return {{"bytes_outstanding", "Outstanding", Unit::kBytes},
-          {"bytes_change", "Change", Unit::kBytes},
-          {"objects_outstanding", ""},
-          {"allocations_per_second", "Allocs/s"},
-          {"bytes_per_second", "Bytes/s", Unit::kBytes},
-          {"allocations", ""},
-          {"bytes_allocated", "", Unit::kBytes},
-          {"bytes_wasted", "", Unit::kBytes},
-          {"waste_percent", InfoOf(kind).in_page_frames ? "" : "Waste", Unit::kPercent}};
+std::vector<Column> LiveColumns(Kind kind, bool estimates) {
+  std::vector<Column> columns = {
+      {"bytes_outstanding", "Outstanding", Unit::kBytes},
+      {"bytes_change", "Change", Unit::kBytes},
+      {"objects_outstanding", ""},
+      {"allocations_per_second", "Allocs/s"},
+      {"bytes_per_second", "Bytes/s", Unit::kBytes},
+      {"allocations", ""},
+      {"bytes_allocated", "", Unit::kBytes},
+      {"bytes_wasted", "", Unit::kBytes},
+      {"waste_percent", InfoOf(kind).in_page_frames ? "" : "Waste", Unit::kPercent}};
+  if (estimates) columns.insert(columns.begin() + 1, kErrorColumn);
+  return columns;
 }
 
 TableRow LiveCells(const LiveRow& row, uint64_t interval_ns) {
   const Amounts& now = row.now;
-  return {now.bytes_outstanding,
-          SignedChange(row.shown.bytes_outstanding, now.bytes_outstanding),
-          now.outstanding,
-          LiveRate(row.new_allocations(), interval_ns),
-          LiveRate(row.new_bytes(), interval_ns),
-          now.allocations,
-          now.bytes_allocated,
-          now.bytes_wasted,
-          Percent(now.bytes_wasted, now.bytes_allocated)};
+  TableRow cells = {now.bytes_outstanding,
+                    SignedChange(row.shown.bytes_outstanding, now.bytes_outstanding),
+                    now.outstanding,
+                    LiveRate(row.new_allocations(), interval_ns),
+                    LiveRate(row.new_bytes(), interval_ns),
+                    now.allocations,
+                    now.bytes_allocated,
+                    now.bytes_wasted,
+                    Percent(now.bytes_wasted, now.bytes_allocated)};
+  if (row.error) cells.insert(cells.begin() + 1, *row.error);
+  return cells;
 }
 
 bool SeesOwnFreesOnly(const Scope& scope) {
@@ -90,9 +97,11 @@ void LiveUsage::AddEvents(const Batch& batch) {
   if (!engine_) {
     const uint64_t start_ns = facts_.recording.start_ns.value_or(0);
     levels_.emplace(TimeRange{start_ns, start_ns + 1'000'000'000});
+    LifetimeOptions needs = Levels::Needs(options_.kinds);
+    needs.endless = true;
     engine_.emplace(
         EngineInputs{facts_, schemas_, page_layout_, history_, options_.filter, allocator_frames_},
-        catalog_, Levels::Needs(options_.kinds), std::vector<LifetimeObserver*>{&*levels_});
+        catalog_, needs, std::vector<LifetimeObserver*>{&*levels_});
   }
   engine_->Add(batch);
 }
@@ -101,10 +110,13 @@ void LiveUsage::AddTables(const Ledger& ledger, Kind kind, uint64_t interval_ns,
                           Report& report) const {
   const Grouping grouping(options_.by, kind, catalog_, facts_.target);
   std::vector<LiveRow> rows;
+  const bool estimates = facts_.recording.sampling.has_value();
   LiveRow total;
+  if (estimates) total.error = ledger.ErrorOf(kind, Measure::kOutstanding);
   for (RollupRow& sum : Rollup(ledger, grouping)) {
     LiveRow& row = rows.emplace_back(LiveRow{std::move(sum.key), sum.amounts});
     for (const EntryId id : sum.entries) row.shown.Add(shown_[id]);
+    if (estimates) row.error = ledger.ErrorOf(sum.entries, Measure::kOutstanding);
     total.now.Add(row.now);
     total.shown.Add(row.shown);
   }
@@ -115,14 +127,14 @@ void LiveUsage::AddTables(const Ledger& ledger, Kind kind, uint64_t interval_ns,
                                    FormatSize(total.now.bytes_outstanding),
                                    LiveRate(total.new_allocations(), interval_ns),
                                    FormatSize(LiveRate(total.new_bytes(), interval_ns))),
-              .columns = LiveColumns(kind)};
+              .columns = LiveColumns(kind, estimates)};
   grouping.AddColumns(table.columns);
   for (const LiveRow& row : rows) {
     grouping.AddCells(table.rows.emplace_back(LiveCells(row, interval_ns)), row.key);
   }
   report.tables.push_back({.path = "summary." + table.path,
                            .form = Table::Form::kRecord,
-                           .columns = LiveColumns(kind),
+                           .columns = LiveColumns(kind, estimates),
                            .rows = {LiveCells(total, interval_ns)}});
   report.tables.push_back(std::move(table));
 }
@@ -158,6 +170,9 @@ Report LiveUsage::NextFrame(uint64_t elapsed_ns, uint64_t lost_events, bool lost
   for (const Kind kind : options_.kinds.List()) AddTables(ledger, kind, interval_ns, report);
   for (const EntryId id : ledger.ids()) shown_[id] = ledger.amounts(id);
 
+  if (const auto& sampling = facts_.recording.sampling) {
+    report.notices.push_back(SampledNotice(*sampling));
+  }
   if (lost) {
     report.notices.push_back(
         {"lost",

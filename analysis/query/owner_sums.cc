@@ -52,6 +52,9 @@ std::map<KeyPart, OwnerSum> SumByOwner(const Ledger& ledger, const Catalog& cata
     sum.own_by_kind[origin.kind].Add(part);
     sum.own_entries.push_back(id);
   }
+  for (auto& [owner, sum] : sums) {
+    sum.own_error = ledger.ErrorOf(sum.own_entries, Measure::kOutstanding);
+  }
   return sums;
 }
 

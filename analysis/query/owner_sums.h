@@ -17,6 +17,7 @@ struct OwnerSum {
   KindSet kinds = KindSet::None();  // Those of which something is outstanding.
   std::vector<EntryId> own_entries;
   std::vector<EntryId> entries;  // Those of `all`.
+  uint64_t own_error = 0;        // As Ledger::ErrorOf, of the outstanding bytes.
 };
 
 // The ledger of a replay with Details::owner and Details::cache, by owner. Pages that hold objects

@@ -4,6 +4,14 @@
 
 namespace kmem {
 
+void AccountedBytes::Add(const Ledger& ledger, EntryId id, const Catalog& catalog, uint64_t bytes) {
+  // The events of the root cgroup's tasks say the same as any, but nothing is charged there.
+  if (bytes == 0 || catalog.task(ledger.key(id).task).cgroup == "/") return;
+  const std::optional<bool> accounted = ledger.origin(id).accounted;
+  is_whole = is_whole && accounted.has_value();
+  if (accounted == true) known = SaturatingSum(known, bytes);
+}
+
 std::vector<RollupRow> Rollup(const Ledger& ledger, const Grouping& grouping,
                               const EntryAmounts& amounts) {
   std::map<RowKey, RollupRow> by_key;

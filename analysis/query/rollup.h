@@ -22,6 +22,14 @@ using EntryAmounts = std::function<Amounts(EntryId)>;
 std::vector<RollupRow> Rollup(const Ledger& ledger, const Grouping& grouping,
                               const EntryAmounts& amounts = nullptr);
 
+// The part of some entries' bytes that the kernel charged to a cgroup.
+struct AccountedBytes {
+  uint64_t known = 0;
+  bool is_whole = true;  // No entry leaves it open.
+
+  void Add(const Ledger& ledger, EntryId id, const Catalog& catalog, uint64_t bytes);
+};
+
 // Rows of one rank stay in their order, so the result depends on the capture alone.
 template <typename Row, typename Rank>
 void SortLargestFirst(std::vector<Row>& rows, Rank rank) {

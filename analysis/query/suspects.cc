@@ -65,13 +65,18 @@ Suspect MakeSuspect(const KeyPart& owner, const OwnerSum& sum, uint64_t older_fr
     }
     if (origin.backs && part.outstanding != 0) facts.backs.Add(*origin.backs);
     facts.older_reused += inputs.levels.reuses_of_older(id);
+    facts.long_held_freed += inputs.levels.frees_of_long_held(id);
+    facts.kept_since_carry += inputs.levels.survivors_since_carry(id);
   }
+  if (inputs.ledger.scan) facts.scan = inputs.ledger.scan->Sum(sum.own_entries);
   Suspect suspect{.owner = owner,
                   .objects = sum.all.outstanding,
                   .bytes_reclaimable = sum.bytes_reclaimable,
                   .bytes_process = sum.bytes_process,
                   .kinds = sum.kinds,
-                  .judgement = JudgeOwner(facts, inputs.evidence)};
+                  .judgement = JudgeOwner(facts, inputs.evidence),
+                  .bytes_error = inputs.ledger.ErrorOf(sum.entries, Measure::kOutstanding),
+                  .scan = ScanOfEntries(inputs.ledger, sum.entries, inputs.catalog)};
   if (suspect.judgement.verdict == Verdict::kSteady &&
       facts.growth.shape != Growth::Shape::kStopped) {
     suspect.replacing = sum.own_entries;
@@ -134,13 +139,16 @@ void FillSuspectRow(const Suspect& suspect, TableRow& row) {
          suspect.bytes_per_hour ? FormatSize(*suspect.bytes_per_hour) : "",
          suspect.bytes_reclaimable,
          suspect.bytes_process,
-         0,
-         Value(),
+         suspect.bytes_error,
+         suspect.scan ? suspect.scan->CountsCell() : Value(),
          kinds,
          reasons,
          OwnerLabel(suspect.owner),
          kinds_text,
-         reasons_text};
+         reasons_text,
+         suspect.scan ? suspect.scan->Text() : ""};
+  if (!suspect.scan) return;
+  row.insert(row.end(), {suspect.scan->bytes_unreferenced, suspect.scan->SourcesCell()});
 }
 
 }  // namespace
@@ -161,6 +169,9 @@ std::vector<Suspect> FindSuspects(const SuspectInputs& inputs) {
 }
 
 Table SuspectsTable(std::vector<Suspect> suspects, size_t text_rows) {
+  const bool estimates = std::any_of(suspects.begin(), suspects.end(),
+                                     [](const Suspect& one) { return one.bytes_error != 0; });
+  const bool scanned = !suspects.empty() && suspects.front().scan;
   Table table{.path = "suspects",
               .title = suspects.empty() ? "" : "Suspects: " + VerdictsInOneLine(suspects),
               .columns = {{"function", ""},
@@ -172,16 +183,36 @@ Table SuspectsTable(std::vector<Suspect> suspects, size_t text_rows) {
                           {"", "An hour"},
                           {"bytes_reclaimable", "", Unit::kBytes},
                           {"bytes_process", "", Unit::kBytes},
-                          {"bytes_error", "", Unit::kBytes},
+                          {"bytes_error", estimates ? "Error" : "", Unit::kBytes},
                           {"scan", ""},
                           {"kinds", ""},
                           {"reasons", ""},
                           {"", "Owner"},
                           {"", "Kinds"},
-                          {"", "Reasons"}},
+                          {"", "Reasons"},
+                          {"", scanned ? "Scan" : ""}},
               .text_rows = ShownSuspects(suspects, text_rows),
               .is_of_suspects = true};
+  if (scanned) {
+    table.columns.insert(table.columns.end(),
+                         {{"bytes_unreferenced", "", Unit::kBytes}, {"referenced_from", ""}});
+  }
   table.StreamRows(std::move(suspects), FillSuspectRow);
+  return table;
+}
+
+Table ReferencesTable(const std::vector<Suspect>& suspects, size_t text_rows) {
+  constexpr size_t kSourcesShown = 2;
+  Table table{.columns = {{"", "Owner"}, {"", "Count"}, {"", "Referenced from"}},
+              .is_of_suspects = true};
+  for (const Suspect& suspect : std::span(suspects).first(ShownSuspects(suspects, text_rows))) {
+    if (!suspect.scan) continue;
+    const std::span sources = suspect.scan->referenced_from;
+    for (const auto& [source, objects] : sources.first(std::min(sources.size(), kSourcesShown))) {
+      table.title = "What points to them";
+      table.rows.push_back({OwnerLabel(suspect.owner), objects, SourceText(source)});
+    }
+  }
   return table;
 }
 

@@ -6,6 +6,7 @@
 
 #include "kmem/analysis/query/levels.h"
 #include "kmem/analysis/query/report.h"
+#include "kmem/analysis/query/scan_tables.h"
 #include "kmem/analysis/query/verdict.h"
 
 namespace kmem {
@@ -21,6 +22,8 @@ struct Suspect {
   Judgement judgement;
   std::optional<uint64_t> bytes_per_hour;
   std::vector<EntryId> replacing;  // Its entries, if new objects only take the place of others.
+  uint64_t bytes_error = 0;
+  std::optional<OwnerScan> scan;
 };
 
 struct SuspectInputs {
@@ -40,5 +43,7 @@ std::vector<Suspect> FindSuspects(const SuspectInputs& inputs);
 Table SuspectsTable(std::vector<Suspect> suspects, size_t text_rows);
 // For people: what the reasons of the rows that text shows mean.
 Table ReasonsTable(const std::vector<Suspect>& suspects, size_t text_rows);
+// For people: where a scan found the pointers to those rows' objects.
+Table ReferencesTable(const std::vector<Suspect>& suspects, size_t text_rows);
 
 }  // namespace kmem

@@ -55,24 +55,34 @@ bool MayHideSlabFrees(const Evidence& evidence, uint64_t objects) {
                      });
 }
 
+std::vector<Reason> ReasonsForMissingEvents(const OwnerCase& owner, const Evidence& evidence) {
+  std::vector<Reason> reasons;
+  for (const KindInfo& info : kKinds) {
+    if (owner.sum.own_by_kind[info.kind].outstanding == 0) continue;
+    for (const Reason& reason : evidence.missing_frees[info.kind]) {
+      if (std::find(reasons.begin(), reasons.end(), reason) == reasons.end()) {
+        reasons.push_back(reason);
+      }
+    }
+  }
+  return reasons;
+}
+
 // All that could make memory that is gone, or another's, look like this owner's growth.
 std::vector<Reason> ReasonsToDoubt(const OwnerCase& owner, const Evidence& evidence) {
   const Amounts& own = owner.sum.own;
-  std::vector<Reason> reasons;
+  std::vector<Reason> reasons = ReasonsForMissingEvents(owner, evidence);
   const auto add = [&reasons](bool holds, const Reason& reason) {
-    if (holds && std::find(reasons.begin(), reasons.end(), reason) == reasons.end()) {
-      reasons.push_back(reason);
-    }
+    if (holds) reasons.push_back(reason);
   };
-  for (const KindInfo& info : kKinds) {
-    const bool matters = owner.sum.own_by_kind[info.kind].outstanding != 0;
-    for (const Reason& reason : evidence.missing_frees[info.kind]) add(matters, reason);
-  }
-  const bool untraced = own.inferred_frees * 10 >= own.outstanding;
+  // Then the allocator has said which objects are gone.
+  const bool scanned =
+      owner.scan && (owner.scan->referenced + owner.scan->unreferenced) * 10 > own.outstanding * 9;
+  const bool untraced = !scanned && own.inferred_frees * 10 >= own.outstanding;
   add(untraced, {"untraced_frees",
                  "Its addresses were handed out again, so it frees in a way that was not recorded; "
                  "see `kmem-archive doctor`"});
-  add(MayHideSlabFrees(evidence, own.outstanding) && !untraced &&
+  add(MayHideSlabFrees(evidence, own.outstanding) && !untraced && !scanned &&
           owner.slab_bytes_seldom_freed * 2 > own.bytes_outstanding &&
           owner.growth.active_ns < kRcuReuseNs,
       {"blind_spot",
@@ -81,6 +91,10 @@ std::vector<Reason> ReasonsToDoubt(const OwnerCase& owner, const Evidence& evide
   add(owner.older_reused * 2 >= own.outstanding,
       {"may_replace",
        "It took the places of older objects as they were freed, as a ring does; record longer"});
+  add(owner.sum.own_error > own.bytes_outstanding,
+      {"few_samples",
+       "The sample has too little of it to tell a rise from chance; record longer, or with a "
+       "smaller --sample"});
   add(owner.may_be_cached, {"cpu_cache",
                             "These few skb heads may wait in a CPU's cache, which they enter with "
                             "no event; record longer"});
@@ -104,7 +118,8 @@ Judgement JudgeOwnMemory(const OwnerCase& owner, const Evidence& evidence) {
   }
   Judgement judgement = JudgeShape(owner.growth.shape);
   if (judgement.verdict == Verdict::kSteady) return judgement;
-  if (owner.older_freed * 2 >= owner.sum.own.outstanding) {
+  if (owner.older_freed * 2 >= owner.sum.own.outstanding ||
+      (owner.long_held_freed != 0 && owner.long_held_freed * 4 >= owner.kept_since_carry * 3)) {
     return {Verdict::kSteady,
             {{"replaces", "It freed about as many objects from before the recording as it kept"}}};
   }
@@ -120,6 +135,14 @@ Judgement JudgeOwnMemory(const OwnerCase& owner, const Evidence& evidence) {
 Judgement JudgeOwner(const OwnerCase& owner, const Evidence& evidence) {
   if (evidence.source == Evidence::Source::kKmemleak) {
     return {Verdict::kUnreferenced, {{"kmemleak", "kmemleak found nothing that points to it"}}};
+  }
+  if (owner.scan && owner.scan->unreferenced != 0) {
+    // After a missing event the memory is as lost, but another may have taken its address.
+    Judgement judgement{Verdict::kUnreferenced, ReasonsForMissingEvents(owner, evidence)};
+    judgement.reasons.insert(
+        judgement.reasons.begin(),
+        {"scan", "It is still allocated, and three passes over memory found no pointer to it"});
+    return judgement;
   }
   const OwnerSum& sum = owner.sum;
   const uint64_t own_bytes = sum.own.bytes_outstanding;

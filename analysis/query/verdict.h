@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kmem/analysis/lifetimes/blind_spots.h"
+#include "kmem/analysis/lifetimes/scan_tally.h"
 #include "kmem/analysis/query/growth.h"
 #include "kmem/analysis/query/owner_sums.h"
 
@@ -46,8 +47,11 @@ struct OwnerCase {
   KindSet backs = KindSet::None();
   // Objects whose like are mostly seen to be freed have no hidden way to go.
   uint64_t slab_bytes_seldom_freed = 0;
-  uint64_t older_freed = 0;   // By the code that frees the owner's objects.
-  uint64_t older_reused = 0;  // As Levels::reuses_of_older.
+  uint64_t older_freed = 0;      // By the code that frees the owner's objects.
+  uint64_t older_reused = 0;     // As Levels::reuses_of_older.
+  uint64_t long_held_freed = 0;  // As Levels has these two.
+  uint64_t kept_since_carry = 0;
+  std::optional<ScanCounts> scan;
 };
 
 struct Judgement {

@@ -53,6 +53,26 @@ Table MemoryOwnersTable(const Account& account) {
   return table;
 }
 
+Table CacheHoldersTable(const Account& account) {
+  Table table{.path = "holders",
+              .title = "What the objects of the largest caches point to",
+              .columns = {{"cache", "Cache"},
+                          {"symbol", ""},
+                          {"module", ""},
+                          {"", "Symbol"},
+                          {"bytes", "Size", Unit::kBytes},
+                          {"objects", "Objects"}}};
+  std::vector<CacheHolder> holders = account.census.holders;
+  std::stable_sort(holders.begin(), holders.end(),
+                   [](const auto& a, const auto& b) { return a.bytes > b.bytes; });
+  for (const CacheHolder& each : holders) {
+    const auto& [symbol, module] = each.symbol;
+    table.rows.push_back({each.cache, AccountNameCell(symbol), AccountNameCell(module),
+                          CodeLabel(symbol, module), each.bytes, each.objects});
+  }
+  return table;
+}
+
 Table CgroupMemoryTable(const Account& account) {
   Table table{.path = "cgroups",
               .title = "Kernel memory by cgroup",
@@ -164,7 +184,7 @@ Report MakeAccountReport(const AccountHistory& history, size_t text_rows) {
   add_list(CachesTable(account.caches));
   add_list(VmallocCallersTable(account));
   add_list(MemoryOwnersTable(account));
-  add_list({.path = "holders"});
+  add_list(CacheHoldersTable(account));
   add_list(DmaBuffersTable(account));
   add_list(CgroupMemoryTable(account));
   if (account.dying_cgroups.value_or(0) != 0) {

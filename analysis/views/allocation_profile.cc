@@ -161,7 +161,9 @@ std::vector<AllocationProfile> MakeAllocationProfiles(Replay& replay, KindSet ki
                                                       FrameTable& frames) {
   kinds = replay.Shown(kinds);
   for (const Kind kind : kinds.List()) RequireGraphWeight(replay, kind, weight);
-  const LifetimeTotals totals = replay.Run({}, {kinds, {.stack = true}});
+  const LifetimeTotals totals = replay.Run(
+      {},
+      {.kinds = kinds, .details = {.stack = true}, .carried = weight == GraphWeight::kOutstanding});
   std::vector<AllocationProfile> profiles;
   for (const Kind kind : kinds.List()) {
     profiles.push_back(ProfileOf(replay, totals.ledger, kind, full_stacks, frames));

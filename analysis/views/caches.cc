@@ -95,8 +95,8 @@ class CachesAnalysis : public Analysis {
       band += static_cast<size_t>(lifetime_ns >= kLifetimeBandsNs[i]);
     }
     Lifetimes& lifetimes = lifetimes_[allocation.entry];
-    const auto is_short = static_cast<uint64_t>(lifetime_ns < options_.short_lived_ns);
-    ++lifetimes.by_band[band];
+    const auto is_short = lifetime_ns < options_.short_lived_ns ? origin.weight() : 0;
+    lifetimes.by_band[band] += origin.weight();
     lifetimes.short_lived += is_short;
     lifetimes.bytes_short_lived += is_short * portion.bytes;
   }

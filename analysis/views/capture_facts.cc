@@ -95,6 +95,7 @@ std::optional<std::string> ScopeDescription(const Scope& scope) {
   if (scope.system_wide.value_or(false)) add("whole system");
   if (!scope.command.empty()) add("command " + ShellWords(scope.command));
   for (const int32_t pid : scope.pids) add(fmt::format("pid {}", pid));
+  if (scope.cgroup) add("cgroup " + *scope.cgroup);
   if (text.empty() && scope.system_wide) add("some tasks");
   if (!scope.cpus.empty()) add("CPUs " + FormatCpuList(scope.cpus));
   if (scope.filter) add("filter " + *scope.filter);

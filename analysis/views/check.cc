@@ -352,6 +352,7 @@ CheckResult MakeCheckReport(Replay& replay, const CheckOptions& options) {
   Checker checker(replay, options);
   CheckResult result = checker.Finish(replay.Run({&checker}, {.details = {.cache = true}}));
   NoteUnrecorded(replay, {}, result.report.notices);
+  NoteSampleOnly(replay, "the findings", result.report.notices);
   return result;
 }
 

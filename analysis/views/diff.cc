@@ -73,6 +73,13 @@ class Differ {
         options_(options),
         metric_{kDiffMetrics[static_cast<size_t>(options.metric)].second},
         has_suspects_(options.metric == DiffOptions::Metric::kOutstanding) {
+    for (const Replay* replay : replays_) {
+      if (!options.fail_over || (has_suspects_ && !options.judges_tables)) break;
+      if (!replay->capture().facts().recording.sampling) continue;
+      throw Error(replay->capture().name() +
+                  ": is a sample, and only the suspects' gate allows for its error; drop --slab, "
+                  "--page and --metric");
+    }
     Details details{.cache = has_suspects_, .owner = has_suspects_};
     details.Add(DetailsOf(options.by));
     for (Replay* replay : replays_) totals_.push_back(replay->Run({}, {options.kinds, details}));

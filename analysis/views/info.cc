@@ -75,7 +75,8 @@ Value InfoScopeObject(const Scope& scope) {
                        {"cpus", Value::List(scope.cpus.begin(), scope.cpus.end())},
                        {"command", InfoWords(scope.command)},
                        {"other_tasks", scope.other_tasks},
-                       {"filter", scope.filter}};
+                       {"filter", scope.filter},
+                       {"cgroup", scope.cgroup}};
 }
 
 Table InfoRecording(const Capture& capture) {
@@ -105,6 +106,12 @@ Table InfoRecording(const Capture& capture) {
   table.AddField({"segment", recording.segment ? "Segment" : ""}, recording.segment);
   table.AddField({"hashed_pointers", recording.hashed_pointers ? "Hashed pointers" : ""},
                  recording.hashed_pointers);
+  table.AddField({"sample", recording.sampling ? "One address in" : ""},
+                 uint64_t{1} << recording.sampling.value_or(Sampling()).bits);
+  table.AddField({"carried_since_ns", recording.carried ? "Carries what is outstanding since" : "",
+                  Unit::kTime},
+                 recording.carried ? Value(recording.carried->since_ns) : Value());
+  table.AddField({"scanned", capture.has_scan() ? "Memory was scanned" : ""}, capture.has_scan());
   return table;
 }
 

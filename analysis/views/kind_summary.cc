@@ -21,6 +21,7 @@ std::string ExactAndRoundedBytes(uint64_t bytes) {
 
 Table ObjectSummaryRecord(Replay& replay, const LifetimeTotals& totals, Kind kind) {
   const KindTotals& sum = totals[kind];
+  const bool sampled = kind == Kind::kSlab && replay.capture().facts().recording.sampling;
   // The engine sets these aside for slab alone.
   const EventOddities odd = kind == Kind::kSlab ? totals.oddities() : EventOddities();
   return RecordForPrograms(fmt::format("{}.summary", InfoOf(kind).key),
@@ -37,9 +38,9 @@ Table ObjectSummaryRecord(Replay& replay, const LifetimeTotals& totals, Kind kin
                             {"outstanding", sum.outstanding},
                             {"frees", sum.free_events},
                             {"unmatched_frees", sum.unmatched_frees},
-                            {"null_frees", sum.null_frees},
+                            {"null_frees", sampled ? Value() : sum.null_frees},
                             {"failures", sum.failures},
-                            {"zero_size", odd.zero_size},
+                            {"zero_size", sampled ? Value() : odd.zero_size},
                             {"repeated_large_kmallocs", odd.repeated_large_kmallocs},
                             {"pingpong", sum.pingpong},
                             {"cross_node", CrossNodeCount(replay, odd)}});
@@ -121,8 +122,13 @@ Table PageSummaryText(Replay& replay, const LifetimeTotals& totals) {
 }  // namespace
 
 Table SummaryRecord(Replay& replay, const LifetimeTotals& totals, Kind kind) {
-  return InfoOf(kind).in_page_frames ? PageSummaryRecord(replay, totals)
-                                     : ObjectSummaryRecord(replay, totals, kind);
+  Table table = InfoOf(kind).in_page_frames ? PageSummaryRecord(replay, totals)
+                                            : ObjectSummaryRecord(replay, totals, kind);
+  if (!totals.ledger.has_estimates()) return table;
+  table.AddField({"bytes_error", ""}, totals.ledger.ErrorOf(kind, Measure::kAllocated));
+  table.AddField({"bytes_outstanding_error", ""},
+                 totals.ledger.ErrorOf(kind, Measure::kOutstanding));
+  return table;
 }
 
 Table SummaryText(Replay& replay, const LifetimeTotals& totals, Kind kind) {

@@ -17,6 +17,7 @@ struct LeakLayout {
   std::shared_ptr<const SnapshotGrowth> growth;
   std::shared_ptr<SourceLines> lines;
   bool has_times;
+  bool estimates;
 
   bool has_caches() const { return grouping.kinds().Has(Kind::kSlab); }
   bool has_pages() const { return grouping.kinds().Has(Kind::kPage); }
@@ -47,7 +48,10 @@ struct LeakLayout {
     if (has_aliases()) columns.push_back({"aliases", adds_cache() ? "" : "Also named"});
     columns.push_back({"", shows_doubts ? "Doubts" : ""});
     if (lines) columns.insert(columns.end(), {{"source", ""}, {"", "Source"}});
-    columns.push_back({"bytes_accounted", ""});
+    const bool by_cgroup = grouping.Position("cgroup").has_value();
+    columns.push_back({"bytes_accounted", by_cgroup ? "Accounted" : "", Unit::kBytes});
+    if (by_cgroup) columns.push_back({"bytes_accounted_at_least", "", Unit::kBytes});
+    if (estimates) columns.insert(columns.begin() + 1, kErrorColumn);
     return columns;
   }
 
@@ -87,7 +91,9 @@ struct LeakLayout {
     cells.emplace_back(row.own_doubts.Text());
     if (lines)
       cells.insert(cells.end(), {lines->Json(LocationOf(row)), lines->Text(LocationOf(row))});
-    cells.push_back(row.bytes_accounted ? bytes(*row.bytes_accounted) : Value());
+    cells.push_back(row.accounted.is_whole ? bytes(row.accounted.known) : Value());
+    if (grouping.Position("cgroup")) cells.push_back(bytes(row.accounted.known));
+    if (estimates) cells.insert(cells.begin() + 1, row.bytes_error);
   }
 };
 
@@ -97,8 +103,12 @@ Table LeakRowsTable(std::vector<LeakRow> rows, const Grouping& grouping, Replay&
                     const std::shared_ptr<const SnapshotGrowth>& growth,
                     const std::shared_ptr<SourceLines>& lines) {
   const bool has_sites = grouping.Position("site") || grouping.Position("stack");
-  const LeakLayout layout{grouping, &replay.catalog(), growth, has_sites ? lines : nullptr,
-                          !IsKmemleakReport(replay.capture())};
+  const LeakLayout layout{grouping,
+                          &replay.catalog(),
+                          growth,
+                          has_sites ? lines : nullptr,
+                          !IsKmemleakReport(replay.capture()),
+                          !rows.empty() && rows.front().bytes_error};
   bool own_doubts = false;
   for (const LeakRow& row : rows) {
     own_doubts = own_doubts || !row.own_doubts.Text().empty();

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "kmem/analysis/query/grouping.h"
+#include "kmem/analysis/query/rollup.h"
 #include "kmem/analysis/views/snapshot_growth.h"
 #include "kmem/analysis/views/source_lines.h"
 #include "kmem/analysis/views/survivors.h"
@@ -16,8 +16,9 @@ struct LeakRow {
   Survivors sum;
   bool may_grow = false;
   uint64_t bytes_allocated = 0;
-  std::optional<uint64_t> bytes_accounted = 0;  // Of the survivors; empty if any does not say.
-  std::vector<OriginId> origins;                // Of the survivors: distinct, and in order.
+  AccountedBytes accounted;             // Of the survivors.
+  std::optional<uint64_t> bytes_error;  // In a sample.
+  std::vector<OriginId> origins;        // Of the survivors: distinct, and in order.
   uint64_t inferred_frees = 0;
   Doubts doubts;
   Doubts own_doubts;  // Those that not every row of its kind has.

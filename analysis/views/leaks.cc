@@ -27,6 +27,7 @@ struct LeakSide {
   std::vector<Survivors> by_rule;
   Survivors all, listed, suppressed, too_young, for_slab, for_areas;
   bool has_stacks = false;
+  std::vector<EntryId> entries;
   std::map<SiteId, uint64_t> inferred_by_site;
   std::set<std::string> untraced_caches;
 };
@@ -57,6 +58,7 @@ class LeaksAnalysis : public SurvivorCensus {
 
     Report report;
     AddSuspects(ledger, report);
+    report.tables.push_back(dead_cgroups().MakeTable(ledger, kLeakSnapshotRows));
     report.tables.push_back(Headline(sides));
     Doubts doubts;
     for (const Grouping& grouping :
@@ -71,6 +73,10 @@ class LeaksAnalysis : public SurvivorCensus {
     }
     for (const LeakSide& side : sides) {
       report.tables.push_back(Summary(side));
+      if (ledger.has_estimates()) {
+        report.tables.back().AddField({"bytes_error", ""},
+                                      ledger.ErrorOf(side.entries, Measure::kOutstanding));
+      }
       doubts.Add(side.doubts);
       NoteLimits(side, report.notices);
     }
@@ -102,18 +108,21 @@ class LeaksAnalysis : public SurvivorCensus {
       for (const EntryId id : suspect.replacing) is_replacing_[id] = 1;
     }
     Table reasons = ReasonsTable(found, options_.text_rows);
-    report.tables = {SuspectsTable(std::move(found), options_.text_rows), std::move(reasons)};
+    Table references = ReferencesTable(found, options_.text_rows);
+    report.tables = {SuspectsTable(std::move(found), options_.text_rows), std::move(reasons),
+                     std::move(references)};
     NoteBlindSpots(replay_, options_.kinds, report.notices);
     suspects().AddGrowthElsewhere(options_.kinds, options_.text_rows, report);
   }
 
   LeakSide Gather(Kind kind, const Ledger& ledger) {
-    LeakSide side{&InfoOf(kind), replay_.Recorded(kind), RecordingDoubts(replay_, kind)};
+    LeakSide side{&InfoOf(kind), replay_.Recorded(kind), DoubtsWithCarried(replay_, kind)};
     const KindSet recorded = RecordedKinds(replay_);
     side.by_rule.resize(options_.suppressions.size());
     for (const EntryId id : ledger.ids()) {
       const Origin& origin = ledger.origin(id);
       if (origin.kind != kind) continue;
+      side.entries.push_back(id);
       const Survivors old = old_enough(id);
       for (const Survivors& survivors : {old, too_young(id)}) {
         side.all.Add(survivors);
@@ -158,15 +167,18 @@ class LeaksAnalysis : public SurvivorCensus {
         row.sum.Add(old_enough(id));
         if (old_enough(id).objects == 0) continue;
         origins.insert(ledger.key(id).origin);
-        const std::optional<bool> accounted = ledger.origin(id).accounted;
-        if (!accounted) row.bytes_accounted.reset();
-        if (row.bytes_accounted && *accounted) *row.bytes_accounted += old_enough(id).bytes;
+        row.accounted.Add(ledger, id, catalog_, old_enough(id).bytes);
         row.may_grow = row.may_grow || is_replacing_[id] == 0;
       }
       if (origins.empty()) continue;
       row.origins.assign(origins.begin(), origins.end());
+      if (ledger.has_estimates())
+        row.bytes_error = ledger.ErrorOf(sum.entries, Measure::kOutstanding);
+      // The allocator has said of these that they are not gone.
+      const ScanCounts scan = ledger.scan ? ledger.scan->Sum(sum.entries) : ScanCounts();
+      const bool scanned = (scan.referenced + scan.unreferenced) * 10 > row.sum.objects * 9;
       for (const LeakSide& side : sides) {
-        if (side.info->kind == row.key.kind) Judge(row, side);
+        if (side.info->kind == row.key.kind) Judge(row, side, scanned);
       }
       rows.push_back(std::move(row));
     }
@@ -175,7 +187,7 @@ class LeaksAnalysis : public SurvivorCensus {
     return rows;
   }
 
-  void Judge(LeakRow& row, const LeakSide& side) const {
+  void Judge(LeakRow& row, const LeakSide& side, bool scanned) const {
     std::set<SiteId> sites;
     bool in_untraced_cache = false;
     for (const OriginId id : row.origins) {
@@ -188,12 +200,13 @@ class LeaksAnalysis : public SurvivorCensus {
     }
     row.doubts = side.doubts;
     if (row.sum.objects <= late_allocations()) row.doubts.Add(Doubt::kLateEvents);
-    if (row.inferred_frees * kSurvivorsPerInferredFree >= row.sum.objects) {
+    if (!scanned && row.inferred_frees * kSurvivorsPerInferredFree >= row.sum.objects) {
       row.doubts.Add(Doubt::kUntracedFrees);
-    } else if (row.inferred_frees != 0 || in_untraced_cache) {
+    } else if (!scanned && (row.inferred_frees != 0 || in_untraced_cache)) {
       row.doubts.Add(Doubt::kSomeUntracedFrees);
     }
-    if (row.sum.young_objects * 2 > row.sum.objects && !IsKmemleakReport(replay_.capture())) {
+    if (!scanned && row.sum.young_objects * 2 > row.sum.objects &&
+        !IsKmemleakReport(replay_.capture())) {
       row.doubts.Add(Doubt::kYoung);
     }
     row.own_doubts = row.doubts.Without(side.doubts);

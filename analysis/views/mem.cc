@@ -7,6 +7,7 @@
 
 #include "kmem/analysis/samples/mem_keys.h"
 #include "kmem/analysis/views/call_tree.h"
+#include "kmem/analysis/views/trust.h"
 
 namespace kmem {
 namespace {
@@ -75,6 +76,7 @@ class MemAnalysis : public LifetimeObserver {
                 {.kinds = objects ? Kind::kSlab : KindSet::None(), .every_event = true});
 
     Report report{.tables = {Summary()}, .notices = Notices()};
+    if (objects) NoteSampleOnly(replay_, "the slab objects that samples hit", report.notices);
     const std::vector<const MemRow*> rows = SortedRows();
     report.tables.push_back(Rows(rows));
     if (options_.call_chains) report.tables.push_back(AddChains(rows, report.tables.back()));
@@ -281,6 +283,7 @@ Filter MemObjectFilter(Filter filter) {
   filter.time.first_ns = 0;
   filter.pids.clear();
   filter.comms.clear();
+  filter.cgroups.clear();
   filter.cpus.clear();
   return filter;
 }

@@ -62,6 +62,7 @@ class PagemapObserver : public PagemapAnalysis {
         catalog_(replay.catalog()),
         options_(options),
         block_(ChoosePageblockOrder(target(), options)),
+        first_ns_(replay.carried_since_ns() ? replay.time_span()->first_ns : 0),
         pressure_(replay, block_.order) {}
 
   LifetimeOptions needs() const override {
@@ -92,6 +93,8 @@ class PagemapObserver : public PagemapAnalysis {
 
   void OnOutstanding(const Allocation& born, const Origin& origin, Portion portion) override {
     if (origin.kind != Kind::kPage || origin.by_pointer) return;
+    // A block with one page in a sample may be full.
+    if (replay_.capture().facts().recording.sampling || born.time_ns < first_ns_) return;
     Allocation allocation = born;
     if (const auto moved = moved_.find({born.address, born.time_ns}); moved != moved_.end()) {
       allocation.address = moved->second;
@@ -360,6 +363,7 @@ class PagemapObserver : public PagemapAnalysis {
   const Catalog& catalog_;
   PagemapOptions options_;
   PageblockOrder block_;
+  uint64_t first_ns_;  // What a replay that is shared has carried from before is left out.
   PagePressure pressure_;
   std::map<AllocationKey, std::vector<Piece>> freed_pieces_;  // Of those larger than a pageblock.
   std::map<AllocationKey, uint64_t> moved_;                   // The pfn that a block starts at now.
@@ -375,6 +379,11 @@ std::unique_ptr<PagemapAnalysis> MakePagemapAnalysis(Replay& replay,
 }
 
 Report MakePagemapReport(Replay& replay, const PagemapOptions& options) {
+  if (replay.capture().facts().recording.sampling) {
+    throw Error(
+        replay.capture().name() +
+        ": is a sample, which cannot show how full a pageblock is; record without --sample");
+  }
   return PagemapObserver(replay, options).Run(replay);
 }
 

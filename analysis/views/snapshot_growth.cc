@@ -125,6 +125,7 @@ SnapshotGrowth::SnapshotGrowth(Replay& replay, const Ledger& ledger) : capture_(
   for (const EntryId id : ledger.ids()) has_areas |= ledger.origin(id).kind == Kind::kVmalloc;
   uint64_t percpu_bytes = 0;
   for (const EntryId id : ledger.ids()) {
+    if (ledger.key(id).mark == EntryKey::kCarried) continue;  // From before the snapshots.
     const Origin& origin = ledger.origin(id);
     const Amounts amounts = ledger.amounts(id);
     if (amounts.outstanding == 0 || origin.for_slab) continue;

@@ -55,6 +55,7 @@ struct UsageLayout {
   bool by_address;
   bool raw_ip;
   std::shared_ptr<SourceLines> lines;
+  bool estimates;
 
   const Origin& OriginOf(const UsageRow& row) const { return replay->catalog().origin(row.origin); }
   const Site& SiteOf(const UsageRow& row) const {
@@ -88,6 +89,7 @@ struct UsageLayout {
                                      {"waste_percent", "Frag", Unit::kPercent},
                                      {"pingpong", "Pingpong"}});
     }
+    if (estimates) columns.push_back(kErrorColumn);
     if (lines) columns.insert(columns.end(), {{"", "Source"}, {"source", ""}});
     return columns;
   }
@@ -119,6 +121,7 @@ struct UsageLayout {
                   usage.bytes_requested / usage.hits, usage.bytes_wasted,
                   Percent(usage.bytes_wasted, usage.bytes_allocated), usage.pingpong});
     }
+    if (estimates) row.emplace_back(usage.bytes_error);
     if (lines) row.insert(row.end(), {lines->Text(site.location), lines->Json(site.location)});
   }
 };
@@ -139,7 +142,9 @@ class StatBuilder {
     for (const Kind kind : options_.kinds.List()) {
       if (options_.tables[kind].addresses) observers = {&addresses_};
     }
-    return Build(replay_.Run(observers, {options_.kinds, DetailsOf(options_.rows.by)}));
+    return Build(replay_.Run(observers, {.kinds = options_.kinds,
+                                         .details = DetailsOf(options_.rows.by),
+                                         .carried = options_.live}));
   }
 
   Report Build(const LifetimeTotals& totals) {
@@ -162,6 +167,8 @@ class StatBuilder {
     add(SummaryRecord(replay_, totals, kind));
     if (tables.callers) add(UsageTable(kind, callers, *tables.callers, false, totals));
     if (tables.addresses) {
+      NoteSampleOnly(replay_, fmt::format("the {} rows by address", InfoOf(kind).key),
+                     report_.notices);
       add(UsageTable(kind, addresses_.TakeRows(kind), *tables.addresses, true, totals));
     }
     add(SummaryText(replay_, totals, kind));
@@ -189,7 +196,9 @@ class StatBuilder {
   Table UsageTable(Kind kind, UsageRows rows, const StatTableOptions& choice, bool by_address,
                    const LifetimeTotals& totals) const {
     const KindInfo& info = InfoOf(kind);
-    const UsageLayout layout{&replay_, info.in_page_frames, by_address, options_.raw_ip, lines_};
+    const UsageLayout layout{&replay_,   info.in_page_frames,
+                             by_address, options_.raw_ip,
+                             lines_,     totals.ledger.has_estimates() && !by_address};
     const std::string place = layout.pages ? "page" : "pointer";
     Table table{.path = fmt::format("{}.{}s", info.key, by_address ? place : "caller"),
                 .title = Title(fmt::format("{} allocations by {}", info.adjective,
@@ -244,7 +253,26 @@ class StatBuilder {
                                                {"bytes_outstanding", "Outstanding", Unit::kBytes}});
     Cut(rows, options_.rows.limit, table);
     Table stacks = grouping.StacksTable(FirstKeys(rows, kStatStacksShown));
-    table.StreamRows(std::move(rows), [grouping](const RollupRow& sum, TableRow& row) {
+    // The ledger is gone by the time that the rows are printed.
+    const bool estimates = ledger.has_estimates();
+    if (estimates) table.columns.push_back(kErrorColumn);
+    const bool by_cgroup = grouping.Position("cgroup").has_value();
+    table.columns.push_back({"bytes_accounted", by_cgroup ? "Accounted" : "", Unit::kBytes});
+    struct Row : RollupRow {
+      uint64_t error;
+      AccountedBytes accounted;
+    };
+    std::vector<Row> whole;
+    whole.reserve(rows.size());
+    for (RollupRow& sum : rows) {
+      const uint64_t error = ledger.ErrorOf(sum.entries, MeasureOf(scope_));
+      AccountedBytes accounted;
+      for (const EntryId id : sum.entries) {
+        accounted.Add(ledger, id, replay_.catalog(), AmountsIn(scope_, ledger, id).bytes_allocated);
+      }
+      whole.push_back({std::move(sum), error, accounted});
+    }
+    table.StreamRows(std::move(whole), [grouping, estimates](const Row& sum, TableRow& row) {
       const auto bytes = [&](uint64_t n) { return BytesCell(grouping.target(), sum.key.kind, n); };
       const Amounts& all = sum.amounts;
       grouping.AddCells(row, sum.key);
@@ -252,6 +280,8 @@ class StatBuilder {
                  {all.allocations, bytes(all.bytes_allocated), bytes(all.bytes_requested),
                   bytes(all.bytes_wasted), Percent(all.bytes_wasted, all.bytes_allocated),
                   all.pingpong, all.outstanding, bytes(all.bytes_outstanding)});
+      if (estimates) row.emplace_back(sum.error);
+      row.push_back(sum.accounted.is_whole ? bytes(sum.accounted.known) : Value());
     });
     report_.tables.push_back(std::move(table));
     report_.tables.push_back(std::move(stacks));

@@ -44,7 +44,10 @@ SurvivorCensus::SurvivorCensus(Replay& replay, LifetimeOptions wanted, uint64_t 
       span_(replay.time_span().value_or(TimeRange{0, 0})),
       work_(replay.work_span().value_or(span_)),
       has_other_tasks_(replay.capture().facts().recording.scope.other_tasks),
-      suspects_(replay) {
+      suspects_(replay),
+      dead_cgroups_(replay) {
+  work_.first_ns = replay.carried_since_ns().value_or(work_.first_ns);
+  wanted_.details.cgroup |= dead_cgroups_.any();
   wanted_.Add(Levels::Needs(wanted.kinds));
 }
 
@@ -62,7 +65,7 @@ void SurvivorCensus::OnFree(const Allocation& allocation, const Origin& origin, 
                             Portion portion) {
   suspects_.levels().OnFree(allocation, origin, free, portion);
   late_.OnFree(free.time_ns);
-  if (free.inferred) ++inferred_frees_[origin.id];
+  if (free.inferred) inferred_frees_[origin.id] += origin.weight();
 }
 
 void SurvivorCensus::OnUnmatchedFree(const Free& free) {
@@ -82,13 +85,15 @@ void SurvivorCensus::OnOutstanding(const Allocation& allocation, const Origin& o
                                    Portion portion) {
   suspects_.levels().OnOutstanding(allocation, origin, portion);
   const uint64_t age_ns = span_.last_ns - std::min(allocation.time_ns, span_.last_ns);
-  Survivors one{.objects = 1,
-                .bytes = portion.bytes,
-                .pages = portion.pages,
+  dead_cgroups_.OnOutstanding(allocation, origin, portion);
+  const uint64_t weight = origin.weight();
+  Survivors one{.objects = weight,
+                .bytes = weight * portion.bytes,
+                .pages = weight * portion.pages,
                 .oldest_age_ns = age_ns,
                 .youngest_age_ns = age_ns,
-                .young_objects = age_ns < kYoungSurvivorNs ? 1U : 0U};
-  one.objects_by_quarter[QuarterOf(allocation.time_ns)] = 1;
+                .young_objects = age_ns < kYoungSurvivorNs ? weight : 0};
+  one.objects_by_quarter[QuarterOf(allocation.time_ns)] = weight;
 
   const auto* band = std::upper_bound(kAgeBandsNs.begin(), kAgeBandsNs.end(), age_ns) - 1;
   ages_[origin.kind][static_cast<size_t>(band - kAgeBandsNs.begin())].Add(one);

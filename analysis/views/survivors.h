@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "kmem/analysis/views/analysis.h"
+#include "kmem/analysis/views/dead_cgroups.h"
 #include "kmem/analysis/views/suspect_finder.h"
 #include "kmem/analysis/views/trust.h"
 
@@ -54,6 +55,7 @@ class SurvivorCensus : public Analysis {
   uint64_t inferred_frees(OriginId id) const { return inferred_frees_[id]; }
   uint64_t late_allocations() const { return late_.count(); }
   SuspectFinder& suspects() { return suspects_; }
+  const DeadCgroups& dead_cgroups() const { return dead_cgroups_; }
 
  private:
   size_t QuarterOf(uint64_t time_ns) const;
@@ -64,6 +66,7 @@ class SurvivorCensus : public Analysis {
   TimeRange work_;  // The span, without a grace period after the command.
   bool has_other_tasks_;
   SuspectFinder suspects_;
+  DeadCgroups dead_cgroups_;
   TimeRange active_{UINT64_MAX, 0};  // When the tasks in scope ran.
   ById<OriginId, uint64_t> inferred_frees_;
   LateAllocations late_;

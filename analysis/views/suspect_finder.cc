@@ -11,7 +11,7 @@ namespace {
 Evidence EvidenceOf(Replay& replay) {
   Evidence evidence{.recorded = RecordedKinds(replay), .blind_spots = replay.BlindSpots()};
   for (const KindInfo& info : kKinds) {
-    evidence.missing_frees[info.kind] = RecordingDoubts(replay, info.kind).GraveReasons();
+    evidence.missing_frees[info.kind] = DoubtsWithCarried(replay, info.kind).GraveReasons();
   }
   const std::optional<std::string>& source = replay.capture().facts().recording.source;
   if (source == "stacks") evidence.source = Evidence::Source::kOneMoment;

@@ -11,7 +11,8 @@ namespace kmem {
 class SuspectFinder {
  public:
   explicit SuspectFinder(Replay& replay)
-      : replay_(replay), levels_(replay.time_span().value_or(TimeRange{0, 0})) {}
+      : replay_(replay),
+        levels_(replay.time_span().value_or(TimeRange{0, 0}), replay.carried_since_ns()) {}
 
   // The observer for a replay that has Levels::Needs.
   Levels& levels() { return levels_; }

@@ -24,10 +24,10 @@ class PeakTracker {
     uint64_t objects = 0;
   };
 
-  void Add(EntryId key, uint64_t bytes, uint64_t time_ns) {
+  void Add(EntryId key, uint64_t bytes, uint64_t objects, uint64_t time_ns) {
     Held& held = Touch(key);
     held.bytes += bytes;
-    ++held.objects;
+    held.objects += objects;
     level_ += bytes;
     if (level_ <= peak_) return;
     peak_ = level_;
@@ -35,11 +35,11 @@ class PeakTracker {
     ++peak_number_;
   }
 
-  void Remove(EntryId key, Portion portion) {
+  void Remove(EntryId key, uint64_t bytes, uint64_t objects) {
     Held& held = Touch(key);
-    held.bytes -= portion.bytes;
-    held.objects -= portion.last ? 1 : 0;
-    level_ -= portion.bytes;
+    held.bytes -= bytes;
+    held.objects -= objects;
+    level_ -= bytes;
   }
 
   Held AtPeak(EntryId key) const {
@@ -119,13 +119,18 @@ class TimelineObserver : public TimelineAnalysis {
     series_ = EmptyTimeline(span.value_or(TimeRange{0, 0}), options);
   }
 
-  LifetimeOptions needs() const override { return {options_.kinds, DetailsOf(options_.by)}; }
+  LifetimeOptions needs() const override {
+    return {.kinds = options_.kinds, .details = DetailsOf(options_.by), .carried = true};
+  }
 
   void OnAllocate(const Allocation& allocation, const Origin& origin) override {
     TimelinePoint::Level& level = LevelAt(allocation.time_ns, origin.kind);
     PeakTracker& tracker = trackers_[origin.kind];
-    tracker.Add(allocation.entry, origin.bytes_allocated, allocation.time_ns);
-    level.allocated += origin.bytes_allocated;
+    const uint64_t bytes = origin.bytes_allocated << origin.weight_bits;
+    // What was carried is there from the start.
+    const uint64_t first_ns = series_.front().time.first_ns;
+    tracker.Add(allocation.entry, bytes, origin.weight(), std::max(allocation.time_ns, first_ns));
+    if (allocation.time_ns >= first_ns) level.allocated += bytes;
     level.outstanding = tracker.level();
     level.peak = std::max(level.peak, level.outstanding);
   }
@@ -134,8 +139,9 @@ class TimelineObserver : public TimelineAnalysis {
               Portion portion) override {
     TimelinePoint::Level& level = LevelAt(free.time_ns, origin.kind);
     PeakTracker& tracker = trackers_[origin.kind];
-    tracker.Remove(allocation.entry, portion);
-    level.freed += portion.bytes;
+    const uint64_t bytes = portion.bytes << origin.weight_bits;
+    tracker.Remove(allocation.entry, bytes, portion.last ? origin.weight() : 0);
+    level.freed += bytes;
     level.outstanding = tracker.level();
   }
 
@@ -242,6 +248,7 @@ class TimelineObserver : public TimelineAnalysis {
     struct Holder : RollupRow {
       PeakTracker::Held at_peak;
       uint64_t peak = 0;  // Of its kind.
+      std::optional<uint64_t> error;
     };
     const std::optional<Kind>& kind = grouping.only_kind();
     std::vector<Holder> rows;
@@ -252,6 +259,7 @@ class TimelineObserver : public TimelineAnalysis {
         row.at_peak.bytes += tracker.AtPeak(id).bytes;
         row.at_peak.objects += tracker.AtPeak(id).objects;
       }
+      if (ledger.has_estimates()) row.error = ledger.ErrorOf(row.entries, Measure::kOutstanding);
       // In `rows` the amounts add up to the totals, so it keeps all.
       if (row.at_peak.objects != 0 || !kind) rows.push_back(std::move(row));
     }
@@ -264,6 +272,7 @@ class TimelineObserver : public TimelineAnalysis {
                             {"objects", kind ? InfoOf(*kind).count_title : "Count"},
                             {"bytes_at_end", "At the end", Unit::kBytes}},
                 .text_rows = options_.text_rows};
+    if (ledger.has_estimates()) table.columns.push_back(kErrorColumn);
     if (kind) {
       table.path = fmt::format("{}.holders", InfoOf(*kind).key);
       table.title = TitleFor(*kind, fmt::format("Who held the {} peak", InfoOf(*kind).key));
@@ -278,6 +287,7 @@ class TimelineObserver : public TimelineAnalysis {
       const Value at_end = bytes(row.amounts.bytes_outstanding);
       cells = {bytes(row.at_peak.bytes), Percent(row.at_peak.bytes, row.peak), row.at_peak.objects,
                at_end};
+      if (row.error) cells.emplace_back(*row.error);
       if (!grouping.only_kind())
         cells.insert(cells.end(), {bytes(row.amounts.bytes_allocated), at_end});
       grouping.AddCells(cells, row.key);

@@ -142,6 +142,23 @@ Doubts RecordingDoubts(Replay& replay, Kind kind) {
   return doubts;
 }
 
+Doubts DoubtsWithCarried(Replay& replay, Kind kind) {
+  Doubts doubts = RecordingDoubts(replay, kind);
+  if (replay.carried_since_ns() && replay.capture().facts().recording.carried->lost) {
+    doubts.Add(Doubt::kLostEvents);
+  }
+  return doubts;
+}
+
+void NoteSampleOnly(const Replay& replay, std::string_view what, std::vector<Notice>& notices) {
+  if (!replay.capture().facts().recording.sampling) return;
+  notices.push_back(
+      {"sample_only",
+       fmt::format("{} are of the sampled addresses alone, and are not scaled up; for "
+                   "all of them, record without --sample",
+                   what)});
+}
+
 Notice UnreliableNotice(Kind kind, Doubts doubts) {
   return {"unreliable",
           fmt::format("outstanding {} bytes are unreliable, as frees may be missing ({})",

@@ -69,6 +69,11 @@ class LateAllocations {
 
 // Those that come from how the capture was made. Ask after the replay, which finds the damage.
 Doubts RecordingDoubts(Replay& replay, Kind kind);
+// The same for a replay with LifetimeOptions::carried.
+Doubts DoubtsWithCarried(Replay& replay, Kind kind);
+
+// For a view that cannot scale a sample up. `what` is a plural: "the findings".
+void NoteSampleOnly(const Replay& replay, std::string_view what, std::vector<Notice>& notices);
 
 // The notice for grave doubts.
 Notice UnreliableNotice(Kind kind, Doubts doubts);

@@ -55,7 +55,8 @@ UsageRow UsageRow::Of(OriginId origin, const Amounts& amounts) {
 }
 
 Amounts AmountsIn(UsageScope scope, const Ledger& ledger, EntryId id) {
-  return scope == UsageScope::kAll ? ledger.amounts(id) : ledger.outstanding_amounts(id);
+  if (scope == UsageScope::kOutstanding) return ledger.outstanding_amounts(id);
+  return ledger.key(id).mark == EntryKey::kCarried ? Amounts() : ledger.amounts(id);
 }
 
 UsageRows CallerUsage(Replay& replay, const Ledger& ledger, Kind kind, UsageScope scope,
@@ -68,6 +69,7 @@ UsageRows CallerUsage(Replay& replay, const Ledger& ledger, Kind kind, UsageScop
   for (const RollupRow& row :
        Rollup(ledger, grouping, [&](EntryId id) { return AmountsIn(scope, ledger, id); })) {
     rows.push_back(UsageRow::Of(ledger.key(row.entries.front()).origin, row.amounts));
+    rows.back().bytes_error = ledger.ErrorOf(row.entries, MeasureOf(scope));
   }
   return rows;
 }

@@ -24,12 +24,16 @@ struct UsageRow {
   uint64_t bytes_allocated = 0;
   uint64_t bytes_wasted = 0;
   uint64_t pingpong = 0;
+  uint64_t bytes_error = 0;  // Of a caller in a sample.
 
   static UsageRow Of(OriginId origin, const Amounts& amounts);
 };
 using UsageRows = std::deque<UsageRow>;
 
 enum class UsageScope { kAll, kOutstanding };
+inline Measure MeasureOf(UsageScope scope) {
+  return scope == UsageScope::kAll ? Measure::kAllocated : Measure::kOutstanding;
+}
 Amounts AmountsIn(UsageScope scope, const Ledger& ledger, EntryId id);
 
 // By site. With `as_perf`, pages are also by order, migrate type and GFP flags.

@@ -86,7 +86,8 @@ class AddToCaptureCommand : public Command {
     Capture capture = Capture::Open(path);
     OutputFile output(output_.empty() ? path : output_, OutputFile::Appear::kOnCommit);
     if (output.is_terminal()) throw UsageError("a capture is not for a terminal; give -o FILE");
-    CaptureWriter writer(output.fd(), output.name());
+    CaptureWriter writer(output.fd(), output.name(), CaptureWriter::Effort::kArchive,
+                         capture.facts().recording.sampling.has_value());
     AdditionSink addition(writer, capture);
     SourceStoringSink sink(addition, sources_.symbols, objects_, capture.objects(),
                            &capture.history());

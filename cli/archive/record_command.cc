@@ -4,8 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
 
+#include "kmem/analysis/lifetimes/outstanding_keeper.h"
+#include "kmem/cli/archive/progress_line.h"
 #include "kmem/cli/archive/record_signals.h"
 #include "kmem/cli/archive/recording_command.h"
 #include "kmem/cli/common/store_sources.h"
@@ -19,6 +20,8 @@ namespace {
 
 // With the time that a sync takes, this keeps what a crash costs under two seconds.
 constexpr uint64_t kRecordTickNs = 750 * kNsPerMs;
+constexpr uint64_t kFewestCarried = 1024;
+constexpr uint64_t kMostCarried = uint64_t{1} << 24;
 
 // The command has been forked by now, and does not get it. Some users are refused, and then record
 // without it.
@@ -37,32 +40,23 @@ void KeepRecorderHeapSmall() {
 #endif
 }
 
-// A line that rewrites itself, on a terminal only.
-class RecordProgressLine {
- public:
-  explicit RecordProgressLine(bool wanted) : shown_(wanted && isatty(STDERR_FILENO) != 0) {}
-  RecordProgressLine(const RecordProgressLine&) = delete;
-  RecordProgressLine& operator=(const RecordProgressLine&) = delete;
-  ~RecordProgressLine() { Print(""); }
+std::string RecordProgressText(const RecordProgress& progress, uint64_t bytes) {
+  return fmt::format("{} {} s: {} events, {} lost, {}; Ctrl-C stops",
+                     progress.in_grace ? "awaiting frees" : "recording",
+                     progress.elapsed_ns / (1000 * kNsPerMs), progress.events,
+                     FormatLossCount(progress.lost_events, progress.lost_is_exact),
+                     FormatSize(bytes));
+}
 
-  void Show(const RecordProgress& progress, uint64_t bytes) const {
-    Print(fmt::format("{} {} s: {} events, {} lost, {}; Ctrl-C stops",
-                      progress.in_grace ? "awaiting frees" : "recording",
-                      progress.elapsed_ns / (1000 * kNsPerMs), progress.events,
-                      FormatLossCount(progress.lost_events, progress.lost_is_exact),
-                      FormatSize(bytes)));
-  }
-
- private:
-  // The cursor goes back to the start, so that the command's own output overwrites the line.
-  void Print(const std::string& text) const {
-    if (shown_ && tcgetpgrp(STDERR_FILENO) == getpgrp()) {
-      std::fputs(("\x1b[K" + text + "\r").c_str(), stderr);
-    }
-  }
-
-  bool shown_;
-};
+OutstandingSource OutstandingOfKeeper(OutstandingKeeper& keeper) {
+  return {[&keeper] { return keeper.CountHeld(); },
+          [&keeper](const std::function<void(const OutstandingObject&)>& visit) {
+            keeper.Drain([&](const OutstandingKeeper::Held& held) {
+              visit({static_cast<ScanKind>(held.kind), held.address, held.size, held.time_ns,
+                     held.group});
+            });
+          }};
+}
 
 class RecordCommand : public RecordingCommand {
  public:
@@ -88,6 +82,12 @@ class RecordCommand : public RecordingCommand {
                  recording().filter);
     options.Flag("-g,--stacks", "Stacks on slab allocations and -e events too", all_stacks_);
     options.Flag("--no-stacks", "No stacks, even where they are the default", no_stacks_);
+    DeclareSample(options);
+    options.Flag("--scan", "At the end, read the kernel's memory for pointers to what is left",
+                 recording().scan);
+    options.Text("-k,--vmlinux", "FILE",
+                 "For --scan without the kernel's own BTF: a vmlinux or a file with it",
+                 recording().scan_layouts);
   }
 
   void DeclareOutput(Options& options) {
@@ -97,6 +97,13 @@ class RecordCommand : public RecordingCommand {
     DeclareObjectsOption(options, output_.objects);
     options.Size("--rotate", "Begin a new NAME.NNNN.kmem at this size", output_.rotate_bytes);
     options.Number("--keep", "N", "With --rotate, keep only the newest N", output_.keep);
+    options.Number("--keep-incidents", "N",
+                   "And up to N more, around OOM kills and failed allocations (6)",
+                   keep_incidents_);
+    options.Number("--keep-earlier", "N", "Remove all but N of the earlier recordings of this name",
+                   output_.keep_earlier);
+    options.Number("--carry", "N",
+                   "Carry at most N allocations into each segment (262144; 0 for none)", carry_);
     options.Flag("-q,--quiet", "Print no progress line and no summary", quiet_);
   }
 
@@ -114,6 +121,9 @@ class RecordCommand : public RecordingCommand {
     if (all_stacks_ && no_stacks_) throw UsageError("-g and --no-stacks exclude each other");
     if (all_stacks_) recording().stacks = RecordOptions::Stacks::kAll;
     if (no_stacks_) recording().stacks = RecordOptions::Stacks::kNone;
+    if (!recording().scan_layouts.empty() && !recording().scan) throw UsageError("-k needs --scan");
+    output_.keep_of_incidents = keep_incidents_.value_or(output_.keep_of_incidents);
+    output_.sampled = recording().sampling.has_value();
     recording().tick_ns = kRecordTickNs;
     recording().outlives_oom = true;
     recording().command_output_to_stderr = to_stdout();
@@ -123,6 +133,14 @@ class RecordCommand : public RecordingCommand {
   void RefuseBadOutput() const {
     if (output_.path.empty()) throw UsageError("-o: the name is empty");
     if (output_.keep && !output_.rotate_bytes) throw UsageError("--keep needs --rotate SIZE");
+    if (keep_incidents_ && !output_.keep) throw UsageError("--keep-incidents needs --keep N");
+    if ((output_.keep_earlier || carry_) && !output_.rotate_bytes) {
+      throw UsageError("--keep-earlier and --carry need --rotate SIZE");
+    }
+    if (carry_ && *carry_ != 0 && (*carry_ < kFewestCarried || *carry_ > kMostCarried)) {
+      throw UsageError(
+          fmt::format("--carry: N must be 0, or from {} to {}", kFewestCarried, kMostCarried));
+    }
     if (output_.keep == 0 || output_.rotate_bytes == 0) {
       throw UsageError("--rotate and --keep must be above 0");
     }
@@ -140,15 +158,27 @@ class RecordCommand : public RecordingCommand {
     RecordingOutput output(output_);
     Warn(recorder.notices());
     RecordResult result;
+    std::optional<size_t> most_carried;
+    if (output_.rotate_bytes && carry_ != 0) {
+      most_carried = static_cast<size_t>(carry_.value_or(OutstandingKeeper::kDefaultMostCarried));
+    }
+    OutstandingKeeper keeper(output.sink(), most_carried);
     try {
-      const RecordProgressLine line(!quiet_);
+      ProgressLine line(!quiet_);
       const auto tick = [&](const RecordProgress& progress) {
         output.Sync();
         Warn(recorder.notices());
         Warn(output.warnings());
-        line.Show(progress, output.saved().bytes);
+        Warn(keeper.notices());
+        line.Show(RecordProgressText(progress, output.saved().bytes));
       };
-      result = recorder.Run(output.sink(), tick, output.Hooks());
+      RecordHooks hooks = output.Hooks();
+      hooks.outstanding = OutstandingOfKeeper(keeper);
+      hooks.scanning = [&](const ScanProgress& progress) {
+        RecordSignals::NoteProgress();
+        line.Show(progress);
+      };
+      result = recorder.Run(most_carried || recording().scan ? keeper : output.sink(), tick, hooks);
       output.Finish();
     } catch (const Error& error) {
       throw Error(fmt::format("{}; {}", error.what(), WhatWasSaved(output)));
@@ -160,6 +190,7 @@ class RecordCommand : public RecordingCommand {
       PrintDiagnostic(fmt::format("the command (pid {}) did not end on SIGTERM and still runs",
                                   *result.command_left_running));
     }
+    if (!quiet_ && result.scan) Summarize(*result.scan);
     if (!quiet_) Summarize(result.progress, output.saved());
     return result.command_status.value_or(kExitDone);
   }
@@ -171,6 +202,13 @@ class RecordCommand : public RecordingCommand {
                        FormatSize(saved.bytes));
   }
 
+  static void Summarize(const ScanSummary& scan) {
+    PrintDiagnostic(
+        fmt::format("the scan read {} in {}; of {} objects, {} are unreferenced and {} were freed",
+                    FormatSize(scan.bytes_read), FormatDuration(scan.reading_ns), scan.objects,
+                    scan.unreferenced, scan.freed));
+  }
+
   void Summarize(const RecordProgress& progress, const RecordingOutput::Saved& saved) const {
     std::string files = ShellWords({output_.path});
     std::string place = to_stdout() ? "standard output" : output_.path;
@@ -178,7 +216,7 @@ class RecordCommand : public RecordingCommand {
     if (output_.rotate_bytes) {
       files = SegmentPath(output_.path, "*");
       place = fmt::format("{} segment{} ({} kept)", saved.segments, saved.segments == 1 ? "" : "s",
-                          std::min(saved.segments, output_.keep.value_or(saved.segments)));
+                          saved.segments_kept);
     }
     const char* remedy = recording().boot ? " (try a larger trace_buf_size)" : " (try a larger -m)";
     PrintDiagnostic(fmt::format(
@@ -191,6 +229,8 @@ class RecordCommand : public RecordingCommand {
   }
 
   OutputOptions output_;
+  std::optional<uint64_t> keep_incidents_;
+  std::optional<uint64_t> carry_;
   bool all_stacks_ = false;
   bool no_stacks_ = false;
   bool quiet_ = false;
@@ -201,10 +241,12 @@ const bool kRecordRegistered = Register<RecordCommand>({
     .rank = 10,
     .operands = "[-- COMMAND...]",
     .summary = "Record the kernel's allocations into one file",
-    .examples = "kmem-archive record -- make -j4\n"
-                "kmem-archive record -a -g -d 30 -o busy.kmem\n"
-                "kmem-archive record -p 1234 --slab --filter 'bytes_req > 4096'\n"
-                "kmem-archive record -a --rotate 100M --keep 10 -o /var/log/hunt.kmem",
+    .examples =
+        "kmem-archive record -- make -j4\n"
+        "kmem-archive record -a -g -d 30 -o busy.kmem\n"
+        "kmem-archive record -p 1234 --slab --filter 'bytes_req > 4096'\n"
+        "kmem-archive record -a -g --scan -- ./run-the-test\n"
+        "kmem-archive record -a -g --sample 64 --rotate 100M --keep 10 -o /var/log/hunt.kmem",
     .takes_command_line = true,
 });
 

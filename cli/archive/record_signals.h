@@ -26,6 +26,9 @@ class RecordSignals {
   RecordSignals& operator=(const RecordSignals&) = delete;
   ~RecordSignals() { recorder_ = nullptr; }
 
+  // The program is at work, so a further signal does not mean that it hangs.
+  static void NoteProgress() { first_second_ = 0; }
+
  private:
   static void Handle(int number, siginfo_t* info, void* /*context*/) {
     // A stop can hang on a pipe that nobody reads, so asking again after a while ends us at once.

@@ -19,6 +19,7 @@ class RecordingCommand : public Command {
 
  protected:
   void DeclareScope(Options& options);
+  void DeclareSample(Options& options);
   void DeclareKernelInterface(Options& options);
   // Prints those that are new.
   void Warn(const std::vector<Notice>& notices);
@@ -30,10 +31,14 @@ class RecordingCommand : public Command {
   virtual void Settle() = 0;
   virtual int Record(Recorder& recorder) = 0;
 
+  void SettleSample();
+
   RecordOptions recording_;
   std::vector<std::string> pids_;
   std::optional<uint64_t> grace_ns_;
   std::string backend_;
+  std::optional<uint64_t> sample_;
+  std::optional<uint64_t> sample_seed_;
   ProbeOption probe_option_;
   std::vector<Notice> warned_;
 };

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "kmem/cli/archive/progress_line.h"
 #include "kmem/cli/common/command.h"
 #include "kmem/format/text.h"
 #include "kmem/format/version.h"
@@ -32,6 +33,8 @@ class SeriesSignals {
     }
     signal(SIGPIPE, SIG_IGN);
   }
+
+  static bool stopped() { return stopped_ != 0; }
 
   // Returns false, and sooner, once a signal has come.
   bool WaitUntil(uint64_t time_ns) const {
@@ -75,13 +78,18 @@ class SnapshotCommand : public Command {
                  path_);
     options.Seconds("--every", "Take one at this interval, until Ctrl-C or -d", every_ns_);
     options.Seconds("-d,--duration", "Take the last one after this long", duration_ns_);
-    options.Flag("-q,--quiet", "Print no summary", quiet_);
+    options.Flag("--scan", "Read the slab objects, for the code that the largest caches point to",
+                 scan_);
+    options.Text("-k,--vmlinux", "FILE",
+                 "For --scan without the kernel's own BTF: a vmlinux or a file with it", layouts_);
+    options.Flag("-q,--quiet", "Print no progress line and no summary", quiet_);
   }
 
   int Run(const std::vector<std::string>& operands) override {
     if (!operands.empty()) throw UsageError("snapshot takes no operand; name the file with -o");
     if (path_.empty()) throw UsageError("-o: the name is empty");
     if (every_ns_ == 0 || duration_ns_ == 0) throw UsageError("--every and -d must be above 0");
+    if (!layouts_.empty() && !scan_) throw UsageError("-k needs --scan");
     const bool series = every_ns_ || duration_ns_;
     facts_ = FactsOfSnapshots();
     OutputFile output(path_, series ? OutputFile::Appear::kAtOnce : OutputFile::Appear::kOnCommit);
@@ -112,7 +120,7 @@ class SnapshotCommand : public Command {
 
  private:
   void TakeOne(CaptureWriter& writer, Snapshot::Phase phase) {
-    const Snapshot snapshot = taker_.Take(phase, ClockNs(), SnapshotDepth::kWhole);
+    Snapshot snapshot = taker_.Take(phase, ClockNs(), SnapshotDepth::kWhole);
     // Each snapshot says what it lacks. A month of such notices would be no use.
     const std::optional<Notice> notice = NoticeOfMissingFiles(snapshot);
     if (notice && facts_.recording.notices.empty()) {
@@ -120,12 +128,36 @@ class SnapshotCommand : public Command {
       PrintDiagnostic("warning: " + notice->message);
       writer.SetFacts(facts_);
     }
+    if (scan_) AddHolders(snapshot, writer);
     writer.AddSnapshot(snapshot);
     ++taken_;
   }
 
+  // The snapshot is worth having without them.
+  void AddHolders(Snapshot& snapshot, CaptureWriter& writer) {
+    if (!signals_) signals_.emplace();
+    Notice failure{"scan_interrupted", "the scan was interrupted, so the snapshot has no holders"};
+    try {
+      ProgressLine line(!quiet_);
+      std::optional<std::string> holders = ScanHolders(layouts_, [&](const ScanProgress& progress) {
+        line.Show(progress);
+        return !SeriesSignals::stopped();
+      });
+      if (holders) {
+        snapshot.files.emplace_back("holders", std::move(*holders));
+        return;
+      }
+    } catch (const Error& error) {
+      failure = {"scan_limited", fmt::format("the snapshot has no holders: {}", error.what())};
+    }
+    scan_ = false;
+    PrintDiagnostic("warning: " + failure.message);
+    facts_.recording.notices.push_back(failure);
+    writer.SetFacts(facts_);
+  }
+
   void TakeSeries(CaptureWriter& writer, const OutputFile& output) {
-    const SeriesSignals signals;
+    signals_.emplace();
     const uint64_t start_ns = ClockNs();
     // Times here count from the start, and stay far from overflow.
     const uint64_t last_ns = std::min(duration_ns_.value_or(UINT64_MAX), UINT64_MAX / 4);
@@ -136,15 +168,18 @@ class SnapshotCommand : public Command {
       if (last) return;
       // Turns that a slow snapshot or a stalled machine has missed are not made up for.
       const uint64_t next_ns = std::min(((ClockNs() - start_ns) / step_ns + 1) * step_ns, last_ns);
-      last = !signals.WaitUntil(start_ns + next_ns) || next_ns == last_ns;
+      last = !signals_->WaitUntil(start_ns + next_ns) || next_ns == last_ns;
     }
   }
 
   std::string path_ = "capture.kmem";
   std::optional<uint64_t> every_ns_;
   std::optional<uint64_t> duration_ns_;
+  bool scan_ = false;
+  std::string layouts_;
   bool quiet_ = false;
 
+  std::optional<SeriesSignals> signals_;
   SnapshotTaker taker_;
   Facts facts_;
   uint64_t taken_ = 0;
@@ -153,6 +188,7 @@ class SnapshotCommand : public Command {
 const bool kSnapshotRegistered = Register<SnapshotCommand>(
     {"snapshot", 5, "", "Save where the kernel's memory is now, with no tracing",
      "kmem-archive snapshot -o now.kmem\n"
+     "kmem-archive snapshot --scan -o now.kmem\n"
      "kmem-archive snapshot --every 10m -d 30d -o month.kmem"});
 
 }  // namespace

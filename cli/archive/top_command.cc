@@ -3,10 +3,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <csignal>
 #include <cstdlib>
 
 #include "kmem/analysis/query/live_usage.h"
+#include "kmem/cli/archive/prometheus.h"
 #include "kmem/cli/archive/record_signals.h"
 #include "kmem/cli/archive/recording_command.h"
 #include "kmem/cli/common/filter_options.h"
@@ -14,6 +16,7 @@
 #include "kmem/cli/render/output.h"
 #include "kmem/cli/render/text_renderer.h"
 #include "kmem/format/text.h"
+#include "kmem/io/file.h"
 #include "kmem/writer/live/recorder.h"
 
 namespace kmem {
@@ -21,6 +24,7 @@ namespace {
 
 constexpr uint64_t kTopShortestIntervalNs = 10'000'000;
 constexpr size_t kTopPlainRows = 15;
+constexpr size_t kTopMetricRows = 50;  // Each is a time series for good.
 
 // Prints frames: over one another on a terminal, and otherwise one after another.
 class TopScreen {
@@ -100,8 +104,12 @@ class TopCommand : public RecordingCommand {
     options.Number("-l,--line,--limit", "N", "Show N rows of each table", rows_);
     options.Flag("-b,--plain", "Print frames one after another, even on a terminal", plain_);
     options.Flag("--json", "Print each frame as one line of JSON", json_);
+    options.Text("--prometheus", "FILE",
+                 "Replace FILE with each frame, in Prometheus's text format, and print none",
+                 prometheus_);
     options.Group("Scope (the whole system, unless a command or a pid is given)");
     DeclareScope(options);
+    DeclareSample(options);
     DeclareKernelInterface(options);
   }
 
@@ -122,7 +130,8 @@ class TopCommand : public RecordingCommand {
     if (sort_ == "bytes") usage_.sort = LiveUsageOptions::Sort::kBytes;
     if (sort_ == "waste") usage_.sort = LiveUsageOptions::Sort::kWaste;
     recording().tick_ns = interval_ns_.value_or(recording().tick_ns);
-    recording().command_output_to_stderr = json_;
+    if (json_ && prometheus_ == "-") throw UsageError("give only one of --json and --prometheus -");
+    recording().command_output_to_stderr = json_ || prometheus_ == "-";
   }
 
   int Record(Recorder& recorder) override {
@@ -143,7 +152,8 @@ class TopCommand : public RecordingCommand {
       for (size_t i = 0; i < notices.size(); ++i) {
         if (i >= warned || notices[i].kind == "bpf_attached") frame.notices.push_back(notices[i]);
       }
-      screen.Show(std::move(frame), progress.elapsed_ns);
+      if (!prometheus_.empty()) WriteMetrics(frame);
+      if (prometheus_.empty() || json_) screen.Show(std::move(frame), progress.elapsed_ns);
       shown_ns = progress.elapsed_ns;
       enough = ++frames == count_ || screen.closed();
     };
@@ -158,7 +168,24 @@ class TopCommand : public RecordingCommand {
     return result.command_status.value_or(kExitDone);
   }
 
+  // The collector must never see half of one.
+  void WriteMetrics(const Report& frame) const {
+    const std::string text = PrometheusText(
+        frame, static_cast<size_t>(std::min<uint64_t>(rows_.value_or(kTopMetricRows), SIZE_MAX)));
+    if (prometheus_ == "-") return WriteAll(STDOUT_FILENO, text, "standard output");
+    const std::string temporary = prometheus_ + ".new";
+    const UniqueFd file(
+        open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644));
+    if (!file)
+      throw SystemError(temporary, errno,
+                        "give --prometheus a file in a folder that can be written");
+    WriteAll(file.get(), text, temporary);
+    if (rename(temporary.c_str(), prometheus_.c_str()) == 0) return;
+    throw SystemError(prometheus_, errno, "give --prometheus the name of a plain file");
+  }
+
   LiveUsageOptions usage_;
+  std::string prometheus_;
   std::string by_;
   std::string sort_;
   std::optional<uint64_t> interval_ns_;
@@ -176,6 +203,7 @@ const bool kTopRegistered = Register<TopCommand>({
     .examples = "kmem-archive top\n"
                 "kmem-archive top --by cache --sort rate\n"
                 "kmem-archive top --json --interval 5 -n 12 -p 1234\n"
+                "kmem-archive top --sample 64 --interval 1m --prometheus /run/node/kmem.prom\n"
                 "kmem-archive top --slab --page -- make -j4",
     .takes_command_line = true,
 });

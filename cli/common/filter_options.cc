@@ -39,12 +39,33 @@ auto AppendNumbers(std::vector<Number>& into) {
 
 }  // namespace
 
+std::string ParseCgroupPath(std::string_view text) {
+  std::string_view path = Trim(text);
+  if (path.empty()) throw UsageError("the path of a cgroup is empty");
+  // As /proc/PID/cgroup prints it, or where it is usually mounted.
+  for (const std::string_view start :
+       {"0::/", "/sys/fs/cgroup/memory/", "/sys/fs/cgroup/unified/", "/sys/fs/cgroup/"}) {
+    if (path.starts_with(start)) path.remove_prefix(start.size());
+  }
+  std::string whole;
+  for (const std::string_view part : Split(path, '/')) {
+    if (!part.empty()) whole.append("/") += part;
+  }
+  return whole.empty() ? "/" : whole;
+}
+
 void DeclareFilterOptions(Options& options, Filter& filter) {
   options.Group("Filters (they choose allocations; frees always apply; names may hold * and ?)");
   options.Each("--time", "START,STOP", "Seconds on the capture's clock; either may be left out",
                [&filter](const std::string& text) { filter.time = ParseTimeRange(text); });
   options.Each("--pid", "PID,...", "Processes or threads", AppendNumbers(filter.pids));
   options.List("--comm", "NAME,...", "Task names", filter.comms);
+  options.Each("--cgroup", "PATH,...", "Memory cgroups of the tasks, with those below them",
+               [&filter](const std::string& text) {
+                 for (const std::string_view path : Split(text, ',')) {
+                   filter.cgroups.push_back(ParseCgroupPath(path));
+                 }
+               });
   options.CpuList("--cpu", "CPUs, such as 0,2-3", filter.cpus);
   for (const Dimension& dimension : AllDimensions()) {
     if (dimension.filter.flag != nullptr) DeclareFilterOption(options, dimension, filter);

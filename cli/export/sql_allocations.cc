@@ -68,6 +68,7 @@ std::vector<SqlColumn<SqlLifetime>> AllocationColumns() {
       {"cpu", [](R r) { return SqlCpu(r.allocation.cpu); }},
       {"freed_cpu", [](R r) { return SqlCpu(r.SeenFree().cpu); }},
       {"freed_frame_id", [](R r) { return SqlId(r.SeenFree().site); }},
+      {"weight", [](R r) { return r.origin.weight(); }},
   };
 }
 
@@ -129,8 +130,9 @@ class SqlLifetimeWriter : public LifetimeObserver {
 
 LifetimeTotals WriteSqlAllocations(Replay& replay, SqlOutput& output) {
   SqlLifetimeWriter writer(replay, output);
-  return replay.Run(
-      {&writer}, {.details = {.stack = true, .cache = true, .owner = true}, .every_event = true});
+  return replay.Run({&writer}, {.details = {.stack = true, .cache = true, .owner = true},
+                                .every_event = true,
+                                .carried = true});
 }
 
 }  // namespace kmem

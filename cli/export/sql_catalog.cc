@@ -90,6 +90,7 @@ std::vector<SqlColumn<SqlTask>> TaskColumns() {
       {"pid", [](R r) { return NullUnless(r.task.pid != kUnknownPid, r.task.pid); }},
       {"tid", [](R r) { return NullUnless(r.task.tid != kUnknownPid, r.task.tid); }},
       {"comm", [](R r) { return r.comm; }},
+      {"cgroup", [](R r) { return r.cgroup; }},
   };
 }
 

@@ -22,6 +22,9 @@ std::vector<SqlColumn<Suspect>> SuspectColumns() {
       {"bytes", [](R r) { return r.bytes; }},
       {"objects", [](R r) { return r.objects; }},
       {"bytes_per_hour", [](R r) { return r.bytes_per_hour; }},
+      {"bytes_error", [](R r) { return r.bytes_error; }},
+      {"objects_unreferenced",
+       [](R r) { return r.scan ? std::optional(r.scan->unreferenced) : std::nullopt; }},
   };
 }
 

@@ -44,6 +44,7 @@ class ExportCommand : public View {
   }
 
   bool WantsSnapshots() const override { return IsSql(); }
+  bool WantsOutstanding() const override { return IsSql(); }
 
   int Show(Replay& replay) override {
     if (IsSql()) return ExportSql(replay);

@@ -29,6 +29,8 @@ class HtmlCommand : public View {
     DeclarePageblockOptions(options, options_.views.pagemap);
   }
 
+  bool WantsOutstanding() const override { return true; }
+
   int Show(Replay& replay) override {
     if (format() != OutputFormat::kText) {
       throw UsageError("html writes only HTML; give --json or --csv to another view");

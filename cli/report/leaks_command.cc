@@ -16,6 +16,8 @@ class LeaksCommand : public View {
     DeclareTextRows(options, options_.text_rows);
   }
 
+  bool WantsOutstanding() const override { return true; }
+
   int Show(Replay& replay) override {
     options_.kinds = kinds_.Or();
     choice_.ApplyTo(options_);

@@ -15,7 +15,7 @@ namespace {
 class OomCommand : public View {
  public:
   int Run(const std::vector<std::string>& operands) override {
-    if (filter().NarrowsOrigins() || !filter().cpus.empty()) {
+    if (filter().NarrowsOrigins() || !filter().cpus.empty() || !filter().cgroups.empty()) {
       throw UsageError("only --time, --pid, --comm and --incident choose incidents");
     }
     OomPrinter printer(format(), limit(), !numbers_.empty());

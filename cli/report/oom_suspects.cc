@@ -39,7 +39,13 @@ std::optional<Table> OomSuspects::Find(const Incident& incident) {
     return std::nullopt;
   }
   ++replays_;
-  Replay replay = replay_until_(*capture_, *incident.time_ns);
+  // The segments around an incident are kept when those before and after them go.
+  Capture run = open_(paths_);
+  run.KeepRunAt(*incident.time_ns);
+  if (Excess(*incident.time_ns, run.time_span().value_or(*span).last_ns) > kMostNsAfterRecording) {
+    return std::nullopt;
+  }
+  Replay replay = replay_until_(run, *incident.time_ns);
   SuspectFinder finder(replay);
   const LifetimeTotals totals = replay.Run({&finder.levels()}, Levels::Needs(KindSet()));
   Table table = SuspectsTable(finder.Find(totals.ledger), kIncidentSuspectRows);

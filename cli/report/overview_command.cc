@@ -26,6 +26,8 @@ class OverviewCommand : public View {
   }
 
  private:
+  bool WantsOutstanding() const override { return true; }
+
   int Show(Replay& replay) override {
     Capture& capture = replay.capture();
     if (!IsWithoutEvents(capture)) return Print(MakeOverviewReport(replay), replay);

@@ -18,6 +18,8 @@ class TimelineCommand : public View {
     DeclareTextRows(options, options_.text_rows);
   }
 
+  bool WantsOutstanding() const override { return true; }
+
   int Show(Replay& replay) override {
     if (options_.interval_ns == 0) throw UsageError("--interval must be more than 0");
     options_.kinds = kinds_.Or();

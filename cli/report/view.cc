@@ -71,6 +71,7 @@ int View::Run(const std::vector<std::string>& operands) {
     throw UsageError("\"" + operands.front() + "\" is neither a view nor a file");
   }
   Capture capture = Open(InputPaths(operands));
+  if (WantsOutstanding()) capture.KeepRunAt(filter_.time.last_ns);
   Replay replay = MakeReplay(capture);
   AllowDownloads(replay);
   return Show(replay);

@@ -32,6 +32,8 @@ class View : public Command {
   virtual void DeclareOwn(Options& /*options*/) {}
   // Usually `return Print(MakeSomeReport(replay, options_), replay);`.
   virtual int Show(Replay& replay) = 0;
+  // Whether it is about what is outstanding. Of segments with gaps it then takes the last run.
+  virtual bool WantsOutstanding() const { return false; }
   // What chooses the allocations of the replay.
   virtual Filter ReplayFilter() const { return filter_; }
   // Whether a view of stacks also takes snapshots, with stacks or without.

@@ -23,7 +23,18 @@ struct PlannedEvent {
   std::string filter;  // For the kernel, and known to fit this event's fields. Empty for none.
   bool stack = false;
   bool tracks_lifetimes = false;  // It allocates or frees, so other tasks' events matter too.
+  std::string sample_filter;      // For the kernel too: it keeps RecordingPlan::sampling.
+
+  std::string KernelFilter() const {
+    if (filter.empty() || sample_filter.empty()) return filter + sample_filter;
+    return "(" + filter + ") && (" + sample_filter + ")";
+  }
 };
+
+inline Error SampleRefusal(const std::string& event) {
+  return Error("--sample: the kernel refuses the filter for " + event +
+               "; it takes Linux 4.1, so record without it");
+}
 
 // Calls that fire no tracepoint. probes/probe_points.h says where to find them.
 struct PlannedProbe {
@@ -54,6 +65,7 @@ struct RecordingPlan {
   bool few_events = false;        // Small buffers do for them, whatever `buffer_bytes` says.
   bool mappings = false;          // They are needed for another backend's stacks.
   bool boot = false;              // Take what has gathered since boot. Tracefs only.
+  std::optional<Sampling> sampling;
 
   bool Records(uint32_t cpu) const {
     return all_cpus || std::binary_search(cpus.begin(), cpus.end(), cpu);
@@ -64,6 +76,15 @@ struct RecordingPlan {
            std::any_of(probes.begin(), probes.end(), has_stack);
   }
   bool needs_mappings() const { return mappings || faults || has_stacks(); }
+};
+
+// A process has moved into a cgroup, or with no pid, a cgroup has been removed.
+struct CgroupChange {
+  uint64_t time_ns = 0;
+  uint64_t hierarchy = 0;
+  std::string_view path;
+  int32_t pid = 0;
+  std::string_view comm;
 };
 
 // Where a backend sends what it drains: in time order, with tasks as this process numbers them.
@@ -86,6 +107,7 @@ class EventReceiver {
 
   // A module is about to run. Without this call it is noticed within 100 ms, if it stays so long.
   virtual void OnModuleLoad(uint64_t /*time_ns*/, std::string_view /*name*/) {}
+  virtual void OnCgroupChange(const CgroupChange& /*change*/) {}
 
   // What the user and the capture should hear now. It may be repeated.
   virtual void OnNotice(const Notice& notice) = 0;

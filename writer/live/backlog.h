@@ -19,6 +19,7 @@ struct Delivery {
   std::vector<std::string> new_modules;  // Their symbols are wanted.
   std::vector<Notice> notices;
   std::vector<HistoryRecord> history;
+  std::vector<std::pair<std::string, uint64_t>> removed_cgroups;  // With the time.
   Batch batch;
   std::optional<RecordProgress> tick;
 };

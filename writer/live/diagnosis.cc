@@ -64,6 +64,13 @@ KernelCheck CheckKernelBuildId() {
       "with --build-id");
 }
 
+// It reads a few of the allocator's own structs, and no other memory.
+KernelCheck CheckScan(const KernelSymbols& symbols) {
+  const std::optional<std::string> limit = WhatLimitsScan(symbols, "");
+  if (!limit) return CheckPassed("/proc/kcore and the struct layouts serve for --scan");
+  return CheckFailed(*limit);
+}
+
 KernelCheck CheckSlabinfo() {
   if (TryReadFile("/proc/slabinfo")) return CheckPassed("caches are listed at the start and end");
   return CheckFailed(
@@ -108,6 +115,7 @@ class KernelDoctor {
     });
     Add("boot_events", [&] { return CheckBootEvents(); });
     AddProbeChecks();
+    Add("scan", [&] { return CheckScan(symbols_); });
     if (Passed("tracefs_backend")) diagnosis_.backend = "tracefs";
     const bool perf_serves = Passed("perf_stacks") && muted_.empty();
     if (Passed("perf_backend") && (perf_serves || !diagnosis_.backend)) {

@@ -28,6 +28,8 @@ class DrainLoop {
       Wait();
       Turn();
     }
+    outcome.stop_ns = backend_.Now();
+    if (limits_.before_stop) limits_.before_stop();
     backend_.Stop(intake_);
     intake_.LookAtModules();
     outcome.end_ns = backend_.Now();
@@ -146,7 +148,7 @@ StopRequest::StopRequest() {
 void StopRequest::Make(int signal_number) noexcept {
   const int error_number = errno;
   if (signal_number != 0) signal_number_ = signal_number;
-  made_ = true;
+  ++count_;
   std::ignore = write(wake_entry_.get(), "", 1);
   errno = error_number;
 }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -19,7 +20,8 @@ class StopRequest {
   StopRequest();
 
   void Make(int signal_number) noexcept;
-  bool made() const { return made_; }
+  bool made() const { return count_ != 0; }
+  uint32_t count() const { return count_; }
   int signal_number() const { return signal_number_; }
   int fd() const { return wake_exit_.get(); }
 
@@ -27,7 +29,7 @@ class StopRequest {
   UniqueFd wake_entry_;
   UniqueFd wake_exit_;
   std::atomic<int> signal_number_ = 0;
-  std::atomic<bool> made_ = false;
+  std::atomic<uint32_t> count_ = 0;
 };
 
 // What ends a recording, apart from a StopRequest.
@@ -37,10 +39,12 @@ struct DrainLimits {
   uint64_t grace_ns = 0;                // How long to go on after either.
   std::optional<uint64_t> duration_ns;
   uint64_t tick_ns = 0;
+  std::function<void()> before_stop;  // May be empty.
 };
 
 struct DrainOutcome {
   uint64_t start_ns = 0;
+  uint64_t stop_ns = 0;  // Just before DrainLimits::before_stop.
   uint64_t end_ns = 0;
   std::optional<uint64_t> grace_start_ns;
 };

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include <cerrno>
 #include <cstdio>
@@ -82,6 +83,31 @@ EarlierSegments::~EarlierSegments() {
 void EarlierSegments::MoveBack() {
   for (const std::string& segment : moved_) {
     std::rename((segment + ending_).c_str(), segment.c_str());
+  }
+}
+
+void EarlierSegments::KeepNewest(uint64_t count) const {
+  std::multimap<std::pair<int64_t, int64_t>, std::vector<std::string>, std::greater<>> by_age;
+  for (const auto& [ending, segments] : ListSegments(path_)) {
+    // Any other ending, such as that of a compressed copy, is the user's.
+    if (ending != ".old" && !(ending.starts_with(".old.") && ParseDecimal(ending.substr(5))))
+      continue;
+    std::pair<int64_t, int64_t> latest;
+    for (const std::string& segment : segments) {
+      struct stat status {};
+      stat(segment.c_str(), &status);
+      latest = std::max(latest, {status.st_mtim.tv_sec, status.st_mtim.tv_nsec});
+    }
+    // A board may have no clock that outlives a boot.
+    if (ending == ending_) latest.first = INT64_MAX;
+    by_age.emplace(latest, segments);
+  }
+  for (const auto& [time, segments] : by_age) {
+    if (count != 0) {
+      --count;
+      continue;
+    }
+    for (const std::string& segment : segments) unlink(segment.c_str());
   }
 }
 

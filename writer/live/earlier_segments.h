@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -23,6 +24,9 @@ class EarlierSegments {
   EarlierSegments& operator=(const EarlierSegments&) = delete;
   // Moves them back if the new recording has left no segment.
   ~EarlierSegments();
+
+  // Removes the segments of all earlier recordings but the `count` that were written last.
+  void KeepNewest(uint64_t count) const;
 
   // Says where they are now, if there are any.
   std::optional<Notice> notice() const;

@@ -8,6 +8,7 @@
 
 #include "kmem/format/text.h"
 #include "kmem/writer/decode/tracepoint_format.h"
+#include "kmem/writer/live/sample_filter.h"
 
 namespace kmem {
 namespace {
@@ -142,6 +143,20 @@ bool EventTakesStack(std::string_view name, RecordOptions::Stacks stacks) {
           name == kPercpuAllocation || name == kRangeTaken);
 }
 
+std::string SampleFilterOf(const Tracefs& tracefs, const std::string& name,
+                           const std::optional<Sampling>& sampling) {
+  const EventRole role = RoleOfEvent(name);
+  if (!sampling || role == EventRole::kContext || !name.starts_with("kmem:")) return {};
+  if (!name.starts_with("kmem:mm_"))
+    return SlabSampleFilter(*sampling, role == EventRole::kAllocation);
+  const std::string format = tracefs.EventFormat(name);
+  for (const FormatField& field : ParseFormatFields(format)) {
+    if (field.name != "pfn") continue;
+    return PageSampleFilter(*sampling, EventHasFields(format, {"order"}), field.size);
+  }
+  throw Error("--sample: this kernel's page events have no pfn; add --slab, or record without it");
+}
+
 bool IsFieldNameCharacter(char c) {
   return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_';
 }
@@ -183,7 +198,8 @@ std::vector<PlannedEvent> SelectEvents(const Tracefs& tracefs, const RecordOptio
                       .name = name.substr(colon + 1),
                       .filter = filtered ? options.filter : "",
                       .stack = EventTakesStack(name, options.stacks),
-                      .tracks_lifetimes = role != EventRole::kContext});
+                      .tracks_lifetimes = role != EventRole::kContext,
+                      .sample_filter = SampleFilterOf(tracefs, name, options.sampling)});
   }
   if (!options.filter.empty() && !filter_fits) {
     throw UsageError(fmt::format(
@@ -214,7 +230,8 @@ std::vector<PlannedProbe> SelectProbes(const RecordOptions& options) {
   if (all || options.page) {
     if (unfiltered) probes.push_back({ProbeEvent::kPageAllocBulk, stacks});
     if (unfiltered) probes.push_back({ProbeEvent::kPageAllocContig, stacks});
-    probes.push_back({ProbeEvent::kPageMove});
+    // A page that moves would leave the sample, or enter it unseen.
+    if (!options.sampling) probes.push_back({ProbeEvent::kPageMove});
   }
   return probes;
 }

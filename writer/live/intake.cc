@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kmem/writer/live/sample_filter.h"
 #include "kmem/writer/time_order.h"
 
 namespace kmem {
@@ -28,9 +29,13 @@ std::vector<bool> SchemasThatTrackLifetimes(const Backend& backend, const Record
 }  // namespace
 
 Intake::Intake(const Backend& backend, const RecordingPlan& plan, TaskScope scope,
+               TaskCgroups cgroups, const PageLayout* layout,
                const std::function<void(const Mapping&)>& mapped, Backlog& backlog)
     : backend_(backend),
       scope_(std::move(scope)),
+      cgroups_(std::move(cgroups)),
+      sampling_(plan.sampling),
+      layout_(layout),
       mappings_(MappingsOfPlan(plan)),
       mapped_(mapped),
       backlog_(backlog),
@@ -45,7 +50,9 @@ bool Intake::IsLostChild(const Schema& schema, int32_t pid) const {
 }
 
 Intake::Standing Intake::StandingOf(const Schema& schema, const Task& task) const {
-  if (!task.other && (scope_.Contains(task.pid) || IsLostChild(schema, task.pid))) {
+  if (cgroups_.has_scope()
+          ? cgroups_.Contains(task.pid)
+          : !task.other && (scope_.Contains(task.pid) || IsLostChild(schema, task.pid))) {
     return Standing::kInScope;
   }
   const bool kept = schema.id < keeps_others_.size() && keeps_others_[schema.id];
@@ -56,6 +63,7 @@ Collector::Likeness Intake::OnEvent(const Schema& schema, const NewEvent& event)
   latest_ns_ = event.time_ns;
   const Standing standing = StandingOf(schema, event.task);
   if (standing == Standing::kUnwanted) return {};
+  if (sampling_ && !ProbeEventIsInSample(*sampling_, layout_, schema, event)) return {};
   const Collector::Likeness likeness = standing == Standing::kInScope
                                            ? collector_.Add(schema, event)
                                            : collector_.Add(schema, {.time_ns = event.time_ns,
@@ -83,12 +91,20 @@ void Intake::CountEvent(Standing standing) {
 }
 
 void Intake::OnRecord(HistoryRecord record) {
+  auto* name = std::get_if<TaskName>(&record.what);
+  const bool enters = name != nullptr && name->exec && scope_.Awaits(name->pid);
   if (!scope_.Admit(record)) return;
+  if (enters) name->cgroup = command_cgroup_;
+  if (const auto* fork = std::get_if<TaskFork>(&record.what)) {
+    Keep(record);
+    return NoteBirth(*fork, record.time_ns);
+  }
   if (const auto* loss = std::get_if<Loss>(&record.what)) {
     progress_.lost_events += loss->count.value_or(0);
     if (!loss->count) progress_.lost_is_exact = false;
   } else if (const auto* exit = std::get_if<TaskExit>(&record.what)) {
     if (exit->pid == exit->tid && !scope_.everything()) last_exit_ns_ = record.time_ns;
+    cgroups_.OnExit(*exit, record.time_ns);
   } else if (std::holds_alternative<Gap>(record.what)) {
     has_gap_ = true;
     OnNotice({"task_records_lost",
@@ -96,6 +112,31 @@ void Intake::OnRecord(HistoryRecord record) {
               "wrongly left out of the scope; record with a larger -m"});
   }
   Keep(std::move(record));
+}
+
+void Intake::NoteBirth(const TaskFork& fork, uint64_t time_ns) {
+  std::string cgroup = cgroups_.OnFork(fork);
+  if (cgroup.empty()) return;
+  // Only a name can carry it, and the child has its parent's.
+  for (HistoryRecord& record : DescribeProcess(fork.parent_pid, MappingChoice::kNone, time_ns)) {
+    const TaskName& parent = std::get<TaskName>(record.what);
+    if (parent.tid == fork.parent_tid)
+      Keep({time_ns, TaskName{fork.pid, fork.pid, parent.comm, false, cgroup}});
+  }
+}
+
+void Intake::OnCgroupChange(const CgroupChange& change) {
+  if (!cgroups_.IsOurs(change)) return;
+  if (change.pid == 0) {
+    delivery_.removed_cgroups.emplace_back(change.path, change.time_ns);
+    return;
+  }
+  // In version 1 a single thread may move, and then its process stays.
+  if (ProcessOfThread(change.pid).value_or(change.pid) != change.pid) return;
+  if (scope_.Awaits(change.pid)) command_cgroup_ = cgroups_.OnMove(change);
+  if (!scope_.Contains(change.pid)) return;
+  Keep({change.time_ns, TaskName{change.pid, change.pid, std::string(change.comm), false,
+                                 cgroups_.OnMove(change)}});
 }
 
 void Intake::OnNotice(const Notice& notice) {
@@ -119,11 +160,18 @@ void Intake::DescribePresent() {
 }
 
 void Intake::DescribeTasks(uint64_t time_ns) {
-  if (scope_.everything()) Keep({time_ns, TaskName{0, 0, "swapper"}});
+  if (scope_.everything())
+    Keep({time_ns, TaskName{0, 0, "swapper", false, HasCgroups() ? "/" : ""}});
   if (!ProcShowsOurPids()) return;
   for (const int32_t pid : ListProcesses()) {
+    if (scope_.Awaits(pid)) command_cgroup_ = cgroups_.Read(pid);
     if (!scope_.Contains(pid)) continue;
-    for (HistoryRecord& record : DescribeProcess(pid, mappings_, time_ns)) Keep(std::move(record));
+    std::string cgroup = cgroups_.Read(pid);
+    for (HistoryRecord& record : DescribeProcess(pid, mappings_, time_ns)) {
+      if (auto* name = std::get_if<TaskName>(&record.what))
+        name->cgroup = std::exchange(cgroup, {});
+      Keep(std::move(record));
+    }
   }
 }
 

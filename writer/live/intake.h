@@ -11,6 +11,7 @@
 #include "kmem/writer/live/kernel/module_watcher.h"
 #include "kmem/writer/live/kernel/proc_scan.h"
 #include "kmem/writer/live/module_timeline.h"
+#include "kmem/writer/live/task_cgroups.h"
 #include "kmem/writer/live/task_scope.h"
 
 namespace kmem {
@@ -19,15 +20,17 @@ namespace kmem {
 // /proc knows, and passes it all to the backlog in batches. It lives on the draining thread.
 class Intake : public EventReceiver, private Sink {
  public:
-  // All must outlive it. `mapped` may be empty.
-  Intake(const Backend& backend, const RecordingPlan& plan, TaskScope scope,
-         const std::function<void(const Mapping&)>& mapped, Backlog& backlog);
+  // All must outlive it. `mapped` may be empty, and `layout` null.
+  Intake(const Backend& backend, const RecordingPlan& plan, TaskScope scope, TaskCgroups cgroups,
+         const PageLayout* layout, const std::function<void(const Mapping&)>& mapped,
+         Backlog& backlog);
 
   Collector::Likeness OnEvent(const Schema& schema, const NewEvent& event) override;
   bool OnEventLike(const Schema& schema, const Collector::Likeness& likeness, uint64_t time_ns,
                    uint32_t cpu, const Task& task, uint64_t address) override;
   void OnRecord(HistoryRecord record) override;
   void OnModuleLoad(uint64_t time_ns, std::string_view name) override;
+  void OnCgroupChange(const CgroupChange& change) override;
   void OnNotice(const Notice& notice) override;
   void OnReopened() override { reopened_ = true; }
 
@@ -59,11 +62,16 @@ class Intake : public EventReceiver, private Sink {
   void CountEvent(Standing standing);
   bool IsLostChild(const Schema& schema, int32_t pid) const;
   void Keep(HistoryRecord record);
+  void NoteBirth(const TaskFork& fork, uint64_t time_ns);
   void DescribeTasks(uint64_t time_ns);
   void Send(const Batch* batch);
 
   const Backend& backend_;
   TaskScope scope_;
+  TaskCgroups cgroups_;
+  std::string command_cgroup_;  // Until its exec.
+  std::optional<Sampling> sampling_;
+  const PageLayout* layout_;
   MappingChoice mappings_;
   std::vector<bool> keeps_others_;  // By schema id.
   const std::function<void(const Mapping&)>& mapped_;

@@ -16,10 +16,12 @@
 #include "kmem/writer/decode/ring_page.h"
 #include "kmem/writer/decode/tracepoint_format.h"
 #include "kmem/writer/live/backlog.h"
+#include "kmem/writer/live/census/removed_cgroups.h"
 #include "kmem/writer/live/drain_loop.h"
 #include "kmem/writer/live/kernel/target_facts.h"
 #include "kmem/writer/live/memory_budget.h"
 #include "kmem/writer/live/recording_plan.h"
+#include "kmem/writer/live/scan/reuse_watch.h"
 
 namespace kmem {
 namespace {
@@ -71,8 +73,13 @@ struct Recorder::State {
 
   PageLayoutFinding LearnKernel(const Tracefs& tracefs);
   void DescribeRecording();
-  void SendDescription(Sink& sink);
-  void SendClosing(Sink& sink, uint64_t end_ns);
+  void PrepareScan(const Tracefs& tracefs);
+  void SendSnapshot(Sink& sink, const RecordHooks& hooks, Snapshot::Phase phase,
+                    SnapshotDepth how_deep);
+  void LookForIncident(Sink& sink, const RecordHooks& hooks);
+  void SendDescription(Sink& sink, const RecordHooks& hooks);
+  void SendClosing(Sink& sink, const RecordHooks& hooks, uint64_t end_ns);
+  ScanSummary Scan(Sink& sink, const RecordHooks& hooks, uint64_t end_ns);
   void Rotate(Sink& sink, const RecordHooks& hooks);
   void Deliver(const Delivery& delivery, Sink& sink, const RecordHooks& hooks);
   RecordProgress Write(Backlog& backlog, Sink& sink, const Tick& tick, const RecordHooks& hooks);
@@ -89,6 +96,10 @@ struct Recorder::State {
   std::optional<PageLayout> page_layout;
   std::optional<SymbolListing> symbols;  // Megabytes, so kept only until they are sent.
   uint64_t last_event_ns = 0;            // Of the current segment.
+  SnapshotTaker snapshots;
+  uint64_t last_snapshot_ns = 0;
+  RemovedCgroups removed_cgroups;
+  std::unique_ptr<ReuseWatch> watch;
 };
 
 Recorder::State::State(RecordOptions asked)
@@ -113,6 +124,19 @@ Recorder::State::State(RecordOptions asked)
   learn();
   symbols->time_ns = backend->Now();
   DescribeRecording();
+  if (options.scan) PrepareScan(tracefs);
+}
+
+void Recorder::State::PrepareScan(const Tracefs& tracefs) {
+  std::optional<std::string> limit = WhatLimitsScan(symbols->symbols, options.scan_layouts);
+  try {
+    if (!limit) watch = std::make_unique<ReuseWatch>(tracefs, plan.online_cpus);
+  } catch (const Error& error) {
+    limit = error.what();
+  }
+  if (!limit) return;
+  Note(Notice{"scan_limited",
+              "the scan can tell only what is free, and calls nothing unreferenced: " + *limit});
 }
 
 PageLayoutFinding Recorder::State::LearnKernel(const Tracefs& tracefs) {
@@ -147,6 +171,15 @@ void Recorder::State::DescribeRecording() {
                      .cpus = plan.all_cpus ? std::vector<uint32_t>{} : plan.cpus,
                      .command = options.command,
                      .other_tasks = plan.other_tasks};
+  recording.scope.cgroup = options.cgroup;
+  recording.sampling = options.sampling;
+  if (options.cgroup && CgroupIsAbsent(*options.cgroup)) {
+    Note(Notice{
+        "cgroup_absent",
+        fmt::format("there was no cgroup {} at the start, so nothing is in scope until there "
+                    "is; /proc/PID/cgroup has a task's path",
+                    *options.cgroup)});
+  }
   if (!options.filter.empty()) recording.scope.filter = options.filter;
   for (const Notice& notice : backend->notices()) Note(notice);
   recording.blind_spots = BlindSpotsOfRecording(options, *backend);
@@ -161,30 +194,49 @@ void Recorder::State::DescribeRecording() {
   }
 }
 
-void Recorder::State::SendDescription(Sink& sink) {
+void Recorder::State::SendSnapshot(Sink& sink, const RecordHooks& hooks, Snapshot::Phase phase,
+                                   SnapshotDepth how_deep) {
+  const bool is_first = std::exchange(last_snapshot_ns, backend->Now()) == 0;
+  Snapshot snapshot = snapshots.Take(phase, last_snapshot_ns, how_deep);
+  if (phase == Snapshot::Phase::kEnd) removed_cgroups.AddTo(snapshot);
+  const std::string* log = snapshot.Find("kernel_log");
+  if (!is_first && log != nullptr && !log->empty() && hooks.incident) hooks.incident();
+  sink.AddSnapshot(snapshot);
+}
+
+// A segment may last for hours, and the machine not live to its end.
+void Recorder::State::LookForIncident(Sink& sink, const RecordHooks& hooks) {
+  constexpr uint64_t kLeastNsApart = 5000 * kNsPerMs;
+  if (hooks.incident && backend->Now() > last_snapshot_ns + kLeastNsApart &&
+      snapshots.HasIncident()) {
+    SendSnapshot(sink, hooks, Snapshot::Phase::kSeries, SnapshotDepth::kCheap);
+  }
+}
+
+void Recorder::State::SendDescription(Sink& sink, const RecordHooks& hooks) {
   sink.SetFacts(facts);
   sink.AddSchemas(backend->schemas());
   if (page_layout) sink.SetPageLayout(*page_layout);
   if (!symbols) symbols = SymbolListing{backend->Now(), ReadKernelSymbols()};
   if (!symbols->symbols.empty()) sink.AddSymbols(*symbols);
   symbols.reset();
-  sink.AddSnapshot(TakeSnapshot(Snapshot::Phase::kStart, backend->Now(), depth()));
+  SendSnapshot(sink, hooks, Snapshot::Phase::kStart, depth());
 }
 
-void Recorder::State::SendClosing(Sink& sink, uint64_t end_ns) {
-  sink.AddSnapshot(TakeSnapshot(Snapshot::Phase::kEnd, backend->Now(), depth()));
+void Recorder::State::SendClosing(Sink& sink, const RecordHooks& hooks, uint64_t end_ns) {
+  SendSnapshot(sink, hooks, Snapshot::Phase::kEnd, depth());
   LearnNewCpus();
   facts.recording.end_ns = end_ns;
   sink.SetFacts(facts);
 }
 
 void Recorder::State::Rotate(Sink& sink, const RecordHooks& hooks) {
-  SendClosing(sink, last_event_ns);
+  SendClosing(sink, hooks, last_event_ns);
   const std::vector<HistoryRecord> history = hooks.next_segment();
   facts.recording.segment = facts.recording.segment.value_or(0) + 1;
   facts.recording.start_ns = std::exchange(last_event_ns, 0);
   facts.recording.end_ns.reset();
-  SendDescription(sink);
+  SendDescription(sink, hooks);
   sink.AddHistory(history);
 }
 
@@ -198,6 +250,7 @@ void Recorder::State::Deliver(const Delivery& delivery, Sink& sink, const Record
     for (const Notice& notice : delivery.notices) Note(notice);
     sink.SetFacts(facts);  // At once, since the recording may end in a crash.
   }
+  for (const auto& [path, time_ns] : delivery.removed_cgroups) removed_cgroups.Add(path, time_ns);
   if (!delivery.history.empty()) sink.AddHistory(delivery.history);
   if (!delivery.new_modules.empty()) {
     const SymbolListing listing{backend->Now(), ReadModuleSymbols(delivery.new_modules)};
@@ -219,6 +272,7 @@ RecordProgress Recorder::State::Write(Backlog& backlog, Sink& sink, const Tick& 
       const std::optional<RecordProgress> ticked = delivery->tick;
       backlog.Pop();
       if (ticked) progress = *ticked;
+      if (ticked) LookForIncident(sink, hooks);
       if (ticked && tick) tick(progress);
     }
     work_is_left = hooks.work && hooks.work();
@@ -232,6 +286,7 @@ DrainLimits Recorder::State::Limits() const {
                      .duration_ns = options.duration_ns,
                      .tick_ns = options.tick_ns};
   for (const int32_t pid : options.pids) limits.processes.emplace_back(pid);
+  if (watch) limits.before_stop = [this] { watch->Start(); };
   return limits;
 }
 
@@ -256,6 +311,20 @@ void Recorder::State::EndCommand(RecordResult& result) const {
   result.command_error = command->ExecError();
 }
 
+ScanSummary Recorder::State::Scan(Sink& sink, const RecordHooks& hooks, uint64_t end_ns) {
+  backend.reset();
+  const uint32_t stops = stop.count();
+  const auto listener = [&](const ScanProgress& progress) {
+    if (hooks.scanning) hooks.scanning(progress);
+    return stop.count() == stops;
+  };
+  ScanSummary summary = ScanOutstanding(
+      {options.scan_layouts, hooks.outstanding, end_ns, watch.get(), listener}, sink);
+  for (const Notice& notice : summary.notices) Note(notice);
+  sink.SetFacts(facts);
+  return summary;
+}
+
 Recorder::Recorder(RecordOptions options) : state_(std::make_unique<State>(std::move(options))) {}
 
 Recorder::~Recorder() = default;
@@ -265,13 +334,15 @@ RecordResult Recorder::Run(Sink& sink, const Tick& tick, const RecordHooks& hook
   Recording& recording = state.facts.recording;
   if (hooks.next_segment) recording.segment = 0;
   recording.start_ns = state.options.boot ? 0 : state.backend->Now();
-  state.SendDescription(sink);
+  state.SendDescription(sink, hooks);
   if (tick) tick({});
 
   Backlog backlog(kRecorderBacklogBytes);
-  const TaskScope scope(state.options.pids,
-                        state.options.system_wide ? std::nullopt : state.command_pid());
-  Intake intake(*state.backend, state.plan, scope, hooks.mapped, backlog);
+  const TaskScope scope(state.options.pids, state.options.system_wide || state.options.cgroup
+                                                ? std::nullopt
+                                                : state.command_pid());
+  Intake intake(*state.backend, state.plan, scope, TaskCgroups(state.options.cgroup),
+                state.page_layout ? &*state.page_layout : nullptr, hooks.mapped, backlog);
   const DrainLimits limits = state.Limits();
   DrainOutcome outcome;
   std::exception_ptr drain_failure;
@@ -302,8 +373,9 @@ RecordResult Recorder::Run(Sink& sink, const Tick& tick, const RecordHooks& hook
   recording.grace_start_ns = outcome.grace_start_ns;
   for (const Notice& notice : state.backend->notices()) state.Note(notice);
   recording.blind_spots = BlindSpotsOfRecording(state.options, *state.backend);
-  state.SendClosing(sink, std::max(outcome.end_ns, state.last_event_ns));
+  state.SendClosing(sink, hooks, std::max(outcome.end_ns, state.last_event_ns));
   if (state.command) state.EndCommand(result);
+  if (state.options.scan) result.scan = state.Scan(sink, hooks, outcome.stop_ns);
   return result;
 }
 

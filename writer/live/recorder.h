@@ -10,6 +10,7 @@
 #include "kmem/format/error.h"
 #include "kmem/format/sink.h"
 #include "kmem/writer/live/kernel/page_layout_probe.h"
+#include "kmem/writer/live/scan/scan.h"
 
 namespace kmem {
 
@@ -49,6 +50,11 @@ struct RecordOptions {
   uint64_t tick_ns = 1'000'000'000;       // No event waits longer than this to reach the sink.
   bool command_output_to_stderr = false;  // For when standard output carries the capture.
   std::vector<std::string> command_line;  // The recorder's own, for the facts.
+
+  std::optional<Sampling> sampling;
+  std::optional<std::string> cgroup;  // As the scope. A command then only sets the duration.
+  bool scan = false;                  // It needs RecordHooks::outstanding.
+  std::string scan_layouts;           // As scan/scan.h has it.
 };
 
 // What has reached the sink so far.
@@ -68,6 +74,7 @@ struct RecordResult {
   std::optional<int> command_status;
   std::optional<std::string> command_error;     // Why it could not be run.
   std::optional<int32_t> command_left_running;  // Its pid, if it outlived SIGTERM.
+  std::optional<ScanSummary> scan;
 };
 
 // For a sink that needs more than the events. Any may be empty.
@@ -80,6 +87,12 @@ struct RecordHooks {
   // next_segment, and sends the description again, followed by the records that it returned.
   std::function<bool()> segment_is_full;
   std::function<std::vector<HistoryRecord>()> next_segment;
+  // With those two: the kernel has logged an OOM kill or a failed allocation.
+  std::function<void()> incident;
+
+  // For a scan, which a stop that is requested meanwhile ends.
+  OutstandingSource outstanding;
+  std::function<void(const ScanProgress&)> scanning;
 };
 
 // The command is missing or may not be run.

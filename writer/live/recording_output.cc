@@ -16,9 +16,9 @@ namespace kmem {
 // A capture file, with a thread that syncs it: a slow disk may take seconds over that.
 class RecordingOutput::Segment {
  public:
-  explicit Segment(const std::string& path)
+  Segment(const std::string& path, bool sampled)
       : file_(path, OutputFile::Appear::kAtOnce),
-        writer_(file_.fd(), file_.name(), CaptureWriter::Effort::kRecording),
+        writer_(file_.fd(), file_.name(), CaptureWriter::Effort::kRecording, sampled),
         syncer_([this] { SyncWhenAsked(); }) {}
   Segment(const Segment&) = delete;
   Segment& operator=(const Segment&) = delete;
@@ -74,8 +74,9 @@ RecordingOutput::RecordingOutput(OutputOptions options)
     : options_(std::move(options)),
       earlier_segments_(options_.rotate_bytes ? std::make_optional<EarlierSegments>(options_.path)
                                               : std::nullopt),
-      segment_(std::make_unique<Segment>(PathOf(0))),
-      archive_(segment_->writer(), {.policy = options_.objects}) {
+      segment_(std::make_unique<Segment>(PathOf(0), options_.sampled)),
+      archive_(segment_->writer(), {.policy = options_.objects}),
+      keeper_(options_.keep.value_or(UINT64_MAX), options_.keep_of_incidents) {
   if (earlier_segments_) ClaimSegment(segment_->file().fd());
 }
 
@@ -93,6 +94,7 @@ RecordHooks RecordingOutput::Hooks() {
   if (const std::optional<uint64_t> bytes = options_.rotate_bytes) {
     hooks.segment_is_full = [this, bytes] { return segment_->writer().bytes_written() >= *bytes; };
     hooks.next_segment = [this] { return NextSegment(); };
+    hooks.incident = [this] { keeper_.NoteIncident(earlier_.segments); };
   }
   return hooks;
 }
@@ -100,9 +102,7 @@ RecordHooks RecordingOutput::Hooks() {
 bool RecordingOutput::Work() {
   // The oldest segment goes only when the new one has something to show for it.
   if (options_.keep && segment_->writer().totals().total() != 0) {
-    for (; saved().segments - removed_segments_ > *options_.keep; ++removed_segments_) {
-      unlink(PathOf(removed_segments_).c_str());
-    }
+    for (const uint64_t old : keeper_.TakeSurplus(saved().segments)) unlink(PathOf(old).c_str());
   }
   const uint64_t before = segment_->writer().bytes_written();
   const bool more = archive_.CopySome();
@@ -134,7 +134,7 @@ std::vector<HistoryRecord> RecordingOutput::NextSegment() {
   segment_->SyncSoon();
   std::vector<HistoryRecord> history = segment_->writer().RestateHistory();
   const Saved so_far = saved();
-  auto next = std::make_unique<Segment>(PathOf(so_far.segments));
+  auto next = std::make_unique<Segment>(PathOf(so_far.segments), options_.sampled);
   ClaimSegment(next->file().fd());
   earlier_ = so_far;
   previous_ = std::exchange(segment_, std::move(next));
@@ -151,7 +151,9 @@ void RecordingOutput::Sync() {
   file.Sync();
   description_bytes_ = segment_->writer().bytes_written();
   WarnIfSegmentsAreSmall();
-  if (earlier_segments_) {
+  if (earlier_segments_ && options_.keep_earlier) {
+    earlier_segments_->KeepNewest(*options_.keep_earlier);
+  } else if (earlier_segments_) {
     if (const std::optional<Notice> moved = earlier_segments_->notice())
       warnings_.push_back(*moved);
   } else if (!file.kept_apart().empty() && !file.displaced_old()) {
@@ -169,7 +171,8 @@ void RecordingOutput::Finish() {
 
 RecordingOutput::Saved RecordingOutput::saved() const {
   return {earlier_.events + segment_->writer().totals().total(),
-          earlier_.bytes + segment_->writer().bytes_written(), earlier_.segments + 1};
+          earlier_.bytes + segment_->writer().bytes_written(), earlier_.segments + 1,
+          earlier_.segments + 1 - keeper_.removed()};
 }
 
 }  // namespace kmem

@@ -8,6 +8,7 @@
 
 #include "kmem/writer/live/earlier_segments.h"
 #include "kmem/writer/live/recorder.h"
+#include "kmem/writer/live/segment_keeper.h"
 #include "kmem/writer/objects/archiving_sink.h"
 
 namespace kmem {
@@ -16,7 +17,10 @@ struct OutputOptions {
   std::string path = "capture.kmem";  // "-" for standard output.
   ObjectPolicy objects = ObjectPolicy::kDefault;
   std::optional<uint64_t> rotate_bytes;
-  std::optional<uint64_t> keep;  // Segments, the one being written included.
+  std::optional<uint64_t> keep;    // Segments, the one being written included.
+  uint64_t keep_of_incidents = 6;  // Further segments, around OOM kills and failed allocations.
+  std::optional<uint64_t> keep_earlier;  // Recordings that were moved out of the way.
+  bool sampled = false;
 };
 
 // Where a recording goes: one capture or a row of segments, with the binaries, kept on the disk.
@@ -27,6 +31,7 @@ class RecordingOutput {
     uint64_t events = 0;
     uint64_t bytes = 0;
     uint64_t segments = 0;
+    uint64_t segments_kept = 0;
   };
 
   // Creates the first file.
@@ -64,7 +69,7 @@ class RecordingOutput {
       previous_;  // Until the next rotation, so that nobody waits for its sync.
   ArchivingSink archive_;
   bool synced_ = false;
-  uint64_t removed_segments_ = 0;
+  SegmentKeeper keeper_;
   uint64_t description_bytes_ = 0;
   uint64_t object_bytes_ = 0;  // In this segment.
   bool warned_of_size_ = false;

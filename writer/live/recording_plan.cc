@@ -43,6 +43,10 @@ void RefuseContradictions(const RecordOptions& options) {
          "--boot takes what the kernel was told to; drop --vmalloc");
   refuse(options.page_layout_way == PageLayoutWay::kKprobe && !options.probes,
          "--page-layout-way kprobe needs probes; drop --no-probes, and unset KMEM_NO_PROBES");
+  refuse(options.boot && (options.sampling || options.cgroup),
+         "--boot takes what the kernel was told to; drop --sample and --cgroup");
+  refuse(options.cgroup && (options.system_wide || !options.pids.empty() || options.own_only),
+         "--cgroup is a scope of its own; drop -a, -p and --own-only");
   refuse(options.buffer_bytes == 0, "-m: the size must be above 0");
 }
 
@@ -100,7 +104,8 @@ std::vector<Notice> DrawbacksOfPerf(const Backend& perf, const Tracefs& tracefs,
 RecordOptions SettleOptions(RecordOptions options) {
   RefuseContradictions(options);
   options.pids = ProcessesOfTasks(std::move(options.pids));
-  options.system_wide |= options.boot || (options.pids.empty() && options.command.empty());
+  options.system_wide |=
+      options.boot || (options.pids.empty() && options.command.empty() && !options.cgroup);
   if (options.boot) {
     options.backend = BackendChoice::kTracefs;
     if (options.command.empty() && !options.duration_ns) options.duration_ns = 0;
@@ -120,6 +125,7 @@ RecordingPlan MakeRecordingPlan(const Tracefs& tracefs, const RecordOptions& opt
   plan.fault_stacks = options.faults && options.stacks != RecordOptions::Stacks::kNone;
   plan.buffer_bytes = options.buffer_bytes;
   plan.boot = options.boot;
+  plan.sampling = options.sampling;
   if (!plan.boot) plan.trace_file_bytes = (plan.has_stacks() ? 2 : 1) * TraceInstanceBytes(tracefs);
 
   plan.online_cpus = std::move(online_cpus);
@@ -134,9 +140,11 @@ RecordingPlan MakeRecordingPlan(const Tracefs& tracefs, const RecordOptions& opt
   plan.all_cpus = plan.cpus == plan.online_cpus;
 
   if (options.system_wide) return plan;
-  plan.pids = options.pids;
-  if (command) plan.pids.push_back(*command);
-  plan.from_exec = options.pids.empty();
+  if (!options.cgroup) {
+    plan.pids = options.pids;
+    if (command) plan.pids.push_back(*command);
+    plan.from_exec = options.pids.empty();
+  }
   const auto tracks = [](const PlannedEvent& event) { return event.tracks_lifetimes; };
   plan.other_tasks =
       !options.own_only &&

@@ -43,6 +43,9 @@ class OneSideOfCut : public EventReceiver {
     if (Passes(time_ns)) next_.OnModuleLoad(time_ns, name);
   }
   void OnNotice(const Notice& notice) override { next_.OnNotice(notice); }
+  void OnCgroupChange(const CgroupChange& change) override {
+    if (Passes(change.time_ns)) next_.OnCgroupChange(change);
+  }
   void OnReopened() override { next_.OnReopened(); }
 
  private:

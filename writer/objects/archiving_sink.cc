@@ -111,6 +111,16 @@ void ArchivingSink::AddEvents(const Batch& batch) {
   }
 }
 
+// They have no user stacks, and a module that is gone has only its symbols left to give.
+void ArchivingSink::AddCarried(const Batch& batch) {
+  next().AddCarried(batch);
+  State& state = *state_;
+  state.history.Compact();  // So that what is loaded now holds for their earlier times too.
+  FindTouchedObjects(batch, state.schemas, state.history,
+                     {[&state](const ModuleLoad& module) { state.queue.WantModule(module); },
+                      [](const Mapping& /*code*/, int32_t /*pid*/) {}});
+}
+
 void ArchivingSink::Finish() {
   state_->queue.WantKernel(state_->facts.target, state_->has_kernel_symbols);
   while (CopySome()) {

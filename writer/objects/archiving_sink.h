@@ -53,6 +53,7 @@ class ArchivingSink : public ForwardingSink {
   void AddSymbols(const SymbolListing& listing) override;
   void AddHistory(std::span<const HistoryRecord> records) override;
   void AddEvents(const Batch& batch) override;
+  void AddCarried(const Batch& batch) override;
   // Copies all that is still waiting, and notes in the facts what was taken on trust.
   void Finish() override;
 

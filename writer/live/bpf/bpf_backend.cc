@@ -66,7 +66,8 @@ class BpfBackend final : public Backend, private EventReceiver {
     for (const PlannedEvent& event : plan.events) {
       if (!IsForBpf(event)) continue;
       const std::string format = tracefs.EventFormat(event.system + ":" + event.name);
-      AddTracepoint(event, {event.system, format, next_id++, {}, enums}, types, kernel.pages);
+      AddTracepoint(event, {event.system, format, next_id++, {}, enums}, types, kernel.pages,
+                    plan.sampling);
     }
     if (!plan.probes.empty()) {
       probes_.emplace(tracefs, plan, enums, types, *session_, tracepoints_.size(), next_id);
@@ -136,17 +137,24 @@ class BpfBackend final : public Backend, private EventReceiver {
 
  private:
   void AddTracepoint(const PlannedEvent& event, const TracepointFormat& format,
-                     const BpfTypes& types, const PageLayout* pages) {
+                     const BpfTypes& types, const PageLayout* pages,
+                     const std::optional<Sampling>& sampling) {
     if (format.notice()) AddNotice(notices_, *format.notice());
+    const bool allocates = event.name.find("free") == std::string::npos;
     const auto source = static_cast<uint32_t>(tracepoints_.size());
     schemas_.push_back(tracepoints_.emplace_back(format, types, pages).schema());
     BpfConfig config = tracepoints_.back().config();
     config.source = source;
     config.stack = event.stack;
+    if (!event.sample_filter.empty() && sampling) {
+      config.sample_mask = (1U << sampling->bits) - 1;
+      config.sample_seed = static_cast<uint32_t>(sampling->seed);
+      config.keeps_failures = allocates;
+    }
     // Other unwinders follow frame pointers, which is quick enough.
     config.fingerprints = event.stack && types.FindOffset("pt_regs", "orig_ax") &&
                           types.FindOffset("unwind_state", "signal");
-    session_->AddTracepoint(event.name, event.name.find("free") == std::string::npos, config);
+    session_->AddTracepoint(event.name, allocates, config);
   }
 
   // Perf's records come to the methods below, which first send on all that the rings have up to
@@ -179,6 +187,10 @@ class BpfBackend final : public Backend, private EventReceiver {
   void OnModuleLoad(uint64_t time_ns, std::string_view module) override {
     reader_->ReadUntil(time_ns, *next_);
     next_->OnModuleLoad(time_ns, module);
+  }
+  void OnCgroupChange(const CgroupChange& change) override {
+    reader_->ReadUntil(change.time_ns, *next_);
+    next_->OnCgroupChange(change);
   }
   void OnReopened() override { next_->OnReopened(); }
 

@@ -39,7 +39,13 @@ BpfTracepoint::BpfTracepoint(const TracepointFormat& format, const BpfTypes& typ
   config_.size_offset = config_.random_offset = kBpfNone;
   MatchFields(*parameters, types);
   config_.address_argument = sources_[*schema_.address_field].argument;
-  if (schema_.fields[*schema_.address_field].name == "pfn") LearnPages(pages);
+  if (schema_.fields[*schema_.address_field].name == "pfn") {
+    LearnPages(pages);
+    config_.page_bytes = static_cast<uint32_t>(page_bytes_);
+    config_.first_page = first_page_;
+    const std::optional<uint32_t> order = schema_.FieldIndex("order");
+    config_.order_argument = order ? sources_[*order].argument : uint32_t{kBpfNone};
+  }
   if (schema_.FieldIndex("accounted")) LearnAccounting(types);
 }
 

@@ -140,6 +140,14 @@ struct BpfConfig {
   __u32 random_offset;
   __u32 tgid_offset;
 
+  // As format/sampling.h has it; the mask is 0 for none.
+  __u32 sample_mask;
+  __u32 sample_seed;
+  __u32 keeps_failures;
+  __u32 order_argument;
+  __u32 page_bytes;  // Of a struct page, if the address is one.
+  __u64 first_page;
+
   // Of a probe. Registers are words of struct pt_regs.
   __u32 argument_registers[kBpfRegisterArguments];
   __u32 result_register;

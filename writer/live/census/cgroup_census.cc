@@ -18,32 +18,6 @@ constexpr const char* kCgroupV1Values[] = {  // NOLINT(modernize-avoid-c-arrays)
 constexpr const char* kCgroupV2Values[] = {  // NOLINT(modernize-avoid-c-arrays)
     "memory.current", "memory.max"};
 
-struct MemoryHierarchy {
-  bool v1 = false;
-  std::string folder;  // Where it is mounted; empty if nowhere.
-  std::string top;     // The cgroup that is mounted there; empty for the root.
-};
-
-// The controller is in one hierarchy at most, and in that of version 2 only if in no other.
-MemoryHierarchy FindMemoryHierarchy(std::string_view mountinfo) {
-  MemoryHierarchy best;
-  LineReader lines(mountinfo);
-  while (auto line = lines.Next()) {
-    // "ID PARENT DEVICE ROOT FOLDER OPTIONS... - TYPE SOURCE OPTIONS"
-    const std::vector<std::string_view> words = Split(*line, ' ');
-    if (words.size() < 10) continue;
-    const std::string_view type = words[words.size() - 3];
-    const std::string options = "," + std::string(words.back()) + ",";
-    const bool v1 = type == "cgroup" && options.find(",memory,") != std::string::npos;
-    if (!v1 && (type != "cgroup2" || best.v1)) continue;
-    const std::string_view top = words[3] == "/" ? "" : words[3];
-    if (best.folder.empty() || v1 != best.v1 || top.size() < best.top.size()) {
-      best = {v1, std::string(words[4]), std::string(top)};
-    }
-  }
-  return best;
-}
-
 // Word number `column` after `key`, on the line that starts with it.
 std::optional<uint64_t> NumberAfterKey(std::string_view text, std::string_view key, int column) {
   LineReader lines(text);
@@ -118,6 +92,26 @@ std::optional<uint64_t> CountDyingCgroups(const CgroupWalk& walk) {
 }
 
 }  // namespace
+
+// The controller is in one hierarchy at most, and in that of version 2 only if in no other.
+MemoryHierarchy FindMemoryHierarchy(std::string_view mountinfo) {
+  MemoryHierarchy best;
+  LineReader lines(mountinfo);
+  while (auto line = lines.Next()) {
+    // "ID PARENT DEVICE ROOT FOLDER OPTIONS... - TYPE SOURCE OPTIONS"
+    const std::vector<std::string_view> words = Split(*line, ' ');
+    if (words.size() < 10) continue;
+    const std::string_view type = words[words.size() - 3];
+    const std::string options = "," + std::string(words.back()) + ",";
+    const bool v1 = type == "cgroup" && options.find(",memory,") != std::string::npos;
+    if (!v1 && (type != "cgroup2" || best.v1)) continue;
+    const std::string_view top = words[3] == "/" ? "" : words[3];
+    if (best.folder.empty() || v1 != best.v1 || top.size() < best.top.size()) {
+      best = {v1, std::string(words[4]), std::string(top)};
+    }
+  }
+  return best;
+}
 
 void AddCgroupCensus(SnapshotFiles& files) {
   files.Copy("cgroups", "/proc/cgroups");

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <utility>
 
 #include "kmem/format/text.h"
 
@@ -95,30 +96,40 @@ void IncidentLog::TakeRecord(std::string_view record, std::string& kept) {
   kept += '\n';
 }
 
-void IncidentLog::AddNews(SnapshotFiles& files) {
-  const char* const name = "kernel_log";
-  const std::string path = "/dev/kmsg";
-  if (!log_)
-    log_ = UniqueFd(open((files.root() + path).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-  if (!log_) return files.MissPath(name, path);
-  std::string kept;
+int IncidentLog::Gather() {
   std::string block(65536, '\0');
   while (true) {
     const ssize_t count = read(log_.get(), block.data(), block.size());
     if (count > 0) {
       // A record's further lines describe its device, and are no records.
       for (const auto line : Split({block.data(), static_cast<size_t>(count)}, '\n')) {
-        TakeRecord(line, kept);
+        TakeRecord(line, news_);
       }
     } else if (count < 0 && errno == EPIPE) {
-      files.Miss(name, "failed",
-                 "messages were overwritten unread; boot with a larger log_buf_len");
+      overrun_ = true;
     } else {
-      if (count < 0 && errno != EAGAIN) files.MissPath(name, path);
-      break;
+      return count < 0 && errno != EAGAIN ? errno : 0;
     }
   }
-  files.Add(name, std::move(kept));
+}
+
+bool IncidentLog::HasNews() {
+  if (log_ && news_.empty()) Gather();
+  return !news_.empty();
+}
+
+void IncidentLog::AddNews(SnapshotFiles& files) {
+  const char* const name = "kernel_log";
+  const std::string path = "/dev/kmsg";
+  if (!log_)
+    log_ = UniqueFd(open((files.root() + path).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  if (!log_) return files.MissPath(name, path);
+  const int error_number = Gather();
+  if (std::exchange(overrun_, false)) {
+    files.Miss(name, "failed", "messages were overwritten unread; boot with a larger log_buf_len");
+  }
+  if ((errno = error_number) != 0) files.MissPath(name, path);
+  files.Add(name, std::exchange(news_, {}));
 }
 
 }  // namespace kmem

@@ -15,12 +15,18 @@ class IncidentLog {
  public:
   // Adds `kernel_log`, with what has come since the last call.
   void AddNews(SnapshotFiles& files);
+  // Whether there is any, once AddNews has been called.
+  bool HasNews();
 
  private:
   void TakeRecord(std::string_view record, std::string& kept);
   bool Keeps(uint64_t time_us, std::string_view message);
 
+  int Gather();  // Returns the error that ended it, or 0.
+
   UniqueFd log_;
+  std::string news_;
+  bool overrun_ = false;
 
   // Reports of several CPUs may be mixed.
   bool in_oom_report_ = false;

@@ -23,6 +23,8 @@ class SnapshotTaker {
   explicit SnapshotTaker(std::string root = "") : root_(std::move(root)) {}
 
   Snapshot Take(Snapshot::Phase phase, uint64_t time_ns, SnapshotDepth depth);
+  // Whether the kernel has logged an incident since the last.
+  bool HasIncident() { return log_.HasNews(); }
 
  private:
   std::string root_;

@@ -64,8 +64,9 @@ TraceBuffer MakePrivateBuffer(const Tracefs& tracefs, const RecordingPlan& plan,
 
 void EnablePlannedEvent(TraceBuffer& buffer, const PlannedEvent& planned) {
   const std::string event = planned.system + ":" + planned.name;
-  if (!planned.filter.empty() &&
-      !buffer.files.TryWrite(EventPath(event, "filter"), planned.filter)) {
+  const std::string filter = planned.KernelFilter();
+  if (!filter.empty() && !buffer.files.TryWrite(EventPath(event, "filter"), filter)) {
+    if (planned.filter.empty()) throw SampleRefusal(event);
     throw UsageError(
         fmt::format("the kernel refuses the filter `{}` for {}; see the fields in {}/{}",
                     planned.filter, event, buffer.files.name(), EventPath(event, "format")));
@@ -75,8 +76,9 @@ void EnablePlannedEvent(TraceBuffer& buffer, const PlannedEvent& planned) {
 }
 
 void EnableTaskEvents(TraceBuffer& buffer) {
-  for (const std::string_view event : TraceTasks::kEvents) {
-    if (event == TraceTasks::kEvents.back() && !buffer.files.HasEvent(event)) continue;
+  for (size_t i = 0; i < TraceTasks::kEvents.size(); ++i) {
+    const std::string_view event = TraceTasks::kEvents[i];
+    if (i >= TraceTasks::kNeededEvents && !buffer.files.HasEvent(event)) continue;
     buffer.files.Write(EventPath(event, "enable"), "1");
     buffer.task_events.emplace_back(event);
   }

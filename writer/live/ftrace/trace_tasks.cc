@@ -10,7 +10,7 @@
 namespace kmem {
 namespace {
 
-// The order of TraceTasks::kEvents.
+// The order of TraceTasks::kEvents. Those of cgroups follow.
 enum class TaskEvent { kNewTask, kRename, kExec, kExit, kModuleLoad };
 
 // A task goes on freeing after its exit event, so it is forgotten only this much later.
@@ -92,6 +92,8 @@ bool TraceTasks::Follow(const Schema& schema, const EventParts& parts) {
     case TaskEvent::kModuleLoad:
       receiver_->OnModuleLoad(parts.time_ns, parts.Text(schema, "name"));
       break;
+    default:
+      DeliverCgroupEvent(schema, parts, parts.time_ns, *receiver_);
   }
   return true;
 }

@@ -11,6 +11,7 @@
 
 #include "kmem/writer/decode/event_parts.h"
 #include "kmem/writer/live/backend.h"
+#include "kmem/writer/live/cgroup_events.h"
 #include "kmem/writer/live/task_scope.h"
 
 namespace kmem {
@@ -19,10 +20,12 @@ namespace kmem {
 // records would say: processes and names from tracepoints, and mappings from /proc.
 class TraceTasks {
  public:
-  // The last is missing from kernels without modules.
-  static constexpr std::array<std::string_view, 5> kEvents = {
-      "task:task_newtask", "task:task_rename", "sched:sched_process_exec",
-      "sched:sched_process_exit", "module:module_load"};
+  // A kernel may lack all but the first few.
+  static constexpr size_t kNeededEvents = 4;
+  static constexpr std::array<std::string_view, 8> kEvents = {
+      "task:task_newtask",        "task:task_rename",   "sched:sched_process_exec",
+      "sched:sched_process_exit", "module:module_load", kCgroupEvents[0],
+      kCgroupEvents[1],           kCgroupEvents[2]};
 
   explicit TraceTasks(const RecordingPlan& plan);
 

@@ -22,6 +22,7 @@ constexpr size_t kBtfWindowBytes = size_t{64} << 10;
 constexpr uint32_t kBtfKindMask = 0x7f;
 constexpr uint32_t kBtfMemberCountMask = 0xffffff;
 constexpr uint32_t kBtfStruct = 4;
+constexpr uint32_t kBtfUnion = 5;
 constexpr uint32_t kBtfEnum = 6;
 constexpr uint32_t kBtfEnum64 = 19;
 
@@ -133,12 +134,13 @@ KernelTypes WalkBtfTypes(BtfSection section, ByteOrder order, const std::vector<
 }
 
 // The layout section gives the sizes of kinds that are newer than this program.
-std::vector<BtfKindSize> ReadBtfKindSizes(int fd, uint64_t header_bytes, ByteOrder order) {
+std::vector<BtfKindSize> ReadBtfKindSizes(int fd, uint64_t start, uint64_t header_bytes,
+                                          ByteOrder order) {
   std::vector<BtfKindSize> sizes(kBtfKindSizes.begin(), kBtfKindSizes.end());
   if (header_bytes < kBtfHeaderBytes + kBtfLayoutPlaceBytes) return sizes;
-  BtfSection header(fd, kBtfHeaderBytes, kBtfLayoutPlaceBytes);
+  BtfSection header(fd, start + kBtfHeaderBytes, kBtfLayoutPlaceBytes);
   ByteCursor place(header.Take(kBtfLayoutPlaceBytes), "BTF", order);
-  const uint64_t layout_at = header_bytes + place.U32();
+  const uint64_t layout_at = start + header_bytes + place.U32();
   BtfSection layout(fd, layout_at, place.U32());
   for (size_t kind = 0; kind <= kBtfKindMask && !layout.empty(); ++kind) {
     ByteCursor entry(layout.Take(4), "BTF", order);
@@ -147,20 +149,60 @@ std::vector<BtfKindSize> ReadBtfKindSizes(int fd, uint64_t header_bytes, ByteOrd
   return sizes;
 }
 
-KernelTypes ReadBtfFile(int fd) {
-  const std::string bytes(BtfSection(fd, 0, kBtfHeaderBytes).Take(kBtfHeaderBytes));
+struct BtfFile {
+  ByteOrder order;
+  std::vector<BtfKindSize> sizes;
+  BtfSection types;
+  BtfSection strings;
+};
+
+BtfFile OpenBtf(int fd, uint64_t start) {
+  const std::string bytes(BtfSection(fd, start, kBtfHeaderBytes).Take(kBtfHeaderBytes));
   const ByteOrder order = bytes[0] == '\xeb' ? ByteOrder::kBig : ByteOrder::kLittle;
   ByteCursor header(bytes, "BTF", order);
-  if (header.U16() != kBtfMagic || header.U8() != 1) return {};
+  if (header.U16() != kBtfMagic || header.U8() != 1) throw Error("it is no BTF");
   header.U8();  // Flags.
-  const uint64_t base = header.U32();
-  const uint32_t types_at = header.U32();
+  const uint64_t header_bytes = header.U32();
+  const uint64_t types_at = start + header_bytes + header.U32();
   const uint32_t types_size = header.U32();
-  const uint32_t strings_at = header.U32();
-  const uint32_t strings_size = header.U32();
-  return WalkBtfTypes(BtfSection(fd, base + types_at, types_size), order,
-                      ReadBtfKindSizes(fd, base, order),
-                      FindWantedBtfNames(BtfSection(fd, base + strings_at, strings_size)));
+  const uint64_t strings_at = start + header_bytes + header.U32();
+  return {order, ReadBtfKindSizes(fd, start, header_bytes, order),
+          BtfSection(fd, types_at, types_size), BtfSection(fd, strings_at, header.U32())};
+}
+
+struct BtfStruct {
+  struct Member {
+    uint32_t name, type, bits;
+  };
+
+  uint32_t name = 0;
+  uint32_t bytes = 0;
+  std::vector<Member> members;
+};
+using BtfStructs = std::map<uint32_t, BtfStruct>;  // And unions, by their type's number.
+
+BtfStructs ReadBtfStructs(BtfFile& btf) {
+  BtfStructs structs;
+  for (uint32_t id = 1; !btf.types.empty(); ++id) {
+    ByteCursor head(btf.types.Take(12), "BTF", btf.order);
+    const uint32_t name = head.U32();
+    const uint32_t info = head.U32();
+    const uint32_t kind = (info >> 24) & kBtfKindMask;
+    const uint32_t members = info & kBtfMemberCountMask;
+    if (kind >= btf.sizes.size()) break;
+    if (kind != kBtfStruct && kind != kBtfUnion) {
+      btf.types.Skip(btf.sizes[kind].fixed + uint64_t{btf.sizes[kind].each} * members);
+      continue;
+    }
+    BtfStruct& one = structs[id] = {name, head.U32()};
+    // With bit fields, the top byte of an offset is a width.
+    const uint32_t offset_mask = info >> 31 != 0 ? 0xffffff : UINT32_MAX;
+    for (uint32_t i = 0; i < members; ++i) {
+      ByteCursor member(btf.types.Take(12), "BTF", btf.order);
+      one.members.push_back({member.U32(), member.U32(), member.U32() & offset_mask});
+    }
+  }
+  return structs;
 }
 
 }  // namespace
@@ -169,10 +211,45 @@ KernelTypes ReadKernelTypes(const std::string& path) {
   const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return {};
   try {
-    return ReadBtfFile(file.get());
+    BtfFile btf = OpenBtf(file.get(), 0);
+    return WalkBtfTypes(btf.types, btf.order, btf.sizes, FindWantedBtfNames(btf.strings));
   } catch (const Error&) {
     return {};
   }
+}
+
+StructLayouts ReadStructLayouts(int fd, uint64_t offset,
+                                const std::vector<std::string_view>& names) try {
+  BtfFile btf = OpenBtf(fd, offset);
+  std::string strings;
+  while (!btf.strings.empty()) strings.append(btf.strings.TakeString()) += '\0';
+  const auto text = [&](uint32_t at) {
+    return std::string_view(at < strings.size() ? &strings[at] : "");
+  };
+  const BtfStructs structs = ReadBtfStructs(btf);
+  StructLayouts layouts;
+  for (const auto& [id, one] : structs) {
+    if (std::find(names.begin(), names.end(), text(one.name)) == names.end()) continue;
+    const auto [layout, added] =
+        layouts.try_emplace(std::string(text(one.name)), StructLayout{one.bytes});
+    // Nameless members nest a few deep, unless the file is damaged.
+    std::vector<std::pair<const BtfStruct*, uint64_t>> open = {{&one, 0}};
+    for (size_t i = 0; added && i < std::min<size_t>(open.size(), 256); ++i) {
+      const auto [outer, bits] = open[i];
+      for (const BtfStruct::Member& member : outer->members) {
+        const uint64_t at = bits + member.bits;
+        if (const auto inner = structs.find(member.type);
+            member.name == 0 && inner != structs.end()) {
+          open.emplace_back(&inner->second, at);
+        } else if (at / 8 <= one.bytes) {
+          layout->second.offsets.try_emplace(std::string(text(member.name)), at / 8);
+        }
+      }
+    }
+  }
+  return layouts;
+} catch (const Error&) {
+  return {};
 }
 
 EnumLookup RunningKernelEnums() {

@@ -173,7 +173,7 @@ void Kcore::ReadHeaders() {
     ProgramHeader entry{};
     std::memcpy(&entry, table.data() + at, sizeof entry);
     if (entry.p_type == PT_LOAD) {
-      segments_.push_back({entry.p_vaddr, entry.p_filesz, entry.p_offset});
+      segments_.push_back({entry.p_vaddr, entry.p_filesz, entry.p_offset, entry.p_paddr});
     } else if (entry.p_type == PT_NOTE && entry.p_filesz <= kKcoreNoteLimit) {
       vmcoreinfo_ = FindVmcoreinfo(ReadBytes(entry.p_offset, static_cast<size_t>(entry.p_filesz)));
     }
@@ -187,17 +187,21 @@ std::string Kcore::ReadBytes(uint64_t offset, size_t count) const {
   return bytes;
 }
 
-std::vector<uint64_t> Kcore::ReadWords(uint64_t address, size_t count) const {
-  const size_t size = count * word_bytes_;
-  std::vector<uint64_t> words;
-  for (const Segment& segment : segments_) {
+bool Kcore::Read(uint64_t address, void* into, size_t bytes) const {
+  return std::any_of(segments_.begin(), segments_.end(), [&](const Segment& segment) {
     const uint64_t within = address - segment.address;
-    if (within >= segment.size || size > segment.size - within) continue;
-    const std::string bytes = ReadBytes(segment.offset + within, size);
-    for (size_t at = 0; at < bytes.size(); at += word_bytes_) {
-      words.push_back(LoadUnsigned(bytes.data() + at, word_bytes_, kHostByteOrder));
-    }
-    if (!words.empty()) break;
+    return within < segment.size && bytes <= segment.size - within &&
+           pread(file_.get(), into, bytes, static_cast<off_t>(segment.offset + within)) ==
+               static_cast<ssize_t>(bytes);
+  });
+}
+
+std::vector<uint64_t> Kcore::ReadWords(uint64_t address, size_t count) const {
+  std::string bytes(count * word_bytes_, '\0');
+  if (!Read(address, bytes.data(), bytes.size())) return {};
+  std::vector<uint64_t> words;
+  for (size_t at = 0; at < bytes.size(); at += word_bytes_) {
+    words.push_back(LoadUnsigned(bytes.data() + at, word_bytes_, kHostByteOrder));
   }
   return words;
 }

@@ -16,6 +16,13 @@ namespace kmem {
 // The running kernel's memory, as /proc/kcore shows it. The kernel's word may be wider than ours.
 class Kcore {
  public:
+  struct Segment {
+    uint64_t address;
+    uint64_t size;
+    uint64_t offset;
+    uint64_t physical;  // All ones for what is no RAM of a known place.
+  };
+
   // Throws Error, with the remedy.
   explicit Kcore(const std::string& path = "/proc/kcore");
 
@@ -27,14 +34,10 @@ class Kcore {
 
   // Empty if the file does not show all of them.
   std::vector<uint64_t> ReadWords(uint64_t address, size_t count) const;
+  bool Read(uint64_t address, void* into, size_t bytes) const;
+  const std::vector<Segment>& segments() const { return segments_; }
 
  private:
-  struct Segment {
-    uint64_t address;
-    uint64_t size;
-    uint64_t offset;
-  };
-
   template <typename Header, typename ProgramHeader>
   void ReadHeaders();
   std::string ReadBytes(uint64_t offset, size_t count) const;

@@ -108,11 +108,6 @@ Target ReadTarget(const std::string& root) {
   return target;
 }
 
-Snapshot TakeSnapshot(Snapshot::Phase phase, uint64_t time_ns, SnapshotDepth depth) {
-  static SnapshotTaker taker;
-  return taker.Take(phase, time_ns, depth);
-}
-
 KernelSymbols ReadKernelSymbols(const std::string& root) {
   return KernelSymbols::Parse(TryReadFile(root + "/proc/kallsyms").value_or(""));
 }

@@ -21,10 +21,6 @@ Target ReadTarget(const std::string& root = "");
 // Sets migrate_types and pageblock_order, as far as the text of /proc/pagetypeinfo gives them.
 void ParsePageTypeInfo(std::string_view text, Target& target);
 
-// For the one recording of this process: the kernel's log goes on from the last call.
-Snapshot TakeSnapshot(Snapshot::Phase phase, uint64_t time_ns,
-                      SnapshotDepth depth = SnapshotDepth::kQuick);
-
 // Empty without /proc/kallsyms.
 KernelSymbols ReadKernelSymbols(const std::string& root = "");
 // Only these modules' symbols, without ever holding the rest.

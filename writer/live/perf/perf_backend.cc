@@ -8,6 +8,7 @@
 #include "kmem/format/bytes.h"
 #include "kmem/io/clock.h"
 #include "kmem/writer/decode/run_heap.h"
+#include "kmem/writer/live/cgroup_events.h"
 #include "kmem/writer/live/kernel/proc_scan.h"
 #include "kmem/writer/live/perf/perf_probe.h"
 #include "kmem/writer/live/perf/perf_session.h"
@@ -208,15 +209,19 @@ class PerfBackend : public Backend {
     } else if (stream.source->gives_events()) {
       DeliverSample(stream, receiver);
     } else {
-      DeliverModuleLoad(stream, receiver);
+      DeliverContext(stream, receiver);
     }
   }
 
-  void DeliverModuleLoad(const Stream& stream, EventReceiver& receiver) {
+  void DeliverContext(const Stream& stream, EventReceiver& receiver) {
     const PerfSource& source = *stream.source;
     const bool named = source.parser.ParseSample(stream.record, sample_) &&
                        source.format->Decode(sample_.raw, parts_);
-    receiver.OnModuleLoad(stream.time_ns, named ? parts_.Text(source.schema, "name") : "");
+    if (source.kind == PerfSource::Kind::kModuleLoads) {
+      receiver.OnModuleLoad(stream.time_ns, named ? parts_.Text(source.schema, "name") : "");
+    } else if (named) {
+      DeliverCgroupEvent(source.schema, parts_, stream.time_ns, receiver);
+    }
   }
 
   void DeliverSample(Stream& stream, EventReceiver& receiver) {

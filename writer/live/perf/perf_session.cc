@@ -10,6 +10,7 @@
 
 #include "kmem/format/text.h"
 #include "kmem/writer/decode/ring_page.h"
+#include "kmem/writer/live/cgroup_events.h"
 #include "kmem/writer/live/kernel/proc_scan.h"
 #include "kmem/writer/live/memory_budget.h"
 
@@ -36,7 +37,8 @@ PerfSource TracepointSource(const PlannedEvent& event, TracepointFormat format, 
   // a sample for each.
   if (event.system != "kmem") attr.sample_type |= PERF_SAMPLE_PERIOD;
   PerfSource source = MakePerfSource(PerfSource::Kind::kTracepoint, format.schema().name, attr);
-  source.filter = event.filter;
+  source.filter = event.KernelFilter();
+  source.own_filter = event.filter;
   source.schema = format.schema();
   source.memo_kind.emplace(source.schema.id, format);
   source.format = std::move(format);
@@ -114,6 +116,12 @@ void PerfSession::AddSources(const Tracefs& tracefs, const EnumLookup& enums) {
   if (const std::optional<std::string> text = tracefs.TryRead(EventPath(kModuleLoad, "format"))) {
     sources_.push_back(TracepointSource({"module"}, {"module", *text, next_id(), abi}, monotonic_));
     sources_.back().kind = PerfSource::Kind::kModuleLoads;
+  }
+  for (const std::string_view event : kCgroupEvents) {
+    const std::optional<std::string> text = tracefs.TryRead(EventPath(event, "format"));
+    if (!text) continue;
+    sources_.push_back(TracepointSource({"cgroup"}, {"cgroup", *text, next_id(), abi}, monotonic_));
+    sources_.back().kind = PerfSource::Kind::kCgroupChanges;
   }
   sources_.push_back(WatchSource(monotonic_));
 }
@@ -219,10 +227,11 @@ bool PerfSession::TryOpenWatch(size_t buffer) {
 void PerfSession::Attach(UniqueFd event, const PerfSource& source, size_t buffer, bool any_task) {
   if (!source.filter.empty() &&
       ioctl(event.get(), PERF_EVENT_IOC_SET_FILTER, source.filter.c_str()) != 0) {
+    if (source.own_filter.empty()) throw SampleRefusal(source.name);
     throw UsageError(
         fmt::format("--filter '{}': the kernel refuses it for {}; write tests such as "
                     "'bytes_req > 64 && node == -1'",
-                    source.filter, source.name));
+                    source.own_filter, source.name));
   }
   if (ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, buffers_[buffer].ring.fd()) != 0) {
     throw PerfOpenError(source.name, errno);

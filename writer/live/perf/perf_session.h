@@ -24,6 +24,7 @@ struct PerfSource {
     kFaults,
     kTaskRecords,
     kModuleLoads,
+    kCgroupChanges,
     kWatch,  // Always enabled and for any task. It tells of BPF programs, and dies with its CPU.
   };
 
@@ -32,6 +33,7 @@ struct PerfSource {
   perf_event_attr attr;
   PerfRecordParser parser;
   std::string filter;
+  std::string own_filter;  // The part that the user gave.
   std::optional<TracepointFormat> format;
   std::optional<SampleMemo::Kind> memo_kind;  // With `format`.
   Schema schema;

@@ -107,6 +107,7 @@ class ProbingBackend final : public Backend, private EventReceiver {
   void OnModuleLoad(uint64_t time_ns, std::string_view module) override {
     next_->OnModuleLoad(time_ns, module);
   }
+  void OnCgroupChange(const CgroupChange& change) override { next_->OnCgroupChange(change); }
   void OnNotice(const Notice& notice) override { next_->OnNotice(notice); }
   void OnReopened() override { next_->OnReopened(); }
 
