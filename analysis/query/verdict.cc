@@ -136,7 +136,8 @@ Judgement JudgeOwner(const OwnerCase& owner, const Evidence& evidence) {
   if (evidence.source == Evidence::Source::kKmemleak) {
     return {Verdict::kUnreferenced, {{"kmemleak", "kmemleak found nothing that points to it"}}};
   }
-  if (owner.scan && owner.scan->unreferenced != 0) {
+  // A head that another took from a CPU's cache, and lost, is still in this owner's name.
+  if (owner.scan && owner.scan->unreferenced != 0 && !owner.may_be_cached) {
     // After a missing event the memory is as lost, but another may have taken its address.
     Judgement judgement{Verdict::kUnreferenced, ReasonsForMissingEvents(owner, evidence)};
     judgement.reasons.insert(

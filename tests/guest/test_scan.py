@@ -100,7 +100,11 @@ def test_every_allocator_and_helper(boot):
     found = suspects(boot.capture("zoo"), "kmem_zoo")
     fates = {line.split()[0]: line.split()[3] for line in (boot.out / "zoo.truth").open()}
     lost = [name for name, fate in fates.items() if fate == "lost"]
-    assert {name for name, row in found.items() if row["verdict"] == "unreferenced"} == set(lost)
+    accused = {name for name, row in found.items() if row["verdict"] == "unreferenced"}
+    # By chance, some number may be the pfn of each of a few blocks.
+    assert accused <= set(lost)
+    assert all(found[name]["scan"]["unknown"] == found[name]["objects"] <= 8
+               for name in set(lost) - accused)
     proven, all_lost = (sum(found[name]["scan"]["unreferenced"] for name in lost),
                         sum(found[name]["objects"] for name in lost))
     print(boot.machine, proven, "of", all_lost)

@@ -147,6 +147,7 @@ class BpfBackend final : public Backend, private EventReceiver {
     config.source = source;
     config.stack = event.stack;
     if (!event.sample_filter.empty() && sampling) {
+      if (config.address_argument > 1) throw SampleRefusal(event.name);
       config.sample_mask = (1U << sampling->bits) - 1;
       config.sample_seed = static_cast<uint32_t>(sampling->seed);
       config.keeps_failures = allocates;

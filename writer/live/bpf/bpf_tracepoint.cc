@@ -43,8 +43,6 @@ BpfTracepoint::BpfTracepoint(const TracepointFormat& format, const BpfTypes& typ
     LearnPages(pages);
     config_.page_bytes = static_cast<uint32_t>(page_bytes_);
     config_.first_page = first_page_;
-    const std::optional<uint32_t> order = schema_.FieldIndex("order");
-    config_.order_argument = order ? sources_[*order].argument : uint32_t{kBpfNone};
   }
   if (schema_.FieldIndex("accounted")) LearnAccounting(types);
 }

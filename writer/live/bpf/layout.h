@@ -144,8 +144,8 @@ struct BpfConfig {
   __u32 sample_mask;
   __u32 sample_seed;
   __u32 keeps_failures;
-  __u32 order_argument;
-  __u32 page_bytes;  // Of a struct page, if the address is one.
+  __u32
+      page_bytes;  // Of a struct page, if the address is one. The order is then the next argument.
   __u64 first_page;
 
   // Of a probe. Registers are words of struct pt_regs.

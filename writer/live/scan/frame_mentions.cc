@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <map>
 
 namespace kmem {
@@ -48,49 +49,59 @@ void FrameMentions::Note(uint64_t address, std::span<const uint64_t> words) {
   }
 }
 
-// A frame that is as likely to be mentioned by chance, and not likely for the same reason.
-uint64_t FrameMentions::NeighbourOf(uint64_t pfn) const {
-  for (uint64_t distance = 1024;; distance *= 2) {
+// The share of the frames around it, as aligned as it is and not lost themselves, that have a
+// mention.
+double FrameMentions::ChanceNear(uint64_t pfn, Way way) const {
+  constexpr int kNeighbours = 8;
+  int seen = 0;
+  int mentioned = 0;
+  for (uint64_t distance = 1024; seen < kNeighbours && distance < end_pfn_;
+       distance += std::bit_floor(distance / 8 + 1024)) {
     for (const uint64_t other : {pfn + distance, pfn - distance}) {
       const ScanObject* object = objects_.Find(ScanKind::kPage, other);
-      if (other < end_pfn_ && (object == nullptr || object->state != ScanState::kUnreferenced)) {
-        return other;
-      }
+      if (other >= end_pfn_ || (object != nullptr && object->state == ScanState::kUnreferenced))
+        continue;
+      ++seen;
+      mentioned += Has(way, other) ? 1 : 0;
     }
-    if (distance > end_pfn_) return pfn;
   }
+  return seen != 0 ? static_cast<double>(mentioned) / seen : 0;
+}
+
+bool FrameMentions::Mentions(const ScanObject& object, Way way) const {
+  return object.kind == ScanKind::kPage ? Has(way, object.address)
+                                        : way == kPhysical && object.is_named;
 }
 
 void FrameMentions::ForEachMentioned(const std::function<void(ScanObject&)>& visit) const {
+  constexpr double kObjectsForChance = 64;
+  constexpr std::array kAll = {kWideNumber, kNarrowNumber, kPhysical, kMapped};
   struct Group {
-    uint64_t objects = 0;
-    std::array<uint64_t, kWays> mentioned{};
-    std::array<uint64_t, kWays> by_chance{};
-
-    // Nearer to all of them than to what chance gives.
-    bool IsMentioned() const {
-      for (size_t way = 0; way < kWays; ++way) {
-        if (mentioned[way] != 0 && 2 * mentioned[way] >= objects + by_chance[way]) return true;
-      }
-      return false;
-    }
+    double objects = 0;
+    std::array<double, kWays> mentioned{};
+    std::array<double, kWays> chances{};  // Summed over its first objects.
   };
   std::map<uint32_t, Group> groups;
   for (const ScanObject& object : objects_.all()) {
     if (object.state != ScanState::kUnreferenced) continue;
     Group& group = groups[object.group];
-    ++group.objects;
-    group.mentioned[kPhysical] += object.is_named ? 1 : 0;
-    if (object.kind != ScanKind::kPage) continue;
-    const uint64_t neighbour = NeighbourOf(object.address);
-    for (const Way way : {kWideNumber, kNarrowNumber, kPhysical, kMapped}) {
-      group.mentioned[way] += Has(way, object.address) ? 1 : 0;
-      group.by_chance[way] += Has(way, neighbour) ? 1 : 0;
+    const bool asks_chance = ++group.objects <= kObjectsForChance && object.kind == ScanKind::kPage;
+    for (const Way way : kAll) {
+      group.mentioned[way] += Mentions(object, way) ? 1 : 0;
+      if (asks_chance) group.chances[way] += ChanceNear(object.address, way);
     }
   }
   for (ScanObject& object : objects_.all()) {
-    if (object.state == ScanState::kUnreferenced && groups[object.group].IsMentioned())
-      visit(object);
+    if (object.state != ScanState::kUnreferenced) continue;
+    const Group& group = groups[object.group];
+    const auto counts = [&](Way way) {
+      const double share = group.mentioned[way] / group.objects;
+      const double chance = group.chances[way] / std::min(group.objects, kObjectsForChance);
+      // The rest of nearly all were missed. Of fewer, the others may really be lost.
+      return share >= 0.95 ||
+             (Mentions(object, way) && share > 0.25 + chance + 1.5 / std::sqrt(group.objects));
+    };
+    if (std::any_of(kAll.begin(), kAll.end(), counts)) visit(object);
   }
 }
 

@@ -33,7 +33,8 @@ class FrameMentions {
   bool Has(Way way, uint64_t pfn) const { return bits_[way][Index(pfn)]; }
   size_t Index(uint64_t pfn) const { return static_cast<size_t>(pfn & index_mask_); }
   void NotePhysical(uint64_t physical);
-  uint64_t NeighbourOf(uint64_t pfn) const;
+  double ChanceNear(uint64_t pfn, Way way) const;
+  bool Mentions(const ScanObject& object, Way way) const;
 
   const KernelMemory& memory_;
   ScanObjects& objects_;

@@ -241,7 +241,11 @@ class MarkingPass final : public MemoryVisitor {
     }
   }
 
-  void Follow(std::span<const uint64_t> words, const WordSource& source) {
+  void Follow(std::span<const uint64_t> words, WordSource source) {
+    if (source.cache != nullptr && inputs_.areas.IsRangeRecord(source.cache->address, words)) {
+      words = words.subspan(inputs_.areas.FirstLinkOfRange());
+      source.holds_areas = false;
+    }
     ForEachTarget(words, source,
                   [&](ScanObject& object, uint64_t address) { Mark(object, source, address); });
     if (mentions_ && source.place != Place::kDescriptor) mentions_->Note(source.address, words);
@@ -274,17 +278,22 @@ class MarkingPass final : public MemoryVisitor {
         source.address += count;
       }
     };
+    const auto read_descriptors = [&](uint64_t pfn, uint64_t frames) {
+      const uint64_t page = layout().PfnToPage(pfn).value_or(0);
+      read(page, frames * layout().struct_page_size,
+           {Place::kDescriptor, page, nullptr, nullptr, &object});
+    };
     if (object.kind == ScanKind::kSlab) {
       const auto cache = caches_.find(object.group);
       WordSource source{Place::kSlab, object.address,
                         cache != caches_.end() ? cache->second : nullptr, nullptr, &object};
       read(object.address, object.size, source);
+      if (source.cache == nullptr)
+        read_descriptors(memory_.PhysicalOf(object.address) / page_bytes_, 1);
     } else if (object.kind == ScanKind::kPage) {
       const uint64_t address = memory_.AddressOf(object.address);
       read(address, object.size * page_bytes_, {Place::kPages, address, nullptr, nullptr, &object});
-      const uint64_t page = layout().PfnToPage(object.address).value_or(0);
-      read(page, object.size * layout().struct_page_size,
-           {Place::kDescriptor, page, nullptr, nullptr, &object});
+      read_descriptors(object.address, object.size);
     } else if (const LiveArea* area =
                    object.kind == ScanKind::kVmalloc ? AreaOf(object) : nullptr) {
       uint64_t address = area->address;
@@ -302,9 +311,7 @@ class MarkingPass final : public MemoryVisitor {
     while (!waiting_.empty()) {
       const ScanObject& object = *waiting_.back();
       waiting_.pop_back();
-      ForEachPiece(object, [this](std::span<const uint64_t> words, WordSource source) {
-        if (source.cache != nullptr)
-          source.holds_areas = !inputs_.areas.IsRangeRecord(source.cache->address, words);
+      ForEachPiece(object, [this](std::span<const uint64_t> words, const WordSource& source) {
         Follow(words, source);
       });
     }
@@ -375,9 +382,7 @@ class MarkingPass final : public MemoryVisitor {
         Reach(*object, slab.is_settled);
       }
       if (IsHeldBack(object)) continue;
-      const std::span<const uint64_t> words = slab.Object(slot);
-      Follow(words, {Place::kSlab, address, &slab.cache, nullptr, object,
-                     !inputs_.areas.IsRangeRecord(slab.cache.address, words)});
+      Follow(slab.Object(slot), {Place::kSlab, address, &slab.cache, nullptr, object});
     }
     for (; next != within.end(); ++next) SettleStray(*next, slab.cache);
 
@@ -462,14 +467,15 @@ class MarkingPass final : public MemoryVisitor {
     const LiveArea* area = AreaOfFrame(frame.pfn);
     const ScanObject* large = LargeObjectOf(frame, area != nullptr);
     const ScanObject* block = BlockOf(frame, area != nullptr || large != nullptr);
-    if (!IsHeldBack(block))
-      Follow(frame.descriptor, {Place::kDescriptor, 0, nullptr, nullptr, block});
+    const ScanObject* holder = large != nullptr ? large : block;
+    if (!IsHeldBack(holder))
+      Follow(frame.descriptor, {Place::kDescriptor, 0, nullptr, nullptr, holder});
     if (frame.content.empty()) return;
     const uint64_t address = memory_.AddressOf(frame.pfn);
     if (frame.use == FrameUse::kPageTable) return mentions_->Note(address, frame.content);
 
     WordSource source{large != nullptr ? Place::kSlab : Place::kPages, address, nullptr, nullptr,
-                      large != nullptr ? large : block};
+                      holder};
     if (area != nullptr) {
       source = {Place::kArea, AddressInArea(*area, frame.pfn), nullptr, area,
                 objects_.Find(ScanKind::kVmalloc, area->address)};

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "kmem/format/page_flags.h"
+#include "kmem/io/clock.h"
 
 namespace kmem {
 namespace {
@@ -22,6 +23,7 @@ constexpr uint64_t kFlagsOfUserPages = page_flag::kLru | page_flag::kMapped | pa
 MemoryWalk::MemoryWalk(const KernelMemory& memory, const ScanLayouts& layouts)
     : memory_(memory),
       slabs_(memory, layouts),
+      stale_lists_(memory, layouts),
       page_{layouts.Size("page"), layouts.Offset("page", "lru"),
             layouts.Offset("page", "_mapcount"), layouts.Offset("page", "_refcount")} {
   const RamSpan ram{memory.frames().front().first, memory.frames().back().end};
@@ -33,10 +35,6 @@ MemoryWalk::MemoryWalk(const KernelMemory& memory, const ScanLayouts& layouts)
     throw Error("/proc/kcore does not show where the struct pages lie; that takes Linux 4.19");
   }
   const KernelSymbols& symbols = memory.symbols();
-  const std::optional<uint32_t> spare = layouts.Find("kfree_rcu_cpu", "bkvcache");
-  if (const std::optional<uint64_t> krc = symbols.AddressOf("krc"); krc && spare) {
-    rcu_pages_ = *krc + *spare;
-  }
   for (const auto& [from, to] :
        {std::pair("_stext", "_etext"), std::pair("__start_rodata", "__start_ro_after_init"),
         std::pair("__end_ro_after_init", "__end_rodata")}) {
@@ -58,22 +56,6 @@ bool MemoryWalk::Confirms(const PageLayout& layout) {
   if (!page || !memory_.Read(*page, descriptor)) return false;
   const LiveCache* named = slabs_.CacheOf(descriptor);
   return named != nullptr && named->name == "kmem_cache";
-}
-
-// They still list the objects that they last carried, whose addresses others have by now.
-void MemoryWalk::FindStaleLists() {
-  constexpr int kMostSparePages = 128;
-  stale_frames_.clear();
-  if (!rcu_pages_) return;
-  for (const uint64_t offset : memory_.ReadPercpuOffsets()) {
-    uint64_t page = memory_.Word(*rcu_pages_ + offset);
-    for (int i = 0; i < kMostSparePages && memory_.direct_map().Contains(page) &&
-                    page % memory_.page_bytes() == 0;
-         ++i, page = memory_.Word(page)) {
-      stale_frames_.push_back(memory_.PhysicalOf(page) / memory_.page_bytes());
-    }
-  }
-  std::sort(stale_frames_.begin(), stale_frames_.end());
 }
 
 std::span<uint64_t> MemoryWalk::Descriptor(size_t index) {
@@ -168,8 +150,7 @@ void MemoryWalk::Classify() {
       use = FrameUse::kPageTable;
     } else if ((flags & kFlagsOfUserPages) != 0) {
       use = FrameUse::kUser;
-    } else if ((is_blank && (flags & page_flag::kReserved) == 0) || IsConstant(pfn) ||
-               std::binary_search(stale_frames_.begin(), stale_frames_.end(), pfn)) {
+    } else if ((is_blank && (flags & page_flag::kReserved) == 0) || IsConstant(pfn)) {
       use = FrameUse::kOpaque;
     }
     head = i;
@@ -188,6 +169,31 @@ void MemoryWalk::ReadContent(const MemoryVisitor& visitor) {
     if (!is_read_[first]) continue;
     while (end < uses_.size() && is_read_[end]) ++end;
     memory_.Read(memory_.AddressOf(first_pfn_ + first), Content(first, end - first));
+  }
+  if (wants_kernel && std::find(uses_.begin(), uses_.end(), FrameUse::kKernel) != uses_.end())
+    ClearStaleWords();
+}
+
+// The lists grow and shrink quickly, so they are asked just after their memory was read.
+void MemoryWalk::ClearStaleWords() {
+  const AddressRange in_hand{memory_.AddressOf(first_pfn_),
+                             memory_.AddressOf(first_pfn_ + uses_.size())};
+  const auto is_here = [&](const AddressRange& words) {
+    return words.first < in_hand.end && words.end > in_hand.first;
+  };
+  constexpr uint64_t kFreshNs = 200 * kNsPerMs;
+  if (ClockNs() > stale_words_ns_ + kFreshNs ||
+      std::any_of(stale_words_.begin(), stale_words_.end(), is_here)) {
+    stale_words_ = stale_lists_.Find().words;
+    stale_words_ns_ = ClockNs();
+  }
+  for (const AddressRange& words : stale_words_) {
+    for (uint64_t at = std::max(words.first, in_hand.first); at < std::min(words.end, in_hand.end);
+         at += 8) {
+      const auto index = static_cast<size_t>((at - in_hand.first) / 8);
+      if (uses_[static_cast<size_t>(index * 8 / memory_.page_bytes())] == FrameUse::kKernel)
+        content_[index] = 0;
+    }
   }
 }
 
@@ -247,8 +253,7 @@ void MemoryWalk::Visit(MemoryVisitor& visitor) {
 }
 
 bool MemoryWalk::Run(MemoryVisitor& visitor) {
-  slabs_.Refresh();
-  FindStaleLists();
+  slabs_.Refresh(stale_lists_.Find().objects);
   const uint64_t most = kWalkStretchBytes / memory_.page_bytes();
   content_.resize(kWalkStretchBytes / 8);
   double all = 0;

@@ -7,6 +7,7 @@
 
 #include "kmem/format/page_layout.h"
 #include "kmem/writer/live/scan/slab_reader.h"
+#include "kmem/writer/live/scan/stale_lists.h"
 
 namespace kmem {
 
@@ -15,7 +16,7 @@ enum class FrameUse : uint8_t {
   kUser,  // Of a process or a file, or mapped into a process.
   kPageTable,
   kSlab,
-  kOpaque,  // It holds no references: code, constants, descriptors, stale lists, or no RAM at all.
+  kOpaque,  // It holds no references: code, constants, descriptors, or no RAM at all.
   kKernel,  // Any other.
 };
 
@@ -72,7 +73,6 @@ class MemoryWalk {
 
  private:
   bool Confirms(const PageLayout& layout);
-  void FindStaleLists();
   std::span<uint64_t> Descriptor(size_t index);
   std::span<uint64_t> Content(size_t index, size_t frames);
   std::optional<bool> IsOnCpuList(size_t index);
@@ -80,18 +80,20 @@ class MemoryWalk {
   bool HoldsDescriptors(std::span<const uint64_t> content) const;
   void Classify();
   void ReadContent(const MemoryVisitor& visitor);
+  void ClearStaleWords();
   size_t VisitSlab(size_t index, MemoryVisitor& visitor);
   void Visit(MemoryVisitor& visitor);
 
   const KernelMemory& memory_;
   FrameFlags frame_flags_;
   SlabReader slabs_;
+  StaleLists stale_lists_;
   PageLayout page_layout_;
   struct {
     uint32_t bytes, list, type, count;
   } page_{};
-  std::optional<uint64_t> rcu_pages_;   // The per-CPU list of kfree_rcu's spare pages.
-  std::vector<uint64_t> stale_frames_;  // Sorted.
+  std::vector<AddressRange> stale_words_;
+  uint64_t stale_words_ns_ = 0;
   std::vector<AddressRange> constants_;
   std::optional<uint64_t> own_buffer_;
   bool seeks_own_buffer_ = true;

@@ -18,8 +18,8 @@ namespace {
 constexpr uint64_t kYoungObjectNs = 250 * kNsPerMs;
 // When each pass begins, after the recording's end. The kernel frees the tracing buffers in its own
 // time, and by the last pass whatever was on its way through a device or a queue has come back.
-constexpr std::array<uint64_t, 3> kScanPassStartsNs = {1500 * kNsPerMs, 3000 * kNsPerMs,
-                                                       5000 * kNsPerMs};
+constexpr std::array<uint64_t, 3> kScanPassStartsNs = {1000 * kNsPerMs, 2000 * kNsPerMs,
+                                                       3000 * kNsPerMs};
 
 struct WholeScanTools {
   WholeScanTools(const KernelMemory& memory, const ScanLayouts& layouts)

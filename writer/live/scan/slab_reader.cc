@@ -167,10 +167,11 @@ bool SlabReader::ReadSheaves(const LiveCache& cache) {
   return whole;
 }
 
-void SlabReader::Refresh() {
+void SlabReader::Refresh(std::span<const uint64_t> opaque) {
   caches_.clear();
   by_address_.clear();
   parked_.clear();
+  for (const uint64_t object : opaque) parked_.push_back({object, SlotUse::kOpaque});
   const uint32_t link_at = layouts_.Offset("kmem_cache", "list");
   const std::optional<uint32_t> cpu_slab_at = layouts_.Find("kmem_cache", "cpu_slab");
   // A cache that this misses, since another was destroyed meanwhile, is found by its slabs.

@@ -26,7 +26,7 @@ struct LiveCache {
 enum class SlotUse : uint8_t {
   kAllocated,
   kFree,
-  kOpaque,  // The allocator's own list of free objects, where stale pointers linger.
+  kOpaque,  // A sheaf, or the like, where stale pointers linger.
 };
 
 // Tells the free objects of SLUB from the allocated, while it goes on working.
@@ -35,8 +35,9 @@ class SlabReader {
   // Throws Error, with the remedy. `memory` must outlive it.
   SlabReader(const KernelMemory& memory, const ScanLayouts& layouts);
 
-  // Reads the caches, and the free objects that lie with the CPUs and in sheaves.
-  void Refresh();
+  // Reads the caches, and the free objects that lie with the CPUs and in sheaves. The objects
+  // at `opaque` are taken as such.
+  void Refresh(std::span<const uint64_t> opaque = {});
   // The cache that a slab's `struct page` names; null if it names none.
   const LiveCache* CacheOf(std::span<const uint64_t> descriptor);
   uint32_t CountSlots(std::span<const uint64_t> descriptor) const;

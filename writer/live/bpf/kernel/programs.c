@@ -181,25 +181,21 @@ INLINE int Find(struct Run* run) {
   return run->cpu != 0;
 }
 
-INLINE __u64 Argument(__u64* arguments, __u32 index) {
-  __u64 value = 0;
-#pragma unroll
-  for (int i = 0; i < 3; ++i) {
-    if (i == index) value = *(volatile __u64*)&arguments[i];
-  }
-  return value;
-}
-
 // The same as Sampling::KeepsBlock. Bits below a block's own size are waived.
 INLINE int IsInSample(__u64* arguments) {
   if (config.sample_mask == 0) return 1;
-  const __u64 address = Argument(arguments, config.address_argument);
+  // The verifier takes no computed index.
+  __u64 first = *(volatile __u64*)&arguments[0];
+  __u64 second = config.argument_count > 1 ? *(volatile __u64*)&arguments[1] : 0;
+  OPAQUE(first);
+  OPAQUE(second);
+  const __u64 address = config.address_argument == 0 ? first : second;
   if (address <= 16) return address == 0 && config.keeps_failures;
   __u64 frame = address >> 12;
   __u64 waived = ((address & -address) - 1) >> 12;
   if (config.page_bytes != 0) {
     frame = (address - config.first_page) / config.page_bytes;
-    waived = (1ULL << (Argument(arguments, config.order_argument) & 31)) - 1;
+    waived = (1ULL << (second & 31)) - 1;
   }
   return ((frame ^ frame >> 3 ^ frame >> 7 ^ config.sample_seed) & config.sample_mask & ~waived) ==
          0;
