@@ -24,6 +24,8 @@ elseif(NOT KMEM_SANITIZE)
   endforeach()
 endif()
 
+install(FILES ${PROJECT_SOURCE_DIR}/packaging/kmem-archive.service DESTINATION lib/systemd/system)
+
 if(NOT KMEM_RECORDER_ONLY AND NOT KMEM_STATIC)
   include(${CMAKE_CURRENT_LIST_DIR}/InstallLibraries.cmake)
 endif()

@@ -15,7 +15,8 @@ from work import Sizes, Work
 
 ROWS = {row.__name__: row for row in [
     report_rows.size, report_rows.stat, report_rows.views, report_rows.scaling, report_rows.seek,
-    record_rows.overhead, record_rows.losses, record_rows.soak, record_rows.guest]}
+    record_rows.overhead, record_rows.sampling, record_rows.losses,
+    record_rows.soak, record_rows.guest]}
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -1,6 +1,7 @@
 """What recording costs the target."""
 
 import statistics
+import tarfile
 from collections.abc import Iterator
 
 from measure import Failure, median_costs, memory_over_time, output_of
@@ -28,6 +29,32 @@ def overhead(work: Work) -> Iterator[Result]:
                      added / peer, f"{added:.2f} us an event; perf {peer:.2f}", at_most=target)
     yield Result("CPU added, default mode without probes, us an event", default,
                  f"the workload alone takes {bare.cpu_s:.2f} s for {events} events")
+
+
+def sampling(work: Work) -> Iterator[Result]:
+    """the same with --sample 64 -g, and the bytes of its events"""
+    load = work.churn()
+    targets = {"perf": 0.15, "bpf": 0.08}
+    sampled = [f"--own-only --backend {backend} -g --sample 64" for backend in targets]
+    bare, peer, *ours = median_costs(work.sizes.runs, [
+        load, work.perf_record("-z -g", load),
+        *(work.record(options, load) for options in sampled)], work.reset)
+    for (backend, target), cost in zip(targets.items(), ours):
+        added, peer_added = cost.cpu_s - bare.cpu_s, peer.cpu_s - bare.cpu_s
+        yield Result(f"CPU added, {backend} --own-only -g --sample 64 / perf record -z -g",
+                     added / peer_added, f"{added:.2f} s; perf {peer_added:.2f} s", at_most=target)
+
+    def event_bytes(options: str) -> int:
+        work.reset()
+        output_of(work.record(options, load))
+        with tarfile.open(work.folder / "scratch.kmem") as capture:
+            return sum(member.size for member in capture if "-events-" in member.name)
+
+    whole = event_bytes("--own-only -g")
+    # One busy frame more or less decides a sample's size.
+    parts = sorted(event_bytes("--own-only -g --sample 64") for _ in range(work.sizes.runs))
+    yield Result("Event bytes, whole / --sample 64", whole / statistics.median(parts),
+                 f"{whole} bytes; sampled, {parts[0]} to {parts[-1]}", at_least=20)
 
 
 def losses(work: Work) -> Iterator[Result]:

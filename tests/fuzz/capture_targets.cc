@@ -8,6 +8,7 @@
 #include "kmem/format/compression.h"
 #include "kmem/format/history_codec.h"
 #include "kmem/format/json_members.h"
+#include "kmem/format/scan.h"
 #include "kmem/format/text.h"
 #include "kmem/io/file.h"
 #include "kmem/reader/capture.h"
@@ -156,6 +157,11 @@ void FuzzHistory(std::string_view input) {
   });
 }
 
+void FuzzScan(std::string_view input) {
+  RequireStable(input,
+                [](std::string_view bytes) { return EncodeScanPart(DecodeScanPart(bytes)); });
+}
+
 template <typename Member>
 std::string RecodeJson(std::string_view text) {
   return EncodeJson(DecodeJson<Member>(text));
@@ -172,7 +178,7 @@ void FuzzJson(std::string_view input) {
 const bool kCaptureTargetsAdded =
     AddFuzzTarget("container", FuzzContainer) && AddFuzzTarget("report", FuzzReport) &&
     AddFuzzTarget("chunk", FuzzChunk) && AddFuzzTarget("history", FuzzHistory) &&
-    AddFuzzTarget("json", FuzzJson);
+    AddFuzzTarget("scan", FuzzScan) && AddFuzzTarget("json", FuzzJson);
 
 }  // namespace
 }  // namespace kmem

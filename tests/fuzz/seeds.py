@@ -206,8 +206,8 @@ def member_seeds(members):
                         for each in json.loads(content)["schemas"]]
         if kind == "events":
             yield "chunk", bytes([len(schemas)]) + b"".join(schemas) + content
-        if kind == "history":
-            yield "history", content
+        if kind in ("history", "scan"):
+            yield kind, content
 
 
 def account_seeds():
