@@ -184,10 +184,11 @@ void OutstandingKeeper::SetFacts(const Facts& facts) {
   if (!state.generation) {
     const Sampling sampling = recording.sampling.value_or(
         Sampling{0, std::hash<std::string>()(recording.id.value_or(""))});
-    state.carried = {.since_ns = recording.start_ns.value_or(0),
-                     .seed = sampling.seed,
-                     .slab_bits = sampling.bits,
-                     .page_bits = sampling.bits};
+    // A replay may begin with what an earlier keeper carried, which is no fuller than that left it.
+    state.carried = recording.carried.value_or(Carried{.since_ns = recording.start_ns.value_or(0),
+                                                       .seed = sampling.seed,
+                                                       .slab_bits = sampling.bits,
+                                                       .page_bits = sampling.bits});
   } else if (state.most && recording.segment != state.facts.recording.segment) {
     state.begun = state.carried;
     state.segment_is_new = true;
