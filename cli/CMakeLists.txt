@@ -1,6 +1,7 @@
 kmem_library(render SOURCES render/*.cc PUBLIC kmem::query)
 target_include_directories(kmem_render SYSTEM PRIVATE ${UTFCPP_INCLUDE_DIR})
 kmem_library(cli SOURCES common/*.cc PUBLIC kmem::render kmem::import kmem::objects)
+kmem_library(redact SOURCES redact/*.cc PUBLIC kmem::lifetimes)
 
 # Commands register themselves, so their files are objects and not a library.
 function(kmem_program name folder)
@@ -13,11 +14,11 @@ function(kmem_program name folder)
   install(TARGETS ${name})
 endfunction()
 
-kmem_program(kmem-archive archive kmem::live)
+kmem_program(kmem-archive archive kmem::live kmem::redact)
 if(KMEM_STATIC)
   # For the recorder's budget. Draining, decoding, encoding and pairing stay at -O2.
   foreach(target static_fmt kmem_io kmem_elf kmem_import kmem_objects kmem_reader kmem_names
-                 kmem_census kmem_query kmem_render kmem_cli kmem-archive-commands)
+                 kmem_census kmem_query kmem_render kmem_cli kmem_redact kmem-archive-commands)
     target_compile_options(${target} PRIVATE -Os)
   endforeach()
 endif()

@@ -75,6 +75,8 @@ constexpr auto kNoticeKinds = std::to_array<NoticeKind>({
     {"unended_line"},
     {"unknown_file"},
     {"unreadable_file"},
+    // From redact
+    {"redacted"},
     // Symbols and binaries
     {"object_refused"},
     {"object_assumed"},
