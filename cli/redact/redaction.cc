@@ -18,6 +18,11 @@
 namespace kmem {
 namespace {
 
+bool MayHaveHeldEvents(const Damage& damage) {
+  return damage.events != 0 || damage.member.empty() ||
+         damage.member.find("-carried-") != std::string::npos;
+}
+
 class Redaction {
  public:
   Redaction(Capture& capture, TimeRange range, const Keep& keep, Sink& sink)
@@ -36,14 +41,13 @@ class Redaction {
       if (!carried) events += batch.events.size();
     });
     const size_t unnamed = code_.unnamed();
-    const bool lacks_members = !capture_.damage().empty();
 
     SendFacts();
     sink_.AddSchemas(events_.schemas());
     if (data_.layout()) sink_.SetPageLayout(*data_.layout());
     const SymbolListing listing = code_.MakeListing();
     sink_.AddSymbols(listing);
-    SendHistory(tasks, lacks_members);
+    SendHistory(tasks);
     ForEachRedactedBatch([&](const Batch& batch, bool carried) {
       carried ? sink_.AddCarried(batch) : sink_.AddEvents(batch);
     });
@@ -80,7 +84,9 @@ class Redaction {
 
   void SendFacts() {
     facts_.recording.notices = RedactNotices(capture_, tally_);
-    if (cut_.cuts_start() && facts_.recording.carried) {
+    if (facts_.recording.carried) {
+      std::erase_if(facts_.recording.notices,
+                    [](const Notice& notice) { return notice.kind == "earlier_segments"; });
       facts_.recording.notices.push_back(
           {"earlier_segments",
            "this is a piece of a recording; of what was allocated before it, it has only what was "
@@ -90,7 +96,7 @@ class Redaction {
     sink_.SetFacts(facts_);
   }
 
-  void SendHistory(const TaskRecords& tasks, bool lacks_members) {
+  void SendHistory(const TaskRecords& tasks) {
     std::vector<HistoryRecord> records;
     code_.AppendModuleRecords(keep_, stand_ins_, records);
     if (!records.empty()) tally_.Remains("the names, sizes and build-ids of the loaded modules");
@@ -100,7 +106,7 @@ class Redaction {
       if (timed.time_ns >= cut_.range.first_ns) records.push_back({timed.time_ns, timed.loss});
     }
     // The new capture is whole, and must not be trusted more for that.
-    if (lacks_members) {
+    if (std::any_of(capture_.damage().begin(), capture_.damage().end(), MayHaveHeldEvents)) {
       const uint64_t end_ns = capture_.time_span().value_or(TimeRange{0, 0}).last_ns;
       records.push_back({std::min(end_ns, cut_.range.last_ns), Loss{kUnknownCpu}});
     }

@@ -39,7 +39,6 @@ RedactedLine RedactCacheLine(std::string_view line, const LineMaps& maps) {
 
 RedactedLine RedactCgroupLine(std::string_view line, const LineMaps& maps) {
   if (line.starts_with('/')) return maps.stand_ins.CgroupOf(line);
-  // A cgroup's name may hold a line feed, and what follows that is no counter.
   std::string_view value = line;
   TakeWord(value);
   if (!ParseDecimal(Trim(value)) && Trim(value) != "max") return {};
