@@ -64,7 +64,8 @@ SECRET_FILES = {
     "slabinfo": "dentry(12:SECRET-memcg a.service) 1 1\nnf_conntrack_ffffffff81cd2e80 12345678 1\n",
     "allocinfo": "  4096  1 /home/SECRET-builder/driver.c:7 [driver] func:probe\n",
     "page_owner_stacks": " keep+0x10/0x20 [driver]\n 0xffffffffc0100000\nnr_base_pages: 3\n\n",
-    "vmallocinfo": "0xffffc90000000000-0xffffc90000002000 8192 keep+0x10/0x20 pages=1 vmalloc N0=1\n"
+    "vmallocinfo": "0xffffc90000000000-0xffffc90000002000 8192 keep+0x10/0x20 "
+                   "pages=1 vmalloc N0=1\n"
                    "0xffffc90000004000-0xffffc90000006000 8192 0xffffffffc0100000 "
                    "phys=0x00000000fed00000 ioremap\n"}
 
@@ -140,7 +141,7 @@ def test_keep_lets_through_that_alone(secret_capture, tmp_path, keep, kept):
     assert real_addresses(public) == set()
 
 
-def test_two_boots_that_differ_only_in_kaslr_give_the_same_file(tiny_program, tmp_path, monkeypatch):
+def test_boots_that_differ_only_in_kaslr_give_the_same_file(tiny_program, tmp_path, monkeypatch):
     def boot(text, module, heap):
         monkeypatch.setattr(made_capture, "KERNEL", text)
         monkeypatch.setattr(made_capture, "MODULE", module)
@@ -329,6 +330,7 @@ def test_a_failure_leaves_no_output(small_capture, tmp_path):
             ([small_capture, "--keep", "all"], 2, "hostname, tasks", {}),
             ([EXAMPLES / "board.data"], 1, "kmem-archive import", {}),
             ([tmp_path / "text.kmem"], 1, "kmem-archive snapshot", {})]:
-        done = archive("redact", *arguments, "-o", folder / "public.kmem", status=status, **keywords)
+        done = archive("redact", *arguments, "-o", folder / "public.kmem", status=status,
+                       **keywords)
         assert words in done.stderr
         assert list(folder.iterdir()) == []
