@@ -8,7 +8,10 @@ from kmem_description import (END, FACTS, LAYOUT, MARK, OBJECT, SCHEMAS, SNAPSHO
                               parse_schema, parse_symbols)
 from kmem_encodings import Damaged, Json, checked, require
 from kmem_history import GAP, Record, parse_history
+from kmem_scan import Finding, parse_scan
 from kmem_snapshots import Dump, Snapshot, add_piece, parse_series
+
+FEATURES = {"sampling"}
 
 
 class StoredObject(NamedTuple):
@@ -21,12 +24,15 @@ class Capture:
 
     def __init__(self, data: bytes) -> None:
         self.members = find_members(data)
+        self.requires: list[str] = []
         self.facts: Json | None = None
         self.schemas: dict[int, Schema] = {}
         self.layout: Json | None = None
         self.end: Json | None = None
         self.listings: list[Listing] = []
         self.history: list[Record] = []
+        self.prehistory: list[Record] = []
+        self.findings: list[Finding] = []
         self.objects: dict[int, StoredObject] = {}  # By member number.
         self._snapshots: list[Snapshot] = []
         self._last_of_series: Snapshot | None = None
@@ -39,6 +45,8 @@ class Capture:
                 self._read(member)
             except Damaged as fault:
                 self.damaged[member.number] = str(fault)
+                if member.kind == "prehistory":
+                    self.prehistory.append(GAP)
         if self._history_may_be_missing():
             self.history.append(GAP)
 
@@ -56,9 +64,10 @@ class Capture:
             faults.append("the capture is cut short")
         return faults
 
-    def events(self, schemas: dict[int, Schema]) -> Iterator[Event]:
+    def events(self, schemas: dict[int, Schema], kind: str = "events") -> Iterator[Event]:
+        """Those of the chunks of one kind, `events` or `carried`."""
         for member in self.members:
-            if member.kind == "events":
+            if member.kind == kind:
                 try:
                     yield from parse_chunk(content_of(member), schemas, member.arguments)
                 except Damaged as fault:
@@ -76,7 +85,7 @@ class Capture:
     def _read(self, member: Member) -> None:
         match member.kind:
             case "kmem":
-                check_mark(json_of(member, dict))
+                self.requires = required_features(json_of(member, dict))
             case "facts":
                 self.facts = json_of(member, FACTS)
             case "schemas":
@@ -105,6 +114,10 @@ class Capture:
                     self.history.append(GAP)
                 self.history += records
                 self._next_sequence, self._last_history = sequence + 1, member.number
+            case "prehistory":
+                self.prehistory += parse_history(content_of(member))[1]
+            case "scan":
+                self.findings += parse_scan(content_of(member))
             case "object":
                 self.objects[member.number] = StoredObject(json_of(member, OBJECT), bytearray())
             case "part":
@@ -136,10 +149,12 @@ class Capture:
                 or any(member.kind == "history" for member in later))
 
 
-def check_mark(mark: Json) -> None:
+def required_features(mark: Json) -> list[str]:
     # A later version may have other keys, so the version is judged before the rest.
     version = checked(mark.get("version"), int, "version")
     if mark.get("format") == "kmem-capture" and version != 1:
         raise Refused(f"it has format version {version}; use a newer reader")
-    if features := checked(mark, MARK)["requires"]:
-        raise Refused(f"it requires the features {features}; use a newer reader")
+    features: list[str] = checked(mark, MARK)["requires"]
+    if unknown := sorted(set(features) - FEATURES):
+        raise Refused(f"it requires the features {unknown}; use a newer reader")
+    return features

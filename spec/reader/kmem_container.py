@@ -12,7 +12,7 @@ BLOCK = 512
 MAX_MEMBER = 64 * 2**20
 ARGUMENT_COUNTS = {"kmem": 0, "facts": 0, "schemas": 0, "layout": 0, "symbols": 1, "snapshot": 0,
                    "history": 0, "events": 3, "object": 0, "part": 3, "end": 0, "series": 2,
-                   "dump": 4}
+                   "dump": 4, "prehistory": 0, "carried": 3, "scan": 0}
 
 
 class Refused(Exception):

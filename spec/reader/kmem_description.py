@@ -12,6 +12,7 @@ U32 = range(2**32)
 U64 = range(2**64)
 HEX = re.compile("0x0*[0-9a-f]{1,16}")
 CPUS = [U32]
+BITS = range(25)
 INTEGER_KINDS = {"unsigned", "signed"}
 NEVER_ADDRESS_FIELDS = "call_site bytes_req bytes_alloc gfp_flags node order migratetype".split()
 MARK = {"format!": {"kmem-capture"}, "version!": int, "requires!": [str]}
@@ -30,9 +31,12 @@ FACTS = {
         "clock": str, "wall_clock": {"time_ns!": U64, "unix_ns!": U64},
         "start_ns": U64, "end_ns": U64, "grace_start_ns": U64, "hashed_pointers": bool,
         "scope": {"system_wide": bool, "pids": [range(-2**31, 2**31)], "command": [str],
-                  "cpus": CPUS, "other_tasks": bool, "filter": str},
+                  "cpus": CPUS, "other_tasks": bool, "filter": str, "cgroup": str},
         "header": [{"name!": str, "text!": str}], "notices": [{"kind!": str, "message!": str}],
         "blind_spots": [{"name!": str, "reason!": str, "missed": U64}],
+        "sampling": {"bits!": BITS, "seed!": HEX},
+        "carried": {"since_ns!": U64, "lost": bool, "seed!": HEX, "slab_bits": BITS,
+                    "page_bits": BITS, "vmalloc_bits": BITS, "percpu_bits": BITS},
     },
 }
 FIELD = {

@@ -4,7 +4,7 @@ import bisect
 from collections import defaultdict
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from kmem_encodings import MASK, Cursor, require, text
+from kmem_encodings import MASK, Cursor, Damaged, require, text
 
 
 class Record(NamedTuple):
@@ -16,9 +16,18 @@ class Record(NamedTuple):
 GAP = Record("gap", 0, ())  # At time 0, it takes effect at the latest time of any record before it.
 UNKNOWN_LOSS = Record("loss", 0, (None, 0))
 
+
+def optional_string(cursor: Cursor) -> bytes:
+    """Empty unless a whole string follows, since a record may end in bytes of unknown meaning."""
+    try:
+        return cursor.string()
+    except Damaged:
+        return b""
+
+
 _ID, _NUMBER, _STRING = Cursor.task_id, Cursor.varint, Cursor.string
 RECORDS: dict[int, tuple[str, list[Any]]] = {
-    1: ("name", [_ID, _ID, _STRING, _NUMBER]),
+    1: ("name", [_ID, _ID, _STRING, _NUMBER, optional_string]),
     2: ("fork", [_ID] * 4),
     3: ("exit", [_ID] * 2),
     4: ("mapping", [_ID] + [_NUMBER] * 4 + [_STRING] * 2 + [_NUMBER] * 2),
@@ -83,10 +92,11 @@ class Module(NamedTuple):
 
 
 class History:
-    """Thread names, the mappings of processes (newest first), modules and losses."""
+    """Thread names, the cgroups and mappings (newest first) of processes, modules and losses."""
 
     def __init__(self, records: list[Record]) -> None:
         self.names: dict[int, Timeline[str]] = defaultdict(Timeline)
+        self.cgroups: dict[int, Timeline[str]] = defaultdict(Timeline)
         self.mappings: dict[int, Timeline[tuple[Mapping, ...]]] = defaultdict(Timeline)
         self.modules: Timeline[dict[str, Module]] = Timeline()
         self.losses: list[int | None] = []
@@ -97,6 +107,9 @@ class History:
 
     def comm(self, tid: int, time: int) -> str | None:
         return None if tid == -1 else self.names[tid].at(time)
+
+    def cgroup(self, pid: int, time: int) -> str | None:
+        return None if pid == -1 else self.cgroups[pid].at(time)
 
     def nearest_load(self, name: str, time: int) -> Module | None:
         """The load of a module that held at this time, or else the one nearest to it."""
@@ -111,13 +124,16 @@ class History:
     def _apply(self, record: Record, now: int) -> None:
         loaded = self.modules.at(now) or {}
         match record.type, record.fields:
-            case "name", (pid, tid, comm, is_exec):
+            case "name", (pid, tid, comm, is_exec, cgroup):
                 self.names[tid].set(now, text(comm))
+                if cgroup:
+                    self.cgroups[pid].set(now, text(cgroup))
                 if is_exec:
                     self.mappings[pid].set(now, None)
             case "fork", (pid, tid, parent_pid, parent_tid):
                 self.names[tid].set(now, self.comm(parent_tid, now))
                 if pid == tid:
+                    self.cgroups[pid].set(now, self.cgroup(parent_pid, now))
                     self.mappings[pid].set(now, self.mappings[parent_pid].at(now))
             case "mapping", (pid, start, length, offset, _, path, object_id, _, _):
                 mapping = Mapping(start, length, offset, text(path), text(object_id))
@@ -136,7 +152,8 @@ class History:
                 self._forget(now)
 
     def _forget(self, now: int) -> None:
-        timelines: list[Timeline[Any]] = [*self.names.values(), *self.mappings.values()]
+        timelines: list[Timeline[Any]] = [*self.names.values(), *self.cgroups.values(),
+                                          *self.mappings.values()]
         for timeline in *timelines, self.modules:
             if timeline.at(now) is not None:
                 timeline.set(now, None)

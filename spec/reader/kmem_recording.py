@@ -10,6 +10,7 @@ from kmem_container import Refused
 from kmem_description import Listing, Schema
 from kmem_encodings import Json
 from kmem_history import GAP, UNKNOWN_LOSS, History, Record
+from kmem_sampling import Sample, sample_of
 
 
 class Recording:
@@ -21,6 +22,8 @@ class Recording:
             raise Refused("a file is given twice; name each once")
         self.captures = list(self.files.values()) if len(paths) == 1 else in_order(self.files)
         self.facts: Json = self.captures[0].facts or {}
+        self.sample = common_sample(self.captures)
+        self.findings = self.captures[-1].findings
         self.layout: Json | None = None
         self.schemas: dict[int, Schema] = {}
         self.listings: list[Listing] = []
@@ -33,6 +36,9 @@ class Recording:
             self.listings += capture.listings
             self.objects += capture.objects.values()
         self.history = History(joined_history(self.captures))
+        for capture in self.captures:
+            for _ in capture.events(self.schemas, "carried"):
+                pass  # Their damage is told even where they are not used.
 
     def events(self) -> Iterator[Event]:
         for capture in self.captures:
@@ -72,6 +78,17 @@ def in_order(files: dict[Path, Capture]) -> list[Capture]:
     if len({recording_fact(capture, "id") for capture in segments.values()}) != 1:
         raise Refused("the files are not the segments of one recording; read each by itself")
     return [segments[number] for number in sorted(segments)]
+
+
+def common_sample(captures: list[Capture]) -> Sample | None:
+    """Section 9.1."""
+    samples = [sample_of(recording_fact(capture, "sampling")) for capture in captures]
+    if any(sample is None and "sampling" in capture.requires
+           for capture, sample in zip(captures, samples)):
+        raise Refused("the events are a sample, but the facts do not say which; record again")
+    if len(set(samples)) > 1:
+        raise Refused("the segments differ on their sampling; read each by itself")
+    return samples[0]
 
 
 def joined_history(captures: list[Capture]) -> list[Record]:

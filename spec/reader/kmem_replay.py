@@ -2,11 +2,12 @@
 
 import functools
 from fnmatch import fnmatchcase
-from typing import Iterator, NamedTuple
+from typing import Iterable, Iterator, NamedTuple
 
 from kmem_chunks import Event
 from kmem_description import INTEGER_KINDS, Schema, value_text
 from kmem_encodings import Json
+from kmem_history import History
 from kmem_recording import Recording
 from kmem_symbols import Place, Symbols
 
@@ -123,6 +124,7 @@ class Explained(NamedTuple):
     event: Event
     meaning: str
     comm: str | None
+    cgroup: str | None
     stack: list[Place]  # Kernel frames, then user frames.
     callsite: Place | None
     gfp: str | None
@@ -193,9 +195,13 @@ def own_place(event: Event, symbols: Symbols) -> Place | None:
 
 
 def replay(recording: Recording) -> Iterator[Explained]:
-    symbols = Symbols(recording)
+    return explain(recording.events(), recording, recording.history)
+
+
+def explain(events: Iterable[Event], recording: Recording, history: History) -> Iterator[Explained]:
+    symbols = Symbols(recording, history)
     meanings = {id(schema): meaning_of(schema) for schema in recording.schemas.values()}
-    for event in recording.events():
+    for event in events:
         meaning = meanings[id(event.schema)]
         kernel = kernel_frames(event, symbols)
         user = [symbols.user_place(address, event.task.pid, event.time, is_return=depth > 0)
@@ -208,6 +214,6 @@ def replay(recording: Recording) -> Iterator[Explained]:
         if meaning == "range taken":
             callsite, is_mapping = range_caller(kernel)
             meaning = "" if is_mapping or integer(event, "failed") else meaning
-        yield Explained(event, meaning, recording.history.comm(event.task.tid, event.time),
-                        kernel + user, callsite, gfp_text(event),
-                        *pfn_and_page(event, recording.layout))
+        yield Explained(event, meaning, history.comm(event.task.tid, event.time),
+                        history.cgroup(event.task.pid, event.time), kernel + user, callsite,
+                        gfp_text(event), *pfn_and_page(event, recording.layout))

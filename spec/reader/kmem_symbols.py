@@ -96,8 +96,8 @@ class ListedSymbols:
 class Symbols:
     """Names code addresses. A return address is looked up at the byte before it."""
 
-    def __init__(self, recording: Recording) -> None:
-        self.history = recording.history
+    def __init__(self, recording: Recording, history: History) -> None:
+        self.history = history
         self.listings = [ListedSymbols(listing, self.history) for listing in recording.listings]
         self.binaries = binaries(recording.objects)
         self.kernel_object = kernel_object(recording, self.binaries)
