@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import re
 import subprocess
 import sys
 from fnmatch import fnmatchcase
@@ -16,7 +17,7 @@ SUITE = Path(__file__).resolve().parent
 STATUS_WORDS = {0: "whole", 1: "refused", 3: "salvaged"}
 REFUSED = 1
 DIFFERENCES_SHOWN = 5
-OPTIONAL = (".snapshots", ".imported")
+OPTIONAL = (".snapshots", ".imported", ".events[*].cgroup")
 
 
 class Case:
@@ -44,7 +45,7 @@ def differences(path: str, expected: object, got: object,
                 continue
             if key in got:
                 yield from differences(f"{path}.{key}", value, got[key], ignored)
-            elif f"{path}.{key}" not in OPTIONAL:
+            elif re.sub(r"\[\d+]", "[*]", f"{path}.{key}") not in OPTIONAL:
                 yield f"{path}.{key} is absent"
         if path.endswith(".fields"):
             yield from (f"{path}.{key} is not expected" for key in got if key not in expected)

@@ -60,6 +60,23 @@ def test_a_modules_sections_lie_where_the_kernel_put_them():
         symbol.name for symbol in listing.symbols if symbol.address in listed}
 
 
+def test_offers_what_the_first_segment_carries():
+    def carried(*paths):
+        return [(event["time_ns"], event["comm"], event["weight"])
+                for event in document(Recording(paths))["carried"]]
+
+    assert carried(SUITE / "valid/carried.kmem") == [(1, "old", 1), (2, "gone", 1), (3, "old", 1)]
+    assert carried(SUITE / "damaged/carried-chunk.kmem") == [(3, "old", 1)]
+    assert carried(*SUITE.glob("segments/carried-later.*.kmem")) == []
+
+
+def test_offers_what_the_scan_found():
+    findings = document(Recording([SUITE / "valid/scan-objects.kmem"]))["findings"]
+    assert findings[1] == {"state": "referenced", "kind": "slab", "ptr": "0xb000", "referrer": {
+        "place": "a later word", "name": "table", "module": "", "kind": "vmalloc",
+        "address": "0xa000"}}
+
+
 def compared(event):
     stack = [(frame["address"], frame["symbol"], frame["offset"]) for frame in event["stack"]]
     return {key: event[key] for key in EVENT_KEYS} | {"stack": stack}

@@ -135,11 +135,13 @@ def assert_reports_described(capture, *commands):
 def test_members_of_the_suite_are_judged_as_the_text_judges_them():
     for name in ["valid/nulls", "valid/flag-names", "valid/elf-kernel", "valid/page-layout",
                  "valid/elf-debug", "recorded/s390x-perf", "recorded/amd64-live",
-                 "recorded/amd64-rotated.0001"]:
+                 "recorded/amd64-rotated.0001", "valid/sampled-pages", "valid/carried",
+                 "valid/cgroups"]:
         assert "end" in assert_members_described(SUITE / f"{name}.kmem")
     assert not any(violations(f"members/{kind}", document)
                    for kind, document in json_members(SUITE / "extended/keys.kmem"))
-    for name, good in ("damaged/facts", 1), ("damaged/integer-ranges", 2):
+    for name, good in [("damaged/facts", 1), ("damaged/integer-ranges", 2),
+                       ("damaged/sampling-facts", 1), ("damaged/carried-facts", 1)]:
         # JSON Schema takes 4096.0 for an integer.
         facts = [document for kind, document in json_members(SUITE / f"{name}.kmem")
                  if kind == "facts" and "4096.0" not in str(document)]

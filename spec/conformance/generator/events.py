@@ -36,6 +36,7 @@ class Event:
     gfp: str | None = None
     pfn: int | None = None
     page: int | None = None
+    more: Json | None = None  # Keys that only some cases expect.
 
     def expected(self) -> Json:
         return {
@@ -49,7 +50,8 @@ class Event:
             "callsite": self.callsite, "gfp": self.gfp, "pfn": self.pfn,
             "page": None if self.page is None else hex(self.page),
             "stack": [{**frame._asdict(), "address": shown_address(frame.address)}
-                      for frame in (*self.kernel, *self.user)]}
+                      for frame in (*self.kernel, *self.user)],
+            **(self.more or {})}
 
 
 def field(name: str, kind: str = "unsigned", **keys: Any) -> Json:
