@@ -78,6 +78,15 @@ void CheckRecordCount(size_t count) {
   throw Error(fmt::format("it passes the limit of {} records", limits::kMemberRecords));
 }
 
+// What is no whole string is a field of another writer's.
+std::string_view TrailingString(ByteCursor fields) {
+  try {
+    return fields.empty() ? std::string_view() : fields.Sized();
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 // Gives `visit` each record within `detail`, and the latest time so far. Returns the sequence.
 template <typename Visit>
 uint64_t ForEachStoredRecord(std::string_view bytes, HistoryDetail detail, Visit visit) {
@@ -97,9 +106,7 @@ uint64_t ForEachStoredRecord(std::string_view bytes, HistoryDetail detail, Visit
     if (DetailOf(record) > detail) continue;
     record.time_ns = time_ns;
     VisitStoredFields(record.what, [&](auto& field) { GetField(fields, field); });
-    if (auto* name = std::get_if<TaskName>(&record.what)) {
-      name->cgroup = fields.empty() ? std::string_view() : fields.Sized();
-    }
+    if (auto* name = std::get_if<TaskName>(&record.what)) name->cgroup = TrailingString(fields);
     visit(record, latest_ns);
   }
   return sequence;

@@ -324,7 +324,7 @@ struct KeyReader {
     ExpectOfKey(!field.is_integer() || (field.size >= 1 && field.size <= 8), "size");
   }
   static void CheckRanges(const Sampling& sampling) {
-    ExpectOfKey(sampling.bits <= Sampling::kMostBits, "bits");
+    ExpectOfKey(sampling.bits >= 1 && sampling.bits <= Sampling::kMostBits, "bits");
   }
   static void CheckRanges(const Carried& v) {
     ExpectOfKey(

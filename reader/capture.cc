@@ -30,7 +30,9 @@ void SortSegments(Segments& segments) {
     if (!number(segment)) {
       throw Error(name(segment) + ": is no segment of a rotated recording; report on it by itself");
     }
-    if (segment->facts().recording.id != segments.front()->facts().recording.id) {
+    const Recording& recording = segment->facts().recording;
+    const Recording& first = segments.front()->facts().recording;
+    if (recording.id != first.id || recording.sampling != first.sampling) {
       throw Error(fmt::format("{}: is of another recording than {}; report on each by itself",
                               name(segment), name(segments.front())));
     }

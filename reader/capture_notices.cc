@@ -53,11 +53,11 @@ Notice EarlierSegmentsNotice(const std::string& name, const Recording& first_giv
   if (first_given.carried) {
     return {
         "earlier_segments",
-        fmt::format("{}: is segment {} of its recording; of what was allocated before {} s it "
+        fmt::format("{}: is segment {} of its recording; of what was allocated before {} it "
                     "has only what was outstanding then, which counts in the suspects, `leaks`, "
                     "`timeline` and `stat --live`",
                     name, first_given.segment.value_or(0),
-                    FormatSeconds(first_given.start_ns.value_or(0)))};
+                    first_given.start_ns ? FormatSeconds(*first_given.start_ns) + " s" : "that")};
   }
   return {"earlier_segments",
           fmt::format("{}: is segment {} of its recording; earlier segments are gone (as with "

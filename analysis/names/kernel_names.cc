@@ -208,6 +208,10 @@ std::optional<uint64_t> KernelNames::AddressInBinary(const Location& location) {
 
 std::string KernelNames::Remedy(const Location& location) {
   if (capture_ == nullptr) return "in the kernel (/proc/kallsyms does not name them)";
+  const std::vector<Notice>& notes = capture_->facts().recording.notices;
+  if (std::any_of(notes.begin(), notes.end(), [](auto& note) { return note.kind == "redacted"; })) {
+    return "in the kernel (the capture had no names for them when it was redacted)";
+  }
   if (location.in_module) {
     return InBinary(BinaryOf(location).wanted(),
                     "give that boot's --kallsyms, or its .ko with --symfs");

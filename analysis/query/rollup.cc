@@ -8,7 +8,7 @@ void AccountedBytes::Add(const Ledger& ledger, EntryId id, const Catalog& catalo
   // The events of the root cgroup's tasks say the same as any, but nothing is charged there.
   if (bytes == 0 || catalog.task(ledger.key(id).task).cgroup == "/") return;
   const std::optional<bool> accounted = ledger.origin(id).accounted;
-  is_whole = is_whole && accounted.has_value();
+  if (!accounted) open = SaturatingSum(open, bytes);
   if (accounted == true) known = SaturatingSum(known, bytes);
 }
 

@@ -25,8 +25,10 @@ std::vector<RollupRow> Rollup(const Ledger& ledger, const Grouping& grouping,
 // The part of some entries' bytes that the kernel charged to a cgroup.
 struct AccountedBytes {
   uint64_t known = 0;
-  bool is_whole = true;  // No entry leaves it open.
+  uint64_t open = 0;  // Of entries whose events do not say.
 
+  // A few open allocations, which nearly any cgroup has, do not make the whole of it unknown.
+  bool is_whole() const { return open <= known / 32; }
   void Add(const Ledger& ledger, EntryId id, const Catalog& catalog, uint64_t bytes);
 };
 

@@ -17,7 +17,11 @@ std::optional<OwnerScan> ScanOfEntries(const Ledger& ledger, std::span<const Ent
     const auto found = ledger.scan->referenced_from.find(id);
     if (found == ledger.scan->referenced_from.end()) continue;
     for (const auto& [from, objects] : found->second) {
-      sources[{from.place, from.name, from.module, OwnerPart(catalog.site(from.owner))}] += objects;
+      OwnerScan::Source source{from.place, from.name, from.module,
+                               OwnerPart(catalog.site(from.owner))};
+      // An area reads the same whether its maker is known from the recording or from the kernel.
+      if (source.place == "vmalloc" && source.owner.name == source.name) source.owner = {};
+      sources[source] += objects;
     }
   }
   scan.unknown -= std::min(scan.unknown, scan.referenced + scan.unreferenced);

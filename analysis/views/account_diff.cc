@@ -6,6 +6,7 @@
 #include <array>
 
 #include "kmem/analysis/census/account_history.h"
+#include "kmem/analysis/query/rollup.h"
 #include "kmem/analysis/views/account_findings.h"
 #include "kmem/analysis/views/account_report.h"
 #include "kmem/analysis/views/balance_tables.h"
@@ -121,6 +122,36 @@ std::vector<Column> AccountChangeColumns() {
 
 std::vector<Value> AccountChangeCells(const AccountChange& each) {
   return {each.change(), each.a, each.b, each.over_limit};
+}
+
+// A scan lists only the largest holders, so one that a side lacks is unknown there.
+Table HolderChangesTable(const Census& a, const Census& b, size_t text_rows) {
+  using Name = std::pair<std::string, CodeName>;
+  std::map<Name, AccountChange> by_name;
+  for (const auto& [census, side] :
+       {std::pair(&a, &AccountChange::a), std::pair(&b, &AccountChange::b)}) {
+    for (const CacheHolder& each : census->holders) {
+      by_name[{each.cache, each.symbol}].*side = std::min<uint64_t>(each.bytes, INT64_MAX);
+    }
+  }
+  std::vector<std::pair<Name, AccountChange>> changes(by_name.begin(), by_name.end());
+  SortLargestFirst(changes, [](const auto& each) {
+    return each.second.b.value_or(0) - each.second.a.value_or(0);
+  });
+  const bool both = !a.holders.empty() && !b.holders.empty();
+  Table table{.path = "account.holders",
+              .title = both ? "The change in what objects point to" : "",
+              .columns = AccountChangeColumns(),
+              .text_rows = text_rows};
+  table.columns.insert(table.columns.end(),
+                       {{"cache", "Cache"}, {"symbol", ""}, {"module", ""}, {"", "Symbol"}});
+  for (const auto& [name, change] : changes) {
+    const auto& [symbol, module] = name.second;
+    TableRow& row = table.rows.emplace_back(AccountChangeCells(change));
+    row.insert(row.end(), {name.first, AccountNameCell(symbol), AccountNameCell(module),
+                           CodeLabel(symbol, module)});
+  }
+  return table;
 }
 
 Table AccountChangesTable(const AccountListForm& form, const std::vector<AccountChange>& changes) {
@@ -249,7 +280,7 @@ AccountDiff MakeAccountDiff(const Account& a, const Account& b, const AccountDif
     if (form.list != AccountList::kLines) continue;
     AddFindingTables(report, "account.findings", FindingsOfChanges(changes, a, b), "");
   }
-  report.tables.push_back({.path = "account.holders"});
+  report.tables.push_back(HolderChangesTable(a.census, b.census, options.text_rows));
   report.tables.push_back(
       {.path = "account.unaccounted",
        .form = Table::Form::kRecord,

@@ -91,7 +91,7 @@ struct LeakLayout {
     cells.emplace_back(row.own_doubts.Text());
     if (lines)
       cells.insert(cells.end(), {lines->Json(LocationOf(row)), lines->Text(LocationOf(row))});
-    cells.push_back(row.accounted.is_whole ? bytes(row.accounted.known) : Value());
+    cells.push_back(row.accounted.is_whole() ? bytes(row.accounted.known) : Value());
     if (grouping.Position("cgroup")) cells.push_back(bytes(row.accounted.known));
     if (estimates) cells.insert(cells.begin() + 1, row.bytes_error);
   }

@@ -258,6 +258,7 @@ class StatBuilder {
     if (estimates) table.columns.push_back(kErrorColumn);
     const bool by_cgroup = grouping.Position("cgroup").has_value();
     table.columns.push_back({"bytes_accounted", by_cgroup ? "Accounted" : "", Unit::kBytes});
+    if (by_cgroup) table.columns.push_back({"bytes_accounted_at_least", "", Unit::kBytes});
     struct Row : RollupRow {
       uint64_t error;
       AccountedBytes accounted;
@@ -272,7 +273,7 @@ class StatBuilder {
       }
       whole.push_back({std::move(sum), error, accounted});
     }
-    table.StreamRows(std::move(whole), [grouping, estimates](const Row& sum, TableRow& row) {
+    table.StreamRows(std::move(whole), [grouping, estimates, by_cgroup](const Row& sum, TableRow& row) {
       const auto bytes = [&](uint64_t n) { return BytesCell(grouping.target(), sum.key.kind, n); };
       const Amounts& all = sum.amounts;
       grouping.AddCells(row, sum.key);
@@ -281,7 +282,8 @@ class StatBuilder {
                   bytes(all.bytes_wasted), Percent(all.bytes_wasted, all.bytes_allocated),
                   all.pingpong, all.outstanding, bytes(all.bytes_outstanding)});
       if (estimates) row.emplace_back(sum.error);
-      row.push_back(sum.accounted.is_whole ? bytes(sum.accounted.known) : Value());
+      row.push_back(sum.accounted.is_whole() ? bytes(sum.accounted.known) : Value());
+      if (by_cgroup) row.push_back(bytes(sum.accounted.known));
     });
     report_.tables.push_back(std::move(table));
     report_.tables.push_back(std::move(stacks));

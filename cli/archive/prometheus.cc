@@ -52,7 +52,7 @@ std::string MetricValueText(const Value& value) {
   std::string escaped;
   for (std::string_view rest = text != nullptr ? std::string_view(*text) : ""; !rest.empty();) {
     const auto [code, bytes] = FirstCharacter(rest);
-    if (code == '\\' || code == '"' || code == '\n') escaped += '\\';
+    if (std::string_view("\\\"\n").find(rest.front()) != std::string_view::npos) escaped += '\\';
     escaped += !code ? "\ufffd" : code == '\n' ? "n" : rest.substr(0, bytes);
     rest.remove_prefix(bytes);
   }

@@ -34,7 +34,7 @@ FACTS = {
                   "cpus": CPUS, "other_tasks": bool, "filter": str, "cgroup": str},
         "header": [{"name!": str, "text!": str}], "notices": [{"kind!": str, "message!": str}],
         "blind_spots": [{"name!": str, "reason!": str, "missed": U64}],
-        "sampling": {"bits!": BITS, "seed!": HEX},
+        "sampling": {"bits!": set(range(1, 25)), "seed!": HEX},
         "carried": {"since_ns!": U64, "lost": bool, "seed!": HEX, "slab_bits": BITS,
                     "page_bits": BITS, "vmalloc_bits": BITS, "percpu_bits": BITS},
     },

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 
@@ -68,3 +69,19 @@ def test_redraws_only_on_a_terminal():
 @pytest.mark.parametrize("option", [["-n", "0"], ["--interval", "0"], ["-p", "x"], ["--by", "x"]])
 def test_bad_options_are_usage_errors(option):
     assert option[0] in archive("top", *option, "--", "true", status=2).stderr
+
+
+@needs_root
+def test_writes_its_frame_for_prometheus(tmp_path):
+    script = "import os\nfor _ in range(300): list(map(os.close, os.pipe()))"
+    done = archive("top", "--prometheus", tmp_path / "kmem.prom", "--grace", "0", "--callsite",
+                   "alloc_pipe_info*", "--", "/usr/bin/python3", "-S", "-c", script)
+    assert (done.stdout, os.listdir(tmp_path)) == ("", ["kmem.prom"])
+    assert (tmp_path / "kmem.prom").stat().st_mode & 0o044  # The collector is not root.
+    lines = (tmp_path / "kmem.prom").read_text().splitlines()
+    samples = [re.fullmatch(r'((\w+)(?:\{\w+="[^"]*"(?:,\w+="[^"]*")*\})?) (-?\d+)', line).groups()
+               for line in lines if not line.startswith("#")]
+    assert len({series for series, _, _ in samples}) == len(samples)
+    assert {name for _, name, _ in samples} == {
+        line.split()[2] for line in lines if line.startswith("# TYPE ")}
+    assert {value for _, name, value in samples if name == "kmem_site_allocations_total"} == {"300"}

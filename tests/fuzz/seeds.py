@@ -242,6 +242,8 @@ def all_seeds(scratch):
     yield from (("disassembly", bytes([kind]) + programs[1][64:128]) for kind in range(64))
     yield from [("btf", btf("<")), ("btf", btf(">")), ("kcore", kcore())]
     yield from member_seeds(loose_members(ROOT / "examples/s390x.kmem"))
+    for name in ("scanned", "hunt"):
+        yield from member_seeds(loose_members(ROOT / f"examples/{name}.kmem"))
     for target in foreign.TARGETS:
         yield from (("perf_data", seed) for seed in perf_files(target))
         yield from (("trace_dat", seed) for seed in trace_dats(target))

@@ -18,22 +18,24 @@ def module(lab, tmp_path_factory):
     return build_module(tmp_path_factory.mktemp("lost"), "kmem_lost")
 
 
-@pytest.fixture(scope="module", params=["", "--sample 16"], ids=["whole", "sampled"])
+@pytest.fixture(scope="module", params=["--carry 16384", "--sample 64"], ids=["thinned", "sampled"])
 def exhausted(lab, module, request):
     """The leak ends when the OOM killer takes the ballast, and the recording goes on."""
-    rotate = "64K" if request.param else "512K"
     return lab.run(Machine("amd64"), {"leak": f"""insmod /in/kmem_lost.ko
         echo -1000 >/proc/self/oom_score_adj
-        (echo 1000 >/proc/self/oom_score_adj; exec dd if=/dev/zero bs=100M count=1) | sleep 9999 &
+        (echo 1000 >/proc/self/oom_score_adj; exec dd if=/dev/zero bs=60M count=1) | sleep 9999 &
         sleep 3
-        kmem-archive record -q -a -g {request.param} --objects none --rotate {rotate} --keep 3 \\
+        kmem-archive record -q -a -g {request.param} --objects none --rotate 900K --keep 3 \\
             -o long.kmem -- sh -c 'rounds=0
                 until grep -q "oom_kill [1-9]" /proc/vmstat; do
                     echo lost_small {ROUND_OBJECTS} >{RUN}; rounds=$((rounds + 1)); usleep 200000
                 done
                 echo $rounds >rounds
-                for i in $(seq 100); do ls -lR /sys/kernel/mm /sys/class >/dev/null; done'
-        kill $!"""}, put=[module], options=["--memory", "448", "--timeout", "1200"])
+                last=$(ls long.* | tail -n 1)
+                until [ $(ls long.* | grep -A 9 $last | wc -l) -gt 4 ]; do
+                    ls -lR /sys/kernel/mm >/dev/null; usleep 200000
+                done'
+        kill $!"""}, put=[module], options=["--memory", "320", "--timeout", "1200"])
 
 
 def segments(boot):
@@ -76,7 +78,8 @@ def test_the_service_survives_restarts_within_its_budget(lab, module):
     boot = lab.run(Machine("amd64"), {"service": f"""insmod /in/kmem_lost.ko
         STATE_DIRECTORY=$PWD; {settings}
         for count in 1 2 3 4 5; do
-            {command} & sleep 12
+            {command} &
+            until ls -l /proc/$!/fd | grep -q recording.0000; do sleep 1; done; sleep 5
             echo lost_area $count >{RUN}; sleep 4
             if [ $count = 4 ]; then kill -KILL $!; wait $! || true; else kill $!; wait $!; fi
         done"""}, put=[module])

@@ -86,6 +86,23 @@ def test_programs_record_and_report(prefix, tmp_path):
     record_and_report(prefix / "bin/kmem-archive", prefix / "bin/kmem-report", tmp_path)
 
 
+def test_the_readme_has_a_line_that_runs_for_each_command(prefix, tmp_path):
+    if os.geteuid() != 0:
+        pytest.skip("recording needs root")
+    block = re.search(r"## Every command.*?```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    assert set(re.findall(r"^(kmem-\w+) (\w+)", block, re.M)) == {
+        (program, command) for program in PROGRAMS
+        for command in re.findall(r"^  ([a-z]+)  ", run(prefix / "bin" / program, "--help"), re.M)}
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    run("sh", "-exc", block, cwd=tmp_path, PATH=f"{prefix / 'bin'}:{os.environ['PATH']}")
+
+
+def test_the_service_is_installed_and_off(from_deb, deb):
+    assert "kmem-archive record" in (from_deb / "lib/systemd/system/kmem-archive.service").read_text()
+    assert ".wants" not in run("dpkg-deb", "--contents", deb)
+    assert "postinst" not in run("dpkg-deb", "--info", deb)
+
+
 def test_report_reads_a_big_endian_capture(prefix, tmp_path):
     info = json.loads(run(prefix / "bin/kmem-report", "info", "--json", SAMPLE, cwd=tmp_path))
     assert (info["target"]["arch"], info["target"]["byte_order"]) == ("s390x", "big")

@@ -109,6 +109,20 @@ BpfSession::BpfSession(const RecordingPlan& plan, const BpfTypes& types, uint32_
   AddRelay("kmem_fork", "sched_process_fork", false, config);
 }
 
+// The kernel does not clear per-CPU memory that it frees, and a scan would take the addresses in it
+// for references.
+BpfSession::~BpfSession() {
+  relays_.clear();
+  BpfConfig largest{};
+  largest.stack = largest.fingerprints = 1;
+  const std::vector<char> zeros(cpu_count_ * BpfScratchBytes(largest));
+  for (const UniqueFd& map : scratch_maps_) {
+    for (uint32_t depth = 0; depth < kBpfContexts; ++depth) {
+      bpf_map_update_elem(map.get(), &depth, zeros.data(), BPF_ANY);
+    }
+  }
+}
+
 void BpfSession::MakeRings(const RecordingPlan& plan, uint32_t ring_bytes) {
   for (uint32_t cpu = 0; cpu < cpu_count_; ++cpu) {
     cpus()[cpu].ring = plan.Records(cpu) ? 0 : kBpfNone;
@@ -182,6 +196,7 @@ UniqueFd BpfSession::Load(const char* program, BpfConfig& config) {
     bpf_program__set_autoload(one, one == wanted);
   }
   CheckBpf(bpf_object__load(object.get()), fmt::format("loading {}", program));
+  scratch_maps_.emplace_back(fcntl(bpf_map__fd(map("scratches")), F_DUPFD_CLOEXEC, 0));
   const int kept = fcntl(bpf_program__fd(wanted), F_DUPFD_CLOEXEC, 0);
   return UniqueFd(CheckBpf(kept >= 0 ? kept : -errno, "keeping a program"));
 }

@@ -26,6 +26,7 @@ class BpfSession {
  public:
   // Ring N is that of plan.cpus[N]. CPUs that come later share the first.
   BpfSession(const RecordingPlan& plan, const BpfTypes& types, uint32_t ring_bytes);
+  ~BpfSession();
 
   // `config` says what is particular to the event.
   void AddTracepoint(const std::string& name, bool allocates, BpfConfig config);
@@ -71,6 +72,7 @@ class BpfSession {
   UniqueFd call_map_;
   BpfMemory shared_memory_;
   BpfMemory cpu_memory_;
+  std::vector<UniqueFd> scratch_maps_;
   std::vector<BpfRing> rings_;
   UniqueFd wakeups_;
   UniqueFd switch_link_;
