@@ -44,8 +44,10 @@ bool FitsSkbCaches(const OwnerSum& sum, const SuspectInputs& inputs) {
     const Origin& origin = inputs.ledger.origin(id);
     const std::string_view caller =
         BareFunctionName(inputs.catalog.site(origin.site).location.symbol);
-    return inputs.ledger.amounts(id).outstanding == 0 || origin.cache == "skbuff_head_cache" ||
-           caller == "alloc_skb" || caller.ends_with("build_skb") || caller == "napi_skb_cache_get";
+    if (inputs.ledger.amounts(id).outstanding == 0) return true;
+    if (origin.role == EventRole::kKmalloc) return false;  // The data, from the same call site.
+    return origin.cache == "skbuff_head_cache" || caller == "alloc_skb" ||
+           caller.ends_with("build_skb") || caller == "napi_skb_cache_get";
   };
   return sum.own.outstanding <= kHeadsForEachCpu * std::max<size_t>(inputs.target.cpus.size(), 1) &&
          std::all_of(sum.own_entries.begin(), sum.own_entries.end(), is_head_or_gone);

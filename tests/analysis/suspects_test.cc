@@ -43,7 +43,11 @@ SuspectLines SuspectsOf(const CaptureBuilder& b, const std::vector<std::string>&
 std::string JudgementOf(const CaptureBuilder& b) {
   const Report report = SuspectReport(b);
   const Table& table = TableAt(report, "suspects");
-  return CellText(table, 0, "verdict") + " " + std::get<std::string>(table.rows[0].back().data);
+  const auto reasons = std::find_if(table.columns.begin(), table.columns.end(),
+                                    [](const Column& column) { return column.title == "Reasons"; });
+  return CellText(table, 0, "verdict") + " " +
+         std::get<std::string>(
+             table.rows[0].at(static_cast<size_t>(reasons - table.columns.begin())).data);
 }
 
 CaptureBuilder PlainLeak() {
@@ -163,6 +167,10 @@ TEST(Suspects, WhatTheKernelKeepsForReuseIsNotGrowing) {
               if (n % 2 == 0) b.CacheAlloc("__alloc_skb", Slot(n), 232, 256);
             })),
             "unsure rising, cpu_cache");
+  EXPECT_EQ(JudgementOf(InRounds([](CaptureBuilder& b, uint64_t n) {
+              if (n % 2 == 0) b.Kmalloc("__alloc_skb", Slot(n), 2000, 2048);
+            })),
+            "growing rising");
   EXPECT_EQ(JudgementOf(InRounds([](CaptureBuilder& b, uint64_t n) {
               b.CacheAlloc("alloc_vmap_area", Slot(n), 64, 64);
             })),

@@ -104,8 +104,8 @@ def test_a_scan_tells_the_lost_from_the_hoarded():
 
 
 def test_a_scan_says_nothing_of_an_earlier_moment():
-    events = report_json("info", SCANNED)["events"]
-    middle = (events["first_ns"] + events["last_ns"]) / 2e9
+    recording = report_json("info", SCANNED)["recording"]
+    middle = (recording["start_ns"] + recording["end_ns"]) / 2e9
     row = suspects(SCANNED, "--time", f",{middle:.6f}")["lost_small"]
     assert row["scan"] is None and row["verdict"] != "unreferenced"
 
