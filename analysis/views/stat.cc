@@ -273,7 +273,8 @@ class StatBuilder {
       }
       whole.push_back({std::move(sum), error, accounted});
     }
-    table.StreamRows(std::move(whole), [grouping, estimates, by_cgroup](const Row& sum, TableRow& row) {
+    table.StreamRows(std::move(whole), [grouping, estimates, by_cgroup](const Row& sum,
+                                                                        TableRow& row) {
       const auto bytes = [&](uint64_t n) { return BytesCell(grouping.target(), sum.key.kind, n); };
       const Amounts& all = sum.amounts;
       grouping.AddCells(row, sum.key);

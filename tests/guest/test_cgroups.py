@@ -13,7 +13,8 @@ MOUNTS = {
 }
 # One shell moves from cgroup to cgroup, and the last is gone by the end. Each object has 1 KiB.
 CHARGED = {"/a": 3000, "/b/deep": 7000, "/gone": 2000}
-WORK = f"""echo $$ >/tmp/cg/a/cgroup.procs; echo lost_charged 3000 >{RUN}; echo lost_small 4000 >{RUN}
+WORK = f"""echo $$ >/tmp/cg/a/cgroup.procs; echo lost_charged 3000 >{RUN}
+    echo lost_small 4000 >{RUN}
     echo $$ >/tmp/cg/b/deep/cgroup.procs; (echo lost_charged 7000 >{RUN})
     mkdir /tmp/cg/gone; echo $$ >/tmp/cg/gone/cgroup.procs; echo lost_charged 2000 >{RUN}
     echo $$ >/tmp/cg/cgroup.procs; rmdir /tmp/cg/gone"""

@@ -69,7 +69,8 @@ def test_the_incident_is_kept_and_names_its_owner(exhausted):
 def service_command():
     """The unit's own command, as the shell would run it."""
     unit = (ROOT / "packaging/kmem-archive.service").read_text()
-    settings = [f"{name}='{value}'" for name, value in re.findall(r'Environment="(\w+)=(.*)"', unit)]
+    settings = [f"{name}='{value}'"
+                for name, value in re.findall(r'Environment="(\w+)=(.*)"', unit)]
     return "\n".join(settings), re.search(r"ExecStart=(.*)", unit)[1]
 
 

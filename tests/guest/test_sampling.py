@@ -32,7 +32,8 @@ def boot(lab, request, tmp_path_factory):
     steps = {"load": "insmod /in/kmem_lost.ko"}
     for backend in backends(machine):
         steps[backend] = f"{RECORD} -a --backend {backend} -o {backend}.kmem -- sh -c '{leak}'"
-    steps["top"] = f"kmem-archive top -a --sample 64 --json --interval 1m -- sh -c '{leak}' >top.json"
+    steps["top"] = f"""kmem-archive top -a --sample 64 --json --interval 1m \\
+        -- sh -c '{leak}' >top.json"""
     return lab.run(machine, steps, put=[module])
 
 
@@ -70,12 +71,13 @@ PLANTED = {"lost_small": (8192, 256), "lost_large": (128, 32 << 10), "lost_page"
 def test_the_truth_lies_within_the_error_in_nine_runs_of_ten(lab, tmp_path):
     lab.program("amd64")
     leak = "; ".join(f"echo {name} {count} >{RUN}" for name, (count, _) in PLANTED.items())
-    boot = lab.run(Machine("amd64"), {"all": f"""insmod /in/kmem_lost.ko
+    steps = {"all": f"""insmod /in/kmem_lost.ko
         for seed in $(seq {SEEDS}); do
             {RECORD} --backend perf --no-probes --own-only --grace 0 --slab --page \\
                 --sample-seed $seed -o $seed.kmem -- sh -c '{leak}'
-        done"""}, put=[build_module(tmp_path, "kmem_lost")],
-        options=["--memory", "1800", "--timeout", "1800"])
+        done"""}
+    boot = lab.run(Machine("amd64"), steps, put=[build_module(tmp_path, "kmem_lost")],
+                   options=["--memory", "1800", "--timeout", "1800"])
     boot.output("all")
     covered = dict.fromkeys(PLANTED, 0)
     for seed in range(1, SEEDS + 1):

@@ -30,7 +30,8 @@ def calls(*tables):
 
 
 STEPS = {
-    "load": f"insmod /in/kmem_lost.ko; insmod /in/kmem_zoo.ko; echo lost_callback {CALLBACKS} >{RUN}",
+    "load": f"""insmod /in/kmem_lost.ko; insmod /in/kmem_zoo.ko
+        echo lost_callback {CALLBACKS} >{RUN}""",
     "doctor": "kmem-archive doctor --json",
     "holders": "kmem-archive snapshot --scan -o holders.kmem",
     "planted": f"{RECORD} -o planted.kmem -- sh -c '{calls(GONE, LOST, HELD, NAMED)}'",
@@ -120,7 +121,8 @@ def test_nothing_of_the_kernel_is_unreferenced(boot, step):
 def test_an_old_leak_heads_the_holders(boot):
     assert report_json("account", boot.capture("holders"))["holders"][0] == {
         "cache": "kmalloc-1k", "symbol": "on_item_done", "module": "kmem_lost",
-        "objects": pytest.approx(CALLBACKS, abs=8), "bytes": pytest.approx(CALLBACKS << 10, abs=8192)}
+        "objects": pytest.approx(CALLBACKS, abs=8),
+        "bytes": pytest.approx(CALLBACKS << 10, abs=8192)}
 
 
 def test_doctor_says_that_a_scan_works(boot):
@@ -136,8 +138,8 @@ def test_a_busy_machine_with_no_leak_has_nothing_unreferenced(lab, machine):
     churn = lab.compile(machine.arch, WORKLOADS / "churn.c")
     boot = lab.run(machine, {"busy": f"""ip link set lo up; mkdir /tmp/churn
         while :; do churn 200 /tmp/churn; done & load=$!
-        while :; do ls -lR /sys/devices/system /proc/self/ | wc; unshare -n true; ping -c 1 -q 127.0.0.1
-            sleep 2 & usleep 100000; done >/dev/null 2>&1 & load="$load $!"
+        while :; do ls -lR /sys/devices/system /proc/self/ | wc; unshare -n true
+            ping -c 1 -q 127.0.0.1; sleep 2 & usleep 100000; done >/dev/null 2>&1 & load="$load $!"
         for run in $(seq {BUSY_RUNS}); do {RECORD} -d 3 -o $run.kmem; done
         kill $load"""}, put=[churn], options=["--timeout", "1800"])
     print(boot.output("busy"))
@@ -153,16 +155,20 @@ LIMITS = {
     "load": "insmod /in/kmem_lost.ko",
     "reuse": f"""mkfifo /tmp/go; (read go </tmp/go; sleep 1.3; echo lost_from_list 2000 >{RUN}) &
         {RECORD} -o reuse.kmem -- sh -c 'echo held_list 3000 >{RUN}; echo >/tmp/go'; wait""",
-    "interrupted": f"""{RECORD} -o interrupted.kmem -- sh -c 'echo lost_small 100 >{RUN}; touch /tmp/done' &
+    "interrupted": f"""{RECORD} -o interrupted.kmem \\
+            -- sh -c 'echo lost_small 100 >{RUN}; touch /tmp/done' &
         until [ -e /tmp/done ]; do sleep 0.1; done; sleep 3; kill -TERM $!; wait $!""",
-    "given": f"""cat /sys/kernel/btf/vmlinux >/tmp/btf; mount --bind /dev/null /sys/kernel/btf/vmlinux
+    "given": f"""cat /sys/kernel/btf/vmlinux >/tmp/btf
+        mount --bind /dev/null /sys/kernel/btf/vmlinux
         {RECORD} -k /tmp/btf -o given.kmem -- sh -c 'echo lost_small 100 >{RUN}'""",
     "without": f"""{RECORD} -o without.kmem -- sh -c 'echo started >&2; echo lost_small 100 >{RUN}'
         umount /sys/kernel/btf/vmlinux""",
-    "many": f"""time -f '%M KiB' {RECORD} --slab -o many.kmem -- sh -c 'echo held_list {MANY} >{RUN}'
+    "many": f"""time -f '%M KiB' {RECORD} --slab -o many.kmem \\
+            -- sh -c 'echo held_list {MANY} >{RUN}'
         ram=$(od -A n -t u8 -j $((64 + 56 * 6 + 8)) -N 8 /proc/kcore)
-        time -f '%e s' dd if=/proc/kcore of=/dev/null bs=1M count=512 iflag=skip_bytes skip=$((ram))""",
-    "locked": f"""mount -t securityfs none /sys/kernel/security || true
+        time -f '%e s' dd if=/proc/kcore of=/dev/null bs=1M count=512 \\
+            iflag=skip_bytes skip=$((ram))""",
+    "locked": """mount -t securityfs none /sys/kernel/security || true
         echo confidentiality >/sys/kernel/security/lockdown
         kmem-archive snapshot --scan -o locked.kmem; kmem-archive doctor || true""",
 }

@@ -89,7 +89,8 @@ def test_programs_record_and_report(prefix, tmp_path):
 def test_the_readme_has_a_line_that_runs_for_each_command(prefix, tmp_path):
     if os.geteuid() != 0:
         pytest.skip("recording needs root")
-    block = re.search(r"## Every command.*?```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    readme = (ROOT / "README.md").read_text()
+    block = re.search(r"## Every command.*?```sh\n(.*?)```", readme, re.S)[1]
     assert set(re.findall(r"^(kmem-\w+) (\w+)", block, re.M)) == {
         (program, command) for program in PROGRAMS
         for command in re.findall(r"^  ([a-z]+)  ", run(prefix / "bin" / program, "--help"), re.M)}
@@ -98,7 +99,8 @@ def test_the_readme_has_a_line_that_runs_for_each_command(prefix, tmp_path):
 
 
 def test_the_service_is_installed_and_off(from_deb, deb):
-    assert "kmem-archive record" in (from_deb / "lib/systemd/system/kmem-archive.service").read_text()
+    unit = from_deb / "lib/systemd/system/kmem-archive.service"
+    assert "kmem-archive record" in unit.read_text()
     assert ".wants" not in run("dpkg-deb", "--contents", deb)
     assert "postinst" not in run("dpkg-deb", "--info", deb)
 
