@@ -51,7 +51,6 @@ struct OutstandingKeeper::State {
   Carried carried;               // As it is now.
   std::optional<Carried> begun;  // As it was when this segment began.
   bool segment_is_new = false;
-  size_t events_owed = 0;
   std::unique_ptr<KeeperGeneration> generation;
   size_t renew_at_entries = kFewestEntriesBetweenRenewals;
   size_t renew_at_modules = 0;
@@ -147,7 +146,6 @@ struct OutstandingKeeper::State {
     if (sink != nullptr) {
       for (const SymbolListing& listing : modules.ListingsOfUnloaded()) sink->AddSymbols(listing);
       SendPrehistory(all, old->kept, *sink);
-      events_owed = all.size() < kKeptBatchEvents ? 0 : 2 * all.size();
     }
     BeginGeneration();
     boost::unordered_flat_map<uint32_t, uint32_t> new_marks;
@@ -236,7 +234,6 @@ void OutstandingKeeper::AddHistory(std::span<const HistoryRecord> records) {
 void OutstandingKeeper::AddEvents(const Batch& batch) {
   next().AddEvents(batch);
   State& state = *state_;
-  state.events_owed -= std::min(state.events_owed, batch.events.size());
   state.generation->kept.BeginBatch(batch);
   LifetimeEngine& engine = state.generation->engine;
   engine.Add(batch);
@@ -254,8 +251,6 @@ std::vector<Notice> OutstandingKeeper::notices() const {
   const std::optional<Notice> thinned = ThinnedNotice(state_->facts.recording, state_->carried);
   return thinned ? std::vector{*thinned} : std::vector<Notice>();
 }
-
-bool OutstandingKeeper::SegmentMayEnd() const { return state_->events_owed == 0; }
 
 size_t OutstandingKeeper::CountHeld() const { return state_->generation->engine.CountHeld(); }
 

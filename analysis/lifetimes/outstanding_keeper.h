@@ -29,9 +29,6 @@ class OutstandingKeeper : public ForwardingSink {
   void AddEvents(const Batch& batch) override;
 
   std::vector<Notice> notices() const;
-  // Whether the segment has enough events of its own to be worth carrying everything again. A
-  // recorder that did so after each batch would fall behind, and lose events.
-  bool SegmentMayEnd() const;
 
   struct Held {
     Kind kind;

@@ -173,11 +173,6 @@ class RecordCommand : public RecordingCommand {
         line.Show(RecordProgressText(progress, output.saved().bytes));
       };
       RecordHooks hooks = output.Hooks();
-      if (most_carried) {
-        hooks.segment_is_full = [&, is_full = hooks.segment_is_full] {
-          return is_full() && keeper.SegmentMayEnd();
-        };
-      }
       hooks.outstanding = OutstandingOfKeeper(keeper);
       hooks.scanning = [&](const ScanProgress& progress) {
         RecordSignals::NoteProgress();

@@ -8,8 +8,8 @@ from guest_lab import Machine, build_module
 from support import ROOT, report, report_json
 
 RUN = "/sys/module/kmem_lost/parameters/run"
-ROUND_OBJECTS = 4096
-OBJECT_BYTES = 256
+ROUND_OBJECTS = 1024
+OBJECT_BYTES = 1024
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +18,8 @@ def module(lab, tmp_path_factory):
     return build_module(tmp_path_factory.mktemp("lost"), "kmem_lost")
 
 
-@pytest.fixture(scope="module", params=["--carry 16384", "--sample 64"], ids=["thinned", "sampled"])
+@pytest.fixture(scope="module", params=["", "--carry 16384", "--sample 64"],
+                ids=["whole", "thinned", "sampled"])
 def exhausted(lab, module, request):
     """The leak ends when the OOM killer takes the ballast, and the recording goes on."""
     return lab.run(Machine("amd64"), {"leak": f"""insmod /in/kmem_lost.ko
@@ -28,12 +29,13 @@ def exhausted(lab, module, request):
         kmem-archive record -q -a -g {request.param} --objects none --rotate 900K --keep 3 \\
             -o long.kmem -- sh -c 'rounds=0
                 until grep -q "oom_kill [1-9]" /proc/vmstat; do
-                    echo lost_small {ROUND_OBJECTS} >{RUN}; rounds=$((rounds + 1)); usleep 200000
+                    echo lost_callback {ROUND_OBJECTS} >{RUN}; rounds=$((rounds + 1))
+                    usleep 400000
                 done
                 echo $rounds >rounds
                 last=$(ls long.* | tail -n 1)
                 until [ $(ls long.* | grep -A 9 $last | wc -l) -gt 4 ]; do
-                    ls -lR /sys/kernel/mm >/dev/null; usleep 200000
+                    usleep 400000
                 done'
         kill $!"""}, put=[module], options=["--memory", "320", "--timeout", "1200"])
 
@@ -53,7 +55,7 @@ def test_the_last_segments_have_the_whole_leak(exhausted):
     for given in (kept, kept[-3:], kept[-1:]):
         first = report_json("leaks", *given)["suspects"][0]
         print(len(given), kept[-1].name, planted_bytes(exhausted), first)
-        assert (first["function"], first["module"]) == ("lost_small", "kmem_lost")
+        assert (first["function"], first["module"]) == ("lost_callback", "kmem_lost")
         assert first["bytes"] == pytest.approx(planted_bytes(exhausted), rel=0.1)
 
 
@@ -62,7 +64,7 @@ def test_the_incident_is_kept_and_names_its_owner(exhausted):
     (kill,) = [incident for incident in incidents if incident["kind"] == "oom_kill"]
     first = kill["suspects"][0]
     assert (kill["victim"]["comm"], first["function"], first["verdict"]) == (
-        "dd", "lost_small", "growing")
+        "dd", "lost_callback", "growing")
     assert first["bytes"] == pytest.approx(planted_bytes(exhausted), rel=0.1)
 
 

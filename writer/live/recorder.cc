@@ -98,6 +98,8 @@ struct Recorder::State {
   uint64_t last_event_ns = 0;            // Of the current segment.
   SnapshotTaker snapshots;
   uint64_t last_snapshot_ns = 0;
+  uint64_t last_incident_ns = 0;
+  uint64_t may_rotate_ns = 0;
   RemovedCgroups removed_cgroups;
   std::unique_ptr<ReuseWatch> watch;
 };
@@ -200,7 +202,10 @@ void Recorder::State::SendSnapshot(Sink& sink, const RecordHooks& hooks, Snapsho
   Snapshot snapshot = snapshots.Take(phase, last_snapshot_ns, how_deep);
   if (phase == Snapshot::Phase::kEnd) removed_cgroups.AddTo(snapshot);
   const std::string* log = snapshot.Find("kernel_log");
-  if (!is_first && log != nullptr && !log->empty() && hooks.incident) hooks.incident();
+  if (!is_first && log != nullptr && !log->empty() && hooks.incident) {
+    last_incident_ns = last_snapshot_ns;
+    hooks.incident();
+  }
   sink.AddSnapshot(snapshot);
 }
 
@@ -231,19 +236,25 @@ void Recorder::State::SendClosing(Sink& sink, const RecordHooks& hooks, uint64_t
 }
 
 void Recorder::State::Rotate(Sink& sink, const RecordHooks& hooks) {
+  const uint64_t begun_ns = ClockNs();
   SendClosing(sink, hooks, last_event_ns);
   const std::vector<HistoryRecord> history = hooks.next_segment();
+  // The log is read as it is now, while the events may still be those from before the incident.
+  if (last_event_ns < last_incident_ns && hooks.incident) hooks.incident();
   facts.recording.segment = facts.recording.segment.value_or(0) + 1;
   facts.recording.start_ns = std::exchange(last_event_ns, 0);
   facts.recording.end_ns.reset();
   SendDescription(sink, hooks);
   sink.AddHistory(history);
+  // A recorder that did little but rotate would fall behind, and lose events.
+  may_rotate_ns = ClockNs() + 2 * (ClockNs() - begun_ns);
 }
 
 void Recorder::State::Deliver(const Delivery& delivery, Sink& sink, const RecordHooks& hooks) {
   const std::vector<Event>& events = delivery.batch.events;
   // Every segment gets events, however small the size that was asked for.
-  if (!events.empty() && last_event_ns != 0 && hooks.segment_is_full && hooks.segment_is_full()) {
+  if (!events.empty() && last_event_ns != 0 && hooks.segment_is_full && hooks.segment_is_full() &&
+      ClockNs() >= may_rotate_ns) {
     Rotate(sink, hooks);
   }
   if (!delivery.notices.empty()) {

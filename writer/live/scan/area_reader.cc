@@ -86,4 +86,12 @@ bool AreaReader::IsRangeRecord(uint64_t cache, std::span<const uint64_t> object)
          end % memory_.page_bytes() == 0;
 }
 
+// A range that waits for reuse still names the vm_struct of its last area, which has been freed.
+std::span<const uint64_t> AreaReader::LinksOfRange(std::span<const uint64_t> record) const {
+  const uint64_t area = WordAt(record, range_.vm);
+  const bool is_live = memory_.direct_map().Contains(area) &&
+                       memory_.Word(area + vm_.address) == WordAt(record, range_.start);
+  return (is_live ? record : record.first(range_.vm / 8)).subspan(range_.list / 8);
+}
+
 }  // namespace kmem

@@ -31,8 +31,8 @@ class AreaReader {
 
   // The kernel's own records point to every area, and to its neighbours, and hold none.
   bool IsRangeRecord(uint64_t cache, std::span<const uint64_t> object) const;
-  // The words of such a record before these are its bounds, and links that may be stale.
-  size_t FirstLinkOfRange() const { return range_.list / 8; }
+  // The words of such a record that count. The others are its bounds, and links that may be stale.
+  std::span<const uint64_t> LinksOfRange(std::span<const uint64_t> record) const;
   uint64_t AddressField(const LiveArea& area) const { return area.record + vm_.address; }
 
  private:

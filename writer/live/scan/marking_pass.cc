@@ -243,7 +243,7 @@ class MarkingPass final : public MemoryVisitor {
 
   void Follow(std::span<const uint64_t> words, WordSource source) {
     if (source.cache != nullptr && inputs_.areas.IsRangeRecord(source.cache->address, words)) {
-      words = words.subspan(inputs_.areas.FirstLinkOfRange());
+      words = inputs_.areas.LinksOfRange(words);
       source.holds_areas = false;
     }
     ForEachTarget(words, source,
