@@ -98,6 +98,7 @@ constexpr auto kNoticeKinds = std::to_array<NoticeKind>({
     {"blind_spots"},
     {"growth_elsewhere"},
     {"estimates"},
+    {"segments_left_out"},
     {"sample_only"},
     {"no_stacks"},
     {"user_stacks_cut"},

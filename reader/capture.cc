@@ -250,10 +250,16 @@ void Capture::KeepRunAt(uint64_t time_ns) {
     first = end;
   }
   if (first == all.begin() && end == all.end()) return;
+  const Notice left_out{
+      "segments_left_out",
+      fmt::format("segments are missing between those that were given, so only the {} from {} on "
+                  "are read; name the others by themselves",
+                  end - first, (*first)->store().file().name())};
   auto kept = std::make_unique<State>();
   kept->segments.assign(std::make_move_iterator(first), std::make_move_iterator(end));
   kept->threads = state_->threads;
   kept->gaps = state_->unread;
+  kept->gaps.push_back(left_out);
   kept->unread = state_->unread;
   kept->Index();
   // The user may have supplied these.

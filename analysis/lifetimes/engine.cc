@@ -50,6 +50,7 @@ class LifetimeEngine::Impl {
     const Event event{.time_ns = time_ns};
     const ShapePlan inferred{.allocates = true};
     ScanJudge judge(objects_, pages_, ledger_, kNotChosen,
+                    time_ns - std::min(time_ns, options_.scanned_older_ns),
                     [&](const Allocation& allocation, uint32_t pages, bool last) {
                       End(allocation, {event, inferred, allocation.address}, pages, last);
                     });

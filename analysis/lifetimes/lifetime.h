@@ -112,7 +112,8 @@ struct LifetimeOptions {
   // What was outstanding when the first segment began is replayed first. It enters the ledger, and
   // no KindTotals.
   bool carried = false;
-  bool endless = false;  // For a live view: only the errors of outstanding bytes are kept.
+  uint64_t scanned_older_ns = 0;  // A scan counts what is younger only where it is freed.
+  bool endless = false;           // For a live view: only the errors of outstanding bytes are kept.
 
   // Makes this the least that satisfies both.
   void Add(const LifetimeOptions& more) {
@@ -121,6 +122,7 @@ struct LifetimeOptions {
     every_event = every_event || more.every_event;
     unchosen_events = unchosen_events || more.unchosen_events;
     carried = carried || more.carried;
+    if (more.scanned_older_ns != 0) scanned_older_ns = more.scanned_older_ns;
   }
 };
 

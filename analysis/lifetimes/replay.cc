@@ -32,6 +32,9 @@ std::optional<TimeRange> Replay::time_span() const {
 std::optional<TimeRange> Replay::work_span() const {
   std::optional<TimeRange> span = time_span();
   const uint64_t grace_ns = capture_.facts().recording.grace_start_ns.value_or(UINT64_MAX);
+  // A segment that begins in the grace period has all of the work behind it.
+  const std::optional<uint64_t> since_ns = carried_since_ns();
+  if (span && since_ns && grace_ns <= span->first_ns) span->first_ns = *since_ns;
   if (span && grace_ns > span->first_ns) span->last_ns = std::min(span->last_ns, grace_ns);
   return span;
 }

@@ -28,7 +28,12 @@ SampleScale::SampleScale(const Recording& recording, const LifetimeOptions& opti
       carried_(SamplesOfCarried(recording.carried.value_or(Carried()))),
       now_(events_) {
   if (recording.sampling || (options.carried && recording.carried.value_or(Carried()).thinned())) {
-    ledger.spread = std::make_shared<SampleSpread>(!options.endless);
+    PerKind<uint32_t> bits;
+    for (const KindInfo& info : kKinds) {
+      bits[info.kind] =
+          std::max(events_[info.kind].bits, options.carried ? carried_[info.kind].bits : 0);
+    }
+    ledger.spread = std::make_shared<SampleSpread>(!options.endless, bits);
   }
 }
 
@@ -95,7 +100,9 @@ std::vector<Notice> NoticesOfEstimates(const Recording& recording, const Lifetim
     const auto figure = [&](uint64_t bytes, Measure measure) {
       return FormatSize(bytes) + " +/- " + FormatSize(totals.ledger.ErrorOf(info.kind, measure));
     };
-    if (!recording.sampling || totals.ledger.ErrorOf(info.kind, Measure::kAllocated) == 0) continue;
+    if (SamplesOfEvents(recording)[info.kind].bits == 0 || totals[info.kind].allocations == 0) {
+      continue;
+    }
     text += fmt::format("{}of {}, {} allocated and {} outstanding", text.empty() ? "" : "; ",
                         info.things, figure(totals[info.kind].bytes_allocated, Measure::kAllocated),
                         figure(totals[info.kind].bytes_outstanding, Measure::kOutstanding));

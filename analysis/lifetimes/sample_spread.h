@@ -14,7 +14,9 @@ namespace kmem {
 class SampleSpread {
  public:
   // Without `keeps_freed` only Measure::kOutstanding holds, and memory follows what is outstanding.
-  explicit SampleSpread(bool keeps_freed) : keeps_freed_(keeps_freed) {}
+  // `bits` are those of each kind's thinnest sample.
+  SampleSpread(bool keeps_freed, const PerKind<uint32_t>& bits)
+      : keeps_freed_(keeps_freed), bits_(bits) {}
 
   // `bytes` are as recorded, and each stands for 2^weight_bits.
   void Allocate(EntryId entry, uint64_t frame, uint64_t bytes);
@@ -28,7 +30,10 @@ class SampleSpread {
     uint64_t outstanding = 0;
   };
 
+  uint64_t ErrorOfUnseen(const Ledger& ledger, std::span<const EntryId> entries) const;
+
   bool keeps_freed_;
+  PerKind<uint32_t> bits_;
   std::vector<boost::unordered_flat_map<uint64_t, Bytes>> frames_;  // By entry.
 };
 

@@ -11,11 +11,12 @@ static_assert(static_cast<Kind>(ScanKind::kPercpu) == Kind::kPercpu);
 }  // namespace
 
 ScanJudge::ScanJudge(PerKind<ObjectTable>& objects, PageTable& pages, const Ledger& ledger,
-                     EntryId unchosen, Ender end)
+                     EntryId unchosen, uint64_t latest_ns, Ender end)
     : objects_(objects),
       pages_(pages),
       ledger_(ledger),
       unchosen_(unchosen),
+      latest_ns_(latest_ns),
       end_(std::move(end)) {}
 
 std::optional<Allocation> ScanJudge::HolderOf(ScanKind kind, uint64_t address) {
@@ -35,7 +36,7 @@ void ScanJudge::End(const Allocation& allocation, uint32_t pages, bool last) {
 }
 
 void ScanJudge::Count(const Allocation& allocation, uint32_t pages, const Finding& finding) {
-  if (allocation.entry == unchosen_) return;
+  if (allocation.entry == unchosen_ || allocation.time_ns > latest_ns_) return;
   const Origin& origin = ledger_.origin(allocation.entry);
   ScanCounts& counts = tally_->counts[allocation.entry];
   if (finding.state == ScanState::kUnreferenced) {

@@ -17,9 +17,10 @@ class ScanJudge {
   // Hears of what the allocator has back. `pages` is 0 for an object.
   using Ender = std::function<void(const Allocation&, uint32_t pages, bool last)>;
 
-  // All must outlive it. Allocations of the entry `unchosen` are not counted.
+  // All must outlive it. Allocations of the entry `unchosen` are not counted, nor are the states
+  // of those after `latest_ns`.
   ScanJudge(PerKind<ObjectTable>& objects, PageTable& pages, const Ledger& ledger, EntryId unchosen,
-            Ender end);
+            uint64_t latest_ns, Ender end);
 
   void Add(const ScanPart& part);
   std::shared_ptr<const ScanTally> Finish();
@@ -38,6 +39,7 @@ class ScanJudge {
   PageTable& pages_;
   const Ledger& ledger_;
   EntryId unchosen_;
+  uint64_t latest_ns_;
   Ender end_;
   std::shared_ptr<ScanTally> tally_ = std::make_shared<ScanTally>();
   std::set<ReferrerName> referrers_;

@@ -7,13 +7,12 @@
 namespace kmem {
 
 std::optional<OwnerScan> ScanOfEntries(const Ledger& ledger, std::span<const EntryId> entries,
-                                       const Catalog& catalog) {
+                                       uint64_t outstanding, const Catalog& catalog) {
   constexpr size_t kMostSources = 8;
   if (!ledger.scan) return std::nullopt;
   OwnerScan scan{ledger.scan->Sum(entries)};
   std::map<OwnerScan::Source, uint64_t> sources;
   for (const EntryId id : entries) {
-    scan.unknown += ledger.amounts(id).outstanding;
     const auto found = ledger.scan->referenced_from.find(id);
     if (found == ledger.scan->referenced_from.end()) continue;
     for (const auto& [from, objects] : found->second) {
@@ -24,7 +23,7 @@ std::optional<OwnerScan> ScanOfEntries(const Ledger& ledger, std::span<const Ent
       sources[source] += objects;
     }
   }
-  scan.unknown -= std::min(scan.unknown, scan.referenced + scan.unreferenced);
+  scan.unknown = outstanding - std::min(outstanding, scan.referenced + scan.unreferenced);
   scan.referenced_from.assign(sources.begin(), sources.end());
   SortLargestFirst(scan.referenced_from, [](const auto& source) { return source.second; });
   scan.referenced_from.resize(std::min(sources.size(), kMostSources));

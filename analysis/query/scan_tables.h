@@ -34,7 +34,7 @@ struct OwnerScan : ScanCounts {
 
 // Empty if the replay reached no scan.
 std::optional<OwnerScan> ScanOfEntries(const Ledger& ledger, std::span<const EntryId> entries,
-                                       const Catalog& catalog);
+                                       uint64_t outstanding, const Catalog& catalog);
 
 // "the symbol hoard [my_driver]"
 std::string SourceText(const OwnerScan::Source& source);

@@ -71,14 +71,15 @@ Suspect MakeSuspect(const KeyPart& owner, const OwnerSum& sum, uint64_t older_fr
     facts.kept_since_carry += inputs.levels.survivors_since_carry(id);
   }
   if (inputs.ledger.scan) facts.scan = inputs.ledger.scan->Sum(sum.own_entries);
-  Suspect suspect{.owner = owner,
-                  .objects = sum.all.outstanding,
-                  .bytes_reclaimable = sum.bytes_reclaimable,
-                  .bytes_process = sum.bytes_process,
-                  .kinds = sum.kinds,
-                  .judgement = JudgeOwner(facts, inputs.evidence),
-                  .bytes_error = inputs.ledger.ErrorOf(sum.entries, Measure::kOutstanding),
-                  .scan = ScanOfEntries(inputs.ledger, sum.entries, inputs.catalog)};
+  Suspect suspect{
+      .owner = owner,
+      .objects = sum.all.outstanding,
+      .bytes_reclaimable = sum.bytes_reclaimable,
+      .bytes_process = sum.bytes_process,
+      .kinds = sum.kinds,
+      .judgement = JudgeOwner(facts, inputs.evidence),
+      .bytes_error = inputs.ledger.ErrorOf(sum.entries, Measure::kOutstanding),
+      .scan = ScanOfEntries(inputs.ledger, sum.entries, sum.all.outstanding, inputs.catalog)};
   if (suspect.judgement.verdict == Verdict::kSteady &&
       facts.growth.shape != Growth::Shape::kStopped) {
     suspect.replacing = sum.own_entries;

@@ -53,7 +53,8 @@ bool DeadCgroups::KeepsAlive(const Origin& origin) const {
   return !pages_go_to_parent_;
 }
 
-Table DeadCgroups::MakeTable(const Ledger& ledger, size_t text_rows) const {
+Table DeadCgroups::MakeTable(const Ledger& ledger, const ById<EntryId, uint8_t>& is_suppressed,
+                             size_t text_rows) const {
   using Key = std::tuple<bool, std::string, KeyPart, Kind>;
   std::map<Key, Held> sums;
   const Catalog& catalog = replay_.catalog();
@@ -61,7 +62,8 @@ Table DeadCgroups::MakeTable(const Ledger& ledger, size_t text_rows) const {
     const EntryKey& entry = ledger.key(key.first);
     const Origin& origin = ledger.origin(key.first);
     const auto removed = removed_ns_.find(catalog.task(entry.task).cgroup.value_or(""));
-    if (removed == removed_ns_.end() || removed->second < times_ns_[key.second] ||
+    if (is_suppressed[key.first] != 0 || removed == removed_ns_.end() ||
+        removed->second < times_ns_[key.second] ||
         (origin.backs && replay_.Recorded(*origin.backs))) {
       continue;
     }

@@ -18,7 +18,8 @@ class DeadCgroups {
   // If so, the replay needs Details::cgroup and Details::owner.
   bool any() const { return !removed_ns_.empty(); }
   void OnOutstanding(const Allocation& allocation, const Origin& origin, Portion portion);
-  Table MakeTable(const Ledger& ledger, size_t text_rows) const;
+  Table MakeTable(const Ledger& ledger, const ById<EntryId, uint8_t>& is_suppressed,
+                  size_t text_rows) const;
 
  private:
   struct Held {

@@ -121,9 +121,21 @@ Table PageSummaryText(Replay& replay, const LifetimeTotals& totals) {
 
 }  // namespace
 
+uint64_t CarriedBytes(const Ledger& ledger, Kind kind) {
+  uint64_t bytes = 0;
+  for (const EntryId id : ledger.ids()) {
+    if (ledger.key(id).mark != EntryKey::kCarried || ledger.origin(id).kind != kind) continue;
+    bytes = SaturatingSum(bytes, ledger.amounts(id).bytes_outstanding);
+  }
+  return bytes;
+}
+
 Table SummaryRecord(Replay& replay, const LifetimeTotals& totals, Kind kind) {
   Table table = InfoOf(kind).in_page_frames ? PageSummaryRecord(replay, totals)
                                             : ObjectSummaryRecord(replay, totals, kind);
+  if (const uint64_t carried = CarriedBytes(totals.ledger, kind)) {
+    table.AddField({"bytes_carried", ""}, carried);
+  }
   if (!totals.ledger.has_estimates()) return table;
   table.AddField({"bytes_error", ""}, totals.ledger.ErrorOf(kind, Measure::kAllocated));
   table.AddField({"bytes_outstanding_error", ""},
@@ -132,8 +144,13 @@ Table SummaryRecord(Replay& replay, const LifetimeTotals& totals, Kind kind) {
 }
 
 Table SummaryText(Replay& replay, const LifetimeTotals& totals, Kind kind) {
-  return InfoOf(kind).in_page_frames ? PageSummaryText(replay, totals)
-                                     : ObjectSummaryText(replay, totals, kind);
+  Table table = InfoOf(kind).in_page_frames ? PageSummaryText(replay, totals)
+                                            : ObjectSummaryText(replay, totals, kind);
+  if (const uint64_t carried = CarriedBytes(totals.ledger, kind)) {
+    table.note += fmt::format("{}Another {} is outstanding from before these segments.",
+                              table.note.empty() ? "" : " ", FormatSize(carried));
+  }
+  return table;
 }
 
 }  // namespace kmem

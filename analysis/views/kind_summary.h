@@ -11,4 +11,7 @@ Table SummaryRecord(Replay& replay, const LifetimeTotals& totals, Kind kind);
 // The same for people.
 Table SummaryText(Replay& replay, const LifetimeTotals& totals, Kind kind);
 
+// What is outstanding of the allocations that a segment carries, which no totals count.
+uint64_t CarriedBytes(const Ledger& ledger, Kind kind);
+
 }  // namespace kmem

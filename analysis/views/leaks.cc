@@ -58,7 +58,7 @@ class LeaksAnalysis : public SurvivorCensus {
 
     Report report;
     AddSuspects(ledger, report);
-    report.tables.push_back(dead_cgroups().MakeTable(ledger, kLeakSnapshotRows));
+    report.tables.push_back(dead_cgroups().MakeTable(ledger, is_suppressed_, kLeakSnapshotRows));
     report.tables.push_back(Headline(sides));
     Doubts doubts;
     for (const Grouping& grouping :

@@ -35,11 +35,12 @@ std::optional<std::string> TargetInOneLine(const Target& target) {
   return text;
 }
 
-std::string KindInOneLine(const KindTotals& totals, bool sizes_known) {
+std::string KindInOneLine(const KindTotals& totals, bool sizes_known, uint64_t carried) {
   std::string text = fmt::format("{} allocations", totals.allocations);
   if (sizes_known) text += " of " + FormatSize(totals.bytes_allocated);
   text += fmt::format(", {} outstanding", sizes_known ? FormatSize(totals.bytes_outstanding)
                                                       : std::to_string(totals.outstanding));
+  if (carried != 0) text += fmt::format(" and {} from earlier segments", FormatSize(carried));
   if (totals.bytes_wasted != 0) text += fmt::format(", {} wasted", FormatSize(totals.bytes_wasted));
   if (totals.failures != 0) text += fmt::format(", {} FAILED", totals.failures);
   return text;
@@ -65,7 +66,8 @@ Table OverviewHeading(Replay& replay, const LifetimeTotals& totals) {
   for (const KindInfo& info : kKinds) {
     if (!replay.Recorded(info.kind)) continue;
     const bool sizes_known = !BytesCell(facts.target, info.kind, 0).is_null();
-    table.AddField({"", info.title}, KindInOneLine(totals[info.kind], sizes_known));
+    table.AddField({"", info.title}, KindInOneLine(totals[info.kind], sizes_known,
+                                                   CarriedBytes(totals.ledger, info.kind)));
   }
   table.AddField({"complete", ""}, capture.complete());
   return table;
@@ -131,7 +133,7 @@ Table ViewsToRunNext(Replay& replay, const LifetimeTotals& totals) {
   const bool any = totals.Sum(&KindTotals::allocations) != 0;
   suggest(!replay.capture().complete(), "verify", "what is damaged");
   suggest(totals.Sum(&KindTotals::failures) != 0, "check", "the failed allocations");
-  suggest(totals.Sum(&KindTotals::outstanding) != 0, "leaks",
+  suggest(totals.Sum(&KindTotals::outstanding) != 0 || replay.carried_since_ns(), "leaks",
           "what is outstanding, and how far to trust it");
   suggest(totals[Kind::kSlab].allocations != 0, "stat --slab --caller -s waste",
           "every slab call site");

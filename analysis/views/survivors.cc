@@ -47,6 +47,7 @@ SurvivorCensus::SurvivorCensus(Replay& replay, LifetimeOptions wanted, uint64_t 
       suspects_(replay),
       dead_cgroups_(replay) {
   work_.first_ns = replay.carried_since_ns().value_or(work_.first_ns);
+  wanted_.scanned_older_ns = older_ns;
   wanted_.details.cgroup |= dead_cgroups_.any();
   wanted_.Add(Levels::Needs(wanted.kinds));
 }
@@ -85,7 +86,7 @@ void SurvivorCensus::OnOutstanding(const Allocation& allocation, const Origin& o
                                    Portion portion) {
   suspects_.levels().OnOutstanding(allocation, origin, portion);
   const uint64_t age_ns = span_.last_ns - std::min(allocation.time_ns, span_.last_ns);
-  dead_cgroups_.OnOutstanding(allocation, origin, portion);
+  if (age_ns >= older_ns_) dead_cgroups_.OnOutstanding(allocation, origin, portion);
   const uint64_t weight = origin.weight();
   Survivors one{.objects = weight,
                 .bytes = weight * portion.bytes,

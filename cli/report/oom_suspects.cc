@@ -22,6 +22,11 @@ void OomSuspects::SetRecording(const std::vector<std::string>& paths) {
   capture_.reset();
 }
 
+void OomSuspects::Note(const Notice& notice) {
+  const auto is_alike = [&](const Notice& known) { return known.kind == notice.kind; };
+  if (std::none_of(notices_.begin(), notices_.end(), is_alike)) notices_.push_back(notice);
+}
+
 std::optional<Table> OomSuspects::Find(const Incident& incident) {
   if (paths_.empty() || !incident.time_ns) return std::nullopt;
   if (std::count(paths_.begin(), paths_.end(), "-") != 0) {  // A pipe cannot be opened again.
@@ -43,6 +48,9 @@ std::optional<Table> OomSuspects::Find(const Incident& incident) {
   Capture run = open_(paths_);
   run.KeepRunAt(*incident.time_ns);
   if (Excess(*incident.time_ns, run.time_span().value_or(*span).last_ns) > kMostNsAfterRecording) {
+    Note({"suspects_left_out",
+          "the segment of an incident's moment is gone or was not given, so "
+          "that incident has no suspects"});
     return std::nullopt;
   }
   Replay replay = replay_until_(run, *incident.time_ns);
@@ -50,10 +58,15 @@ std::optional<Table> OomSuspects::Find(const Incident& incident) {
   const LifetimeTotals totals = replay.Run({&finder.levels()}, Levels::Needs(KindSet()));
   Table table = SuspectsTable(finder.Find(totals.ledger), kIncidentSuspectRows);
   table.HoldRows();
+  for (const Notice& notice : replay.notices()) {
+    if (notice.kind != "sampled" && notice.kind != "thinned" && notice.kind != "lost") continue;
+    Note({notice.kind, "for the suspects, " + notice.message});
+  }
   return table;
 }
 
 void OomSuspects::AddNotices(std::vector<Notice>& notices) const {
+  notices.insert(notices.end(), notices_.begin(), notices_.end());
   if (left_out_ == 0) return;
   notices.push_back(
       {"suspects_left_out",

@@ -26,12 +26,15 @@ class OomSuspects {
   void AddNotices(std::vector<Notice>& notices) const;
 
  private:
+  void Note(const Notice& notice);
+
   Open open_;
   ReplayUntil replay_until_;
   std::vector<std::string> paths_;
   std::optional<Capture> capture_;
   uint64_t replays_ = 0;
   uint64_t left_out_ = 0;
+  std::vector<Notice> notices_;  // The first of each kind.
 };
 
 }  // namespace kmem

@@ -7,8 +7,8 @@ import sqlite3
 import pytest
 
 from json_schemas import assert_described
-from support import (ROOT, notice_kinds, read_members, report, report_json, unzstd, write_members,
-                     zstd)
+from support import (ROOT, archive, notice_kinds, read_members, report, report_json, unzstd,
+                     write_members, zstd)
 from test_spec import assert_members_described, assert_view_described
 
 EXAMPLES = ROOT / "examples"
@@ -137,3 +137,36 @@ def test_the_schemas_describe_it(capture):
                     "leaks --by cgroup", "timeline --by cgroup", "check", "account",
                     f"diff {capture} --by cgroup"]:
         assert_view_described(command, capture)
+
+
+def test_older_chooses_among_what_the_scan_judged():
+    row = suspects(SCANNED, "--older", "5")["lost_small"]
+    assert 0 < row["objects"] < 2000 and row["objects"] % 200 == 0
+    assert sum(row["scan"].values()) == row["objects"]
+    assert 0.97 * row["bytes"] < row["bytes_unreferenced"] <= row["bytes"]
+
+
+def test_summaries_tell_of_what_is_carried():
+    summary = report_json("overview", HUNT)["slab"]["summary"]
+    assert summary["bytes_carried"] == pytest.approx(HUNTED_BYTES, rel=0.2)
+    assert "from earlier segments" in report("overview", HUNT).stdout
+
+
+def test_no_estimate_of_slab_objects_passes_for_exact():
+    assert all(row["bytes_error"] > 0 for row in report_json("leaks", HUNT)["slab"])
+
+
+def test_what_is_suppressed_or_young_keeps_no_cgroup_alive(tmp_path):
+    def owners(*options):
+        dead = report_json("leaks", CONTAINERS, *options)["dead_cgroups"]
+        return {row["function"] for row in dead}
+
+    (tmp_path / "rules").write_text("site:lost_charged\n")
+    assert owners() - owners("--suppressions", tmp_path / "rules") == {"lost_charged"}
+    assert owners("--older", "1h") == set()
+
+
+def test_a_piece_from_the_grace_period_has_the_verdict_of_the_whole(tmp_path):
+    end = report_json("info", CONTAINERS)["recording"]["end_ns"] / 1e9
+    archive("redact", CONTAINERS, "--time", f"{end - 1:.3f},", "-o", tmp_path / "piece.kmem")
+    assert suspects(tmp_path / "piece.kmem")["lost_charged"]["verdict"] == "growing"

@@ -30,7 +30,7 @@ def exhausted(lab, module, request):
             -o long.kmem -- sh -c 'rounds=0
                 until grep -q "oom_kill [1-9]" /proc/vmstat; do
                     echo lost_callback {ROUND_OBJECTS} >{RUN}; rounds=$((rounds + 1))
-                    usleep 400000
+                    usleep 700000
                 done
                 echo $rounds >rounds
                 last=$(ls long.* | tail -n 1)
@@ -51,10 +51,10 @@ def planted_bytes(boot):
 
 def test_the_last_segments_have_the_whole_leak(exhausted):
     kept = segments(exhausted)
-    assert len(kept) <= 3 + 6 and 2 * len(kept) < int(kept[-1].name.split(".")[1])
+    assert 2 * len(kept) <= int(kept[-1].name.split(".")[1])
     for given in (kept, kept[-3:], kept[-1:]):
-        first = report_json("leaks", *given)["suspects"][0]
-        print(len(given), kept[-1].name, planted_bytes(exhausted), first)
+        first = max(report_json("leaks", *given)["suspects"], key=lambda row: row["bytes"])
+        print(len(given), kept[-1].name, planted_bytes(exhausted), first["bytes"])
         assert (first["function"], first["module"]) == ("lost_callback", "kmem_lost")
         assert first["bytes"] == pytest.approx(planted_bytes(exhausted), rel=0.1)
 

@@ -73,12 +73,15 @@ def test_what_is_held_is_referenced_and_the_report_says_from_where(boot):
         name: {"freed": 0, "referenced": count * (1 + (name == "held_area")), "unreferenced": 0,
                "unknown": 0}
         for name, count in HELD.items()}
+    named = boot.machine.arch != "arm64"  # That kernel lists no variables.
     first = {name: found[name]["referenced_from"][0] for name in HELD}
-    assert first["held_list"] == {"place": "symbol", "symbol": "hoard", "cache": None,
-                                  "function": None, "module": "kmem_lost", "objects": 300}
+    assert first["held_list"] == {"place": "symbol", "symbol": "hoard" if named else None,
+                                  "cache": None, "function": None, "module": "kmem_lost",
+                                  "objects": 300}
     assert (first["held_by_object"]["cache"], first["held_by_object"]["function"]) == (
         "kmalloc-512", "make_carrier")
-    assert all(any((source["symbol"] or "").startswith("kept")
+    assert all(any((source["symbol"] or "").startswith("kept" if named else "") and
+                   (source["place"], source["module"]) == ("symbol", "kmem_lost")
                    for source in found[name]["referenced_from"])
                for name in ("held_middle", "held_page", "held_area", "held_percpu"))
 

@@ -8,6 +8,7 @@
 #include "kmem/writer/live/kernel/target_facts.h"
 #include "kmem/writer/live/scan/memory_walk.h"
 #include "kmem/writer/live/scan/scan.h"
+#include "kmem/writer/live/scan/unlisted_variables.h"
 
 namespace kmem {
 namespace {
@@ -66,7 +67,7 @@ class HolderCensus final : public MemoryVisitor {
   // A module tells more than the kernel does, and a callback more than a variable, which many may
   // share. An address within a function is a trace of some call, and names nobody.
   Target Look(uint64_t word) const {
-    const std::optional<size_t> index = symbols_.IndexAtOrBefore(word);
+    const std::optional<size_t> index = NamedAtOrBefore(symbols_, word);
     if (!index) return {};
     const KernelSymbol symbol = symbols_[*index];
     const bool in_image = memory_.image().Contains(word);
@@ -121,9 +122,11 @@ std::optional<std::string> ScanHolders(const std::string& layouts, const ScanLis
   constexpr int kNiceness = 10;
   setpriority(PRIO_PROCESS, 0, kNiceness);
   const KernelSymbols symbols = ReadKernelSymbols();
-  const KernelMemory memory(symbols);
+  KernelMemory memory(symbols);
+  const ScanLayouts structs(layouts);
+  LearnUnlistedVariables(memory, structs);
   HolderCensus census(memory, listener);
-  if (!MemoryWalk(memory, ScanLayouts(layouts)).Run(census)) return std::nullopt;
+  if (!MemoryWalk(memory, structs).Run(census)) return std::nullopt;
   return census.Text();
 }
 

@@ -12,6 +12,7 @@
 #include "kmem/format/error.h"
 #include "kmem/format/limits.h"
 #include "kmem/format/page_flags.h"
+#include "kmem/symbolizer/elf/elf_symbols.h"
 
 namespace kmem {
 
@@ -58,8 +59,13 @@ KernelMemory::KernelMemory(const KernelSymbols& symbols)
   direct_map_ = {AddressOf(frames_.front().first), AddressOf(frames_.back().end)};
 }
 
+std::optional<uint64_t> KernelMemory::FindSymbol(const char* name) const {
+  const auto learned = learned_.find(name);
+  return learned != learned_.end() ? learned->second : symbols_.AddressOf(name);
+}
+
 uint64_t KernelMemory::Symbol(const char* name) const {
-  if (const std::optional<uint64_t> address = symbols_.AddressOf(name)) return *address;
+  if (const std::optional<uint64_t> address = FindSymbol(name)) return *address;
   throw Error(fmt::format(
       "/proc/kallsyms does not give {}; it takes CONFIG_KALLSYMS_ALL=y, and kernel.kptr_restrict "
       "below 2",
@@ -98,6 +104,7 @@ std::string KernelMemory::Text(uint64_t address) const {
 }
 
 std::vector<uint64_t> KernelMemory::ReadPercpuOffsets() const {
+  if (!learned_offsets_.empty()) return learned_offsets_;
   const std::optional<uint64_t> table = symbols_.AddressOf("__per_cpu_offset");
   if (!table) return {0};  // Built for one CPU.
   std::vector<uint64_t> offsets(std::min(Number(Symbol("nr_cpu_ids")), limits::kCpus));
@@ -110,6 +117,17 @@ bool KernelMemory::IsOwnBuffer(uint64_t address) const {
   std::array<uint64_t, 32> found{};
   return Read(image_.first + 16 * page_bytes_, code) && Read(address, found) && code == found &&
          code != decltype(code)();
+}
+
+std::optional<size_t> NamedAtOrBefore(const KernelSymbols& symbols, uint64_t address) {
+  for (std::optional<size_t> first; (first = symbols.IndexAtOrBefore(address));) {
+    address = symbols[*first].address;
+    for (size_t i = *first; i < symbols.size() && symbols[i].address == address; ++i) {
+      if (!IsAssemblerMark(symbols[i].name)) return i;
+    }
+    if (address-- == 0) break;
+  }
+  return std::nullopt;
 }
 
 uint32_t NumberAt(std::span<const uint64_t> words, uint32_t offset) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -38,6 +39,10 @@ class KernelMemory {
   const Kcore& kcore() const { return kcore_; }
   const KernelSymbols& symbols() const { return symbols_; }
   uint64_t Symbol(const char* name) const;  // Throws Error.
+  std::optional<uint64_t> FindSymbol(const char* name) const;
+  // For what /proc/kallsyms lacks.
+  void Learn(const char* name, uint64_t address) { learned_[name] = address; }
+  void LearnPercpuOffsets(std::vector<uint64_t> offsets) { learned_offsets_ = std::move(offsets); }
 
   uint64_t page_bytes() const { return page_bytes_; }
   const std::vector<AddressRange>& frames() const { return frames_; }
@@ -64,6 +69,8 @@ class KernelMemory {
 
  private:
   const KernelSymbols& symbols_;
+  std::map<std::string, uint64_t> learned_;
+  std::vector<uint64_t> learned_offsets_;
   Kcore kcore_;
   uint64_t page_bytes_;
   std::vector<AddressRange> frames_;
@@ -73,6 +80,9 @@ class KernelMemory {
   uint64_t image_physical_ = 0;
   mutable uint64_t bytes_read_ = 0;
 };
+
+// As KernelSymbols::IndexAtOrBefore, but never an assembler's mark such as arm64's $x.
+std::optional<size_t> NamedAtOrBefore(const KernelSymbols& symbols, uint64_t address);
 
 // A member of a struct that has been read as words.
 inline uint64_t WordAt(std::span<const uint64_t> words, uint32_t offset) {

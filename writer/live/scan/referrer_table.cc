@@ -1,16 +1,21 @@
 #include "kmem/writer/live/scan/referrer_table.h"
 
+#include "kmem/writer/live/scan/kernel_memory.h"
+
 namespace kmem {
 
 uint32_t ReferrerTable::OfVariable(uint64_t address, uint64_t lowest) {
-  const std::optional<size_t> index = symbols_.IndexAtOrBefore(address);
+  const std::optional<size_t> index = NamedAtOrBefore(symbols_, address);
   if (!index || symbols_[*index].address < lowest) return 0;
   const KernelSymbol symbol = symbols_[*index];
-  return Number({"symbol", std::string(symbol.name), std::string(symbol.module)}, nullptr);
+  // A kernel that lists no variables would lend this one the name of its last function.
+  return Number(
+      {"symbol", std::string(lists_variables_ ? symbol.name : ""), std::string(symbol.module)},
+      nullptr);
 }
 
 uint32_t ReferrerTable::OfArea(uint64_t caller, const ScanObject* holder) {
-  const std::optional<size_t> index = symbols_.IndexAtOrBefore(caller);
+  const std::optional<size_t> index = NamedAtOrBefore(symbols_, caller);
   const KernelSymbol symbol = index ? symbols_[*index] : KernelSymbol();
   return Number({"vmalloc", std::string(symbol.name), std::string(symbol.module)}, holder);
 }

@@ -28,6 +28,7 @@ class ReferrerTable {
   uint32_t Number(Referrer referrer, const ScanObject* holder);
 
   const KernelSymbols& symbols_;
+  bool lists_variables_ = symbols_.AddressOf("slab_caches").has_value();
   std::vector<Referrer> all_;
   std::map<std::pair<Referrer, uint32_t>, uint32_t> numbers_;  // With the holder's group.
 };

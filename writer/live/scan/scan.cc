@@ -10,6 +10,7 @@
 #include "kmem/writer/live/kernel/target_facts.h"
 #include "kmem/writer/live/scan/marking_pass.h"
 #include "kmem/writer/live/scan/reuse_watch.h"
+#include "kmem/writer/live/scan/unlisted_variables.h"
 
 namespace kmem {
 namespace {
@@ -22,8 +23,11 @@ constexpr std::array<uint64_t, 3> kScanPassStartsNs = {1000 * kNsPerMs, 2000 * k
                                                        3000 * kNsPerMs};
 
 struct WholeScanTools {
-  WholeScanTools(const KernelMemory& memory, const ScanLayouts& layouts)
-      : walk(memory, layouts), areas(memory, layouts) {}
+  static WholeScanTools Make(KernelMemory& memory, const std::string& layouts_file) {
+    const ScanLayouts layouts(layouts_file);
+    LearnUnlistedVariables(memory, layouts);
+    return {{memory, layouts}, {memory, layouts}};
+  }
 
   MemoryWalk walk;
   AreaReader areas;
@@ -111,7 +115,7 @@ class OutstandingScan {
     if (request_.watch != nullptr)
       request_.watch->Listen(std::bind_front(&OutstandingScan::OnReuse, this));
     setpriority(PRIO_PROCESS, 0, kScanNiceness);
-    WholeScanTools tools(*memory_, ScanLayouts(request_.layouts));
+    WholeScanTools tools = WholeScanTools::Make(*memory_, request_.layouts);
     const uint64_t bytes_before = memory_->bytes_read();
     for (uint32_t pass = 1; pass <= kScanPassStartsNs.size() && HasCandidates(); ++pass) {
       const MarkingInputs inputs{
@@ -202,8 +206,8 @@ class OutstandingScan {
 std::optional<std::string> WhatLimitsScan(const KernelSymbols& symbols,
                                           const std::string& layouts) {
   try {
-    const KernelMemory memory(symbols);
-    const WholeScanTools tools(memory, ScanLayouts(layouts));
+    KernelMemory memory(symbols);
+    WholeScanTools::Make(memory, layouts);
     return std::nullopt;
   } catch (const Error& error) {
     return error.what();

@@ -18,11 +18,12 @@ constexpr const char* kScanLayoutsRemedy =
     "DWARF";
 
 StructLayouts ReadScanStructs(int fd, uint64_t offset) {
-  return ReadStructLayouts(fd, offset,
-                           {"page", "slab", "kmem_cache", "kmem_cache_cpu", "kmem_cache_node",
-                            "kmem_cache_per_node_ptrs", "slub_percpu_sheaves", "slab_sheaf",
-                            "node_barn", "vmap_area", "vm_struct", "vmap_node", "rb_list",
-                            "kfree_rcu_cpu", "kvfree_rcu_bulk_data", "napi_alloc_cache"});
+  return ReadStructLayouts(
+      fd, offset,
+      {"page", "slab", "kmem_cache", "kmem_cache_cpu", "kmem_cache_node",
+       "kmem_cache_per_node_ptrs", "slub_percpu_sheaves", "slab_sheaf", "node_barn", "vmap_area",
+       "vm_struct", "vmap_node", "rb_list", "kfree_rcu_cpu", "kvfree_rcu_bulk_data",
+       "napi_alloc_cache", "work_struct"});
 }
 
 }  // namespace

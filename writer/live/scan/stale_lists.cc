@@ -6,7 +6,7 @@ namespace kmem {
 
 StaleLists::StaleLists(const KernelMemory& memory, const ScanLayouts& layouts) : memory_(memory) {
   const char* batch = "kvfree_rcu_bulk_data";
-  const std::optional<uint64_t> krc = memory.symbols().AddressOf("krc");
+  const std::optional<uint64_t> krc = memory.FindSymbol("krc");
   const std::optional<uint32_t> spare = layouts.Find("kfree_rcu_cpu", "bkvcache");
   const std::optional<uint32_t> records = layouts.Find(batch, "records");
   if (krc && spare && records) {
