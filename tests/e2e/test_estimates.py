@@ -167,6 +167,7 @@ def test_what_is_suppressed_or_young_keeps_no_cgroup_alive(tmp_path):
 
 
 def test_a_piece_from_the_grace_period_has_the_verdict_of_the_whole(tmp_path):
-    end = report_json("info", CONTAINERS)["recording"]["end_ns"] / 1e9
-    archive("redact", CONTAINERS, "--time", f"{end - 1:.3f},", "-o", tmp_path / "piece.kmem")
-    assert suspects(tmp_path / "piece.kmem")["lost_charged"]["verdict"] == "growing"
+    whole = EXAMPLES / "leaking.kmem"
+    end = report_json("info", whole)["recording"]["end_ns"] / 1e9
+    archive("redact", whole, "--time", f"{end - 1:.3f},", "-o", tmp_path / "piece.kmem")
+    assert suspects(tmp_path / "piece.kmem")["leaky_new_request"]["verdict"] == "growing"
