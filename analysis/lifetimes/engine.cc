@@ -35,14 +35,14 @@ class LifetimeEngine::Impl {
         scale_(inputs.facts.recording, options, catalog, ledger_) {}
 
   void AddCarried(const Batch& batch, const Batch* next) {
-    const PerKind<KindTotals> before = totals_;
-    const EventOddities oddities = totals_;
+    const auto before = totals_.values;
+    const EventOddities oddities = totals_.oddities();
     mark_ = EntryKey::kCarried;
     scale_.ChooseCarried(true);
     Add(batch, next, nullptr);
     scale_.ChooseCarried(false);
     mark_ = 0;
-    totals_.values = before.values;
+    totals_.values = before;
     static_cast<EventOddities&>(totals_) = oddities;
   }
 

@@ -8,6 +8,7 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <functional>
 
 #include "kmem/format/error.h"
 #include "kmem/format/limits.h"
@@ -116,7 +117,7 @@ bool KernelMemory::IsOwnBuffer(uint64_t address) const {
   std::array<uint64_t, 32> code{};
   std::array<uint64_t, 32> found{};
   return Read(image_.first + 16 * page_bytes_, code) && Read(address, found) && code == found &&
-         code != decltype(code)();
+         std::any_of(code.begin(), code.end(), std::identity());
 }
 
 std::optional<size_t> NamedAtOrBefore(const KernelSymbols& symbols, uint64_t address) {
