@@ -149,6 +149,7 @@ def test_doctor_foretells_what_record_does(boot):
     if boot.machine.suite == "legacy":  # It has no kprobes.
         possible |= {"vmalloc", "vfree", "kfree_rcu", "slab_free_bulk", "page_alloc_contig",
                      "page_move"}
+    possible |= {"scan"}  # test_scan.py holds it to the kernels that allow one.
     assert expected <= set(gaps) <= expected | possible
     assert all(gaps.values())
 

@@ -81,6 +81,7 @@ struct Recorder::State {
   void SendClosing(Sink& sink, const RecordHooks& hooks, uint64_t end_ns);
   ScanSummary Scan(Sink& sink, const RecordHooks& hooks, uint64_t end_ns);
   void Rotate(Sink& sink, const RecordHooks& hooks);
+  bool MustCatchUp(uint64_t event_ns) const;
   void Deliver(const Delivery& delivery, Sink& sink, const RecordHooks& hooks);
   RecordProgress Write(Backlog& backlog, Sink& sink, const Tick& tick, const RecordHooks& hooks);
   DrainLimits Limits() const;
@@ -246,15 +247,20 @@ void Recorder::State::Rotate(Sink& sink, const RecordHooks& hooks) {
   facts.recording.end_ns.reset();
   SendDescription(sink, hooks);
   sink.AddHistory(history);
-  // A recorder that did little but rotate would fall behind, and lose events.
   may_rotate_ns = ClockNs() + 2 * (ClockNs() - begun_ns);
+}
+
+// A recorder that did little but rotate would fall ever further behind, and lose events.
+bool Recorder::State::MustCatchUp(uint64_t event_ns) const {
+  constexpr uint64_t kMostLagNs = 3000 * kNsPerMs;
+  return ClockNs() < may_rotate_ns && backend->Now() > event_ns + kMostLagNs;
 }
 
 void Recorder::State::Deliver(const Delivery& delivery, Sink& sink, const RecordHooks& hooks) {
   const std::vector<Event>& events = delivery.batch.events;
   // Every segment gets events, however small the size that was asked for.
   if (!events.empty() && last_event_ns != 0 && hooks.segment_is_full && hooks.segment_is_full() &&
-      ClockNs() >= may_rotate_ns) {
+      !MustCatchUp(events.back().time_ns)) {
     Rotate(sink, hooks);
   }
   if (!delivery.notices.empty()) {
