@@ -187,7 +187,8 @@ def loose_members(capture):
         content = unzstd(stored) if name.endswith(".zst") else stored
         if "-symbols-" in name:
             content = b"".join(content.splitlines(keepends=True)[:50])
-        if len(content) < 20000 and sum(map(len, members.values())) < 30000:
+        has_room = sum(map(len, members.values())) < 30000 or "-scan." in name  # It comes last.
+        if len(content) < 20000 and has_room:
             members[name] = content
     return members
 
