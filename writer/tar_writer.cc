@@ -61,6 +61,8 @@ void TarWriter::WritePending() {
   WriteAll(fd_, pending_, name_);
   bytes_written_ += pending_.size();
   pending_.clear();
+  // The kernel's symbols come once, and would keep their room for good.
+  if (pending_.capacity() > (size_t{1} << 20)) pending_.shrink_to_fit();
 }
 
 }  // namespace kmem

@@ -18,7 +18,8 @@ class RecordingOutput::Segment {
  public:
   Segment(const std::string& path, bool sampled)
       : file_(path, OutputFile::Appear::kAtOnce),
-        writer_(file_.fd(), file_.name(), CaptureWriter::Effort::kRecording, sampled),
+        writer_(std::make_unique<CaptureWriter>(file_.fd(), file_.name(),
+                                                CaptureWriter::Effort::kRecording, sampled)),
         syncer_([this] { SyncWhenAsked(); }) {}
   Segment(const Segment&) = delete;
   Segment& operator=(const Segment&) = delete;
@@ -33,7 +34,8 @@ class RecordingOutput::Segment {
   }
 
   const OutputFile& file() const { return file_; }
-  CaptureWriter& writer() { return writer_; }
+  CaptureWriter& writer() { return *writer_; }
+  void DropWriter() { writer_.reset(); }  // It has megabytes, and the sync needs none of them.
 
   void SyncSoon() {
     const std::lock_guard lock(mutex_);
@@ -61,7 +63,7 @@ class RecordingOutput::Segment {
   }
 
   OutputFile file_;
-  CaptureWriter writer_;
+  std::unique_ptr<CaptureWriter> writer_;
   std::mutex mutex_;
   std::condition_variable changed_;
   bool asked_ = false;
@@ -139,6 +141,7 @@ std::vector<HistoryRecord> RecordingOutput::NextSegment() {
   earlier_ = so_far;
   previous_ = std::exchange(segment_, std::move(next));
   archive_.StartSegment(segment_->writer());
+  previous_->DropWriter();
   return history;
 }
 
