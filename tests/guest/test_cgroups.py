@@ -26,6 +26,10 @@ def backends(machine):
     return [*BACKENDS, "bpf"] if machine in BPF_MACHINES else list(BACKENDS)
 
 
+def backends_that_see_strangers(machine):
+    return [backend for backend in backends(machine) if backend != "tracefs"]
+
+
 @pytest.fixture(scope="module", params=CASES, ids=lambda case: f"{case[0]}-{case[1]}")
 def boot(lab, request, tmp_path_factory):
     machine, version = request.param
@@ -37,6 +41,12 @@ def boot(lab, request, tmp_path_factory):
     for backend in backends(machine):
         steps[backend] = f"{record} -a --backend {backend} -o {backend}.kmem -- sh -c '{WORK}'"
     steps["scoped"] = f"{record} --cgroup /b -o scoped.kmem -- sh -c '{WORK}'"
+    for backend in backends_that_see_strangers(machine):
+        steps[f"moved_{backend}"] = f"""mkfifo /tmp/pid /tmp/moved
+            (cat /tmp/pid >/tmp/cg/a/cgroup.procs; echo >/tmp/moved) &
+            {record} --own-only --backend {backend} -o moved_{backend}.kmem \\
+                -- sh -c 'echo $$ >/tmp/pid; read line </tmp/moved; echo lost_charged 500 >{RUN}'
+            rm /tmp/pid /tmp/moved"""
     return lab.run(machine, steps, put=[module])
 
 
@@ -58,6 +68,12 @@ def test_the_whole_of_each_cgroup_is_within_a_twentieth(boot):
         rows = by_cgroup(boot.capture(backend))
         assert {path: rows[path]["bytes_accounted"] for path in CHARGED} == pytest.approx(
             {path: count << 10 for path, count in CHARGED.items()}, rel=0.05), backend
+
+
+def test_a_task_that_a_stranger_moves_is_followed(boot):
+    for backend in backends_that_see_strangers(boot.machine):
+        rows = by_cgroup(boot.capture(f"moved_{backend}"), "--callsite", "lost_*")
+        assert {path: row["hits"] for path, row in rows.items()} == {"/a": 500}, backend
 
 
 def test_a_filter_takes_the_cgroups_below(boot):

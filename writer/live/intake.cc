@@ -103,7 +103,7 @@ void Intake::OnRecord(HistoryRecord record) {
     progress_.lost_events += loss->count.value_or(0);
     if (!loss->count) progress_.lost_is_exact = false;
   } else if (const auto* exit = std::get_if<TaskExit>(&record.what)) {
-    if (exit->pid == exit->tid && !scope_.everything()) last_exit_ns_ = record.time_ns;
+    if (exit->pid == exit->tid && scope_.IsRoot(exit->pid)) last_exit_ns_ = record.time_ns;
     cgroups_.OnExit(*exit, record.time_ns);
   } else if (std::holds_alternative<Gap>(record.what)) {
     has_gap_ = true;

@@ -49,7 +49,7 @@ class Intake : public EventReceiver, private Sink {
   // Sends all that has gathered, and then a tick.
   void Tick(uint64_t elapsed_ns, bool in_grace);
 
-  // When a process in scope last exited, or 0.
+  // When the command, or a process of --pid, last exited, or 0.
   uint64_t last_exit_ns() const { return last_exit_ns_; }
 
  private:

@@ -1,5 +1,6 @@
 #include "kmem/writer/live/task_scope.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "kmem/writer/live/kernel/proc_scan.h"
@@ -7,8 +8,13 @@
 namespace kmem {
 
 TaskScope::TaskScope(const std::vector<int32_t>& pids, std::optional<int32_t> command)
-    : everything_(pids.empty() && !command), awaited_(command) {
+    : everything_(pids.empty() && !command), awaited_(command), roots_(pids) {
+  if (command) roots_.push_back(*command);
   for (const int32_t pid : pids) Set(pid, true);
+}
+
+bool TaskScope::IsRoot(int32_t pid) const {
+  return std::find(roots_.begin(), roots_.end(), pid) != roots_.end();
 }
 
 void TaskScope::Set(int32_t pid, bool member) {

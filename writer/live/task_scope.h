@@ -25,6 +25,7 @@ class TaskScope {
   }
 
   bool Awaits(int32_t pid) const { return awaited_ == pid; }
+  bool IsRoot(int32_t pid) const;  // One of those that it was made with.
 
   // Follows the record, and returns whether it belongs in the capture.
   bool Admit(const HistoryRecord& record);
@@ -37,6 +38,7 @@ class TaskScope {
 
   bool everything_;
   std::optional<int32_t> awaited_;
+  std::vector<int32_t> roots_;
   // By pid, so at most 512 KiB. A process stays after its exit record, since it goes on freeing
   // for a moment; it leaves when a stranger gets its number.
   std::vector<bool> members_;

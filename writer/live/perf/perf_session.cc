@@ -93,11 +93,12 @@ PerfSession::PerfSession(const Tracefs& tracefs, const RecordingPlan& plan, bool
   MapBuffers();
   // Who may not watch a whole CPU may not record one either, but may still follow tasks.
   for (size_t i = 0; i < buffers_.size(); ++i) {
-    if (!buffers_[i].holds_events) TryOpenWatch(i);
+    if (!buffers_[i].holds_events && !TryOpenWatch(i)) watches_cpus_ = false;
   }
   follows_tasks_ = !plan.pids.empty() && !plan.other_tasks && TryOpenForThreads();
-  if (follows_tasks_) return;
-  std::erase_if(events_, [](const OpenPerfEvent& event) { return !event.any_task; });
+  if (!follows_tasks_) {
+    std::erase_if(events_, [](const OpenPerfEvent& event) { return !event.any_task; });
+  }
   OpenFor(kPerfAnyTask);
 }
 
@@ -189,7 +190,14 @@ bool PerfSession::TryOpenForThreads() {
          ThreadsOfPlan(plan_) == threads;
 }
 
-// False if the thread is gone.
+// Strangers load modules and move our tasks too. Besides, each tracepoint that a child inherits
+// makes its fork search the kernel's list of all events.
+bool PerfSession::BelongsToTasks(const PerfSource& source) const {
+  return !watches_cpus_ || (source.kind != PerfSource::Kind::kModuleLoads &&
+                            source.kind != PerfSource::Kind::kCgroupChanges);
+}
+
+// For any task it opens what the tasks do not carry. False if the thread is gone.
 bool PerfSession::OpenFor(int32_t tid, std::optional<uint32_t> only_cpu) {
   for (const PerfSource& source : sources_) {
     if (source.kind == PerfSource::Kind::kWatch) continue;
@@ -199,6 +207,9 @@ bool PerfSession::OpenFor(int32_t tid, std::optional<uint32_t> only_cpu) {
     for (size_t i = 0; i < buffers_.size(); ++i) {
       const uint32_t cpu = buffers_[i].cpu;
       if (buffers_[i].holds_events != source.gives_events() || cpu != only_cpu.value_or(cpu)) {
+        continue;
+      }
+      if (attr.inherit ? !BelongsToTasks(source) : BelongsToTasks(source) && FollowsTasksOn(cpu)) {
         continue;
       }
       UniqueFd event = TryOpenPerfEvent(attr, tid, static_cast<int>(cpu));
@@ -322,7 +333,7 @@ bool PerfSession::Reopen(uint32_t cpu) {
                                       [&](const PerfBuffer& buffer) { return buffer.cpu == cpu; });
     if (!TryOpenWatch(static_cast<size_t>(records - buffers_.begin()))) return false;
     // Children that run already cannot inherit events, so a new CPU gives every task's.
-    if (!FollowsTasksOn(cpu)) OpenFor(kPerfAnyTask, cpu);
+    OpenFor(kPerfAnyTask, cpu);
     if (records_enabled_) Enable(false, first);
     if (events_enabled_) Enable(true, first);
   } catch (const Error&) {

@@ -94,6 +94,7 @@ class PerfSession {
   bool TryMapBuffer(uint32_t cpu, bool holds_events, uint32_t event_bytes);
   bool TryMapMissingBuffers(uint32_t cpu);
   bool TryOpenForThreads();
+  bool BelongsToTasks(const PerfSource& source) const;
   bool OpenFor(int32_t tid, std::optional<uint32_t> only_cpu = {});
   bool TryOpenWatch(size_t buffer);
   void Attach(UniqueFd event, const PerfSource& source, size_t buffer, bool any_task);
@@ -101,6 +102,7 @@ class PerfSession {
 
   const RecordingPlan plan_;
   bool monotonic_;
+  bool watches_cpus_ = true;
   bool follows_tasks_ = false;
   bool records_enabled_ = false;
   bool events_enabled_ = false;
