@@ -90,7 +90,9 @@ std::optional<uint32_t> BpfTypes::ParameterCount(const std::string& function) co
 }
 
 std::optional<uint32_t> BpfTypes::FindOffset(const char* structure, const char* member) const {
-  const btf_type* type = FindBtfType(btf_.get(), structure, BTF_KIND_STRUCT);
+  const auto [known, is_new] = structures_.try_emplace(structure);
+  if (is_new) known->second = FindBtfType(btf_.get(), structure, BTF_KIND_STRUCT);
+  const btf_type* type = known->second;
   return type != nullptr ? OffsetInBtfType(btf_.get(), type, member) : std::nullopt;
 }
 

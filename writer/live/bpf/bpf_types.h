@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 struct btf;
+struct btf_type;
 
 namespace kmem {
 
@@ -30,6 +32,7 @@ class BpfTypes {
   Parameter Classify(uint32_t type) const;
 
   std::unique_ptr<btf, void (*)(btf*)> btf_;
+  mutable std::map<std::string, const btf_type*> structures_;  // A search reads every type.
 };
 
 }  // namespace kmem

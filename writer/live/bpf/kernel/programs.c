@@ -194,7 +194,9 @@ INLINE int IsInSample(__u64* arguments) {
   __u64 frame = address >> 12;
   __u64 waived = ((address & -address) - 1) >> 12;
   if (config.page_bytes != 0) {
-    frame = (address - config.first_page) / config.page_bytes;
+    // The verifier keeps one side, and a division takes as long as all the rest.
+    const __u64 offset = address - config.first_page;
+    frame = config.page_bytes == 64 ? offset >> 6 : offset / config.page_bytes;
     waived = (1ULL << (second & 31)) - 1;
   }
   return ((frame ^ frame >> 3 ^ frame >> 7 ^ config.sample_seed) & config.sample_mask & ~waived) ==
@@ -202,11 +204,13 @@ INLINE int IsInSample(__u64* arguments) {
 }
 
 INLINE int TakeTracepoint(__u64* arguments, int with_stacks) {
+  // Stand-ins must count even the events that a sample drops, since the kernel counts their skips.
+  if (config.copies == 1 && !IsInSample(arguments)) return 0;
   struct Run run;
   if (!Find(&run)) return 0;
   const __u64 mark = MarkOfEvent(run.state, arguments);
   if (!TakesEvent(run.state, run.cpu, mark)) return 0;
-  if (IsInSample(arguments) && Begin(&run)) {
+  if ((config.copies == 1 || IsInSample(arguments)) && Begin(&run)) {
     RecordTracepoint(&run, arguments, with_stacks);
     End(&run);
   }
