@@ -145,12 +145,14 @@ def test_a_busy_machine_with_no_leak_has_nothing_unreferenced(lab, machine):
             ping -c 1 -q 127.0.0.1; sleep 2 & usleep 100000; done >/dev/null 2>&1 & load="$load $!"
         for run in $(seq {BUSY_RUNS}); do {RECORD} -d 3 -o $run.kmem; done
         kill $load"""}, put=[churn], options=["--timeout", "1800"])
-    print(boot.output("busy"))
+    assert re.findall(r"(\d+) are unreferenced", boot.output("busy")) == ["0"] * BUSY_RUNS
+    referenced = []
     for run in range(1, BUSY_RUNS + 1):
         leaks = report_json("leaks", boot.out / f"{run}.kmem")
         assert [row for row in leaks["suspects"] if row["verdict"] == "unreferenced"] == []
         assert [notice for notice in leaks["notices"] if notice["kind"].startswith("scan_")] == []
-        assert sum(row["scan"]["referenced"] for row in leaks["suspects"]) > 100
+        referenced.append(sum(row["scan"]["referenced"] for row in leaks["suspects"]))
+    assert min(referenced) > 0 and sum(referenced) > 100 * BUSY_RUNS
 
 
 MANY = 1_000_000
@@ -166,11 +168,17 @@ LIMITS = {
         {RECORD} -k /tmp/btf -o given.kmem -- sh -c 'echo lost_small 100 >{RUN}'""",
     "without": f"""{RECORD} -o without.kmem -- sh -c 'echo started >&2; echo lost_small 100 >{RUN}'
         umount /sys/kernel/btf/vmlinux""",
+    "speed": f"""mkdir /tmp/files; mount -t tmpfs -o nr_inodes=0 none /tmp/files
+        (cd /tmp/files; seq 300000 | xargs touch)
+        {RECORD} -o speed.kmem -- sh -c 'echo lost_small 1000 >{RUN}'
+        od -v -A n -t u8 -w56 -j 64 -N 560 /proc/kcore |
+            awk '$4 == 1048576 {{ print $2, int($5 / 1048576) }}' | {{
+            read offset mib; echo "$mib MiB of RAM"
+            time -f 'dd took %e s' dd if=/proc/kcore of=/dev/null bs=1M count=$mib \\
+                iflag=skip_bytes skip=$offset; }}
+        umount /tmp/files""",
     "many": f"""time -f '%M KiB' {RECORD} --slab -o many.kmem \\
-            -- sh -c 'echo held_list {MANY} >{RUN}'
-        ram=$(od -A n -t u8 -j $((64 + 56 * 6 + 8)) -N 8 /proc/kcore)
-        time -f '%e s' dd if=/proc/kcore of=/dev/null bs=1M count=512 \\
-            iflag=skip_bytes skip=$((ram))""",
+            -- sh -c 'echo held_list {MANY} >{RUN}'""",
     "locked": """mount -t securityfs none /sys/kernel/security || true
         echo confidentiality >/sys/kernel/security/lockdown
         kmem-archive snapshot --scan -o locked.kmem; kmem-archive doctor || true""",
@@ -210,6 +218,15 @@ def test_without_layouts_it_says_so_first_and_accuses_nobody(limits):
                      limits.output("without"), re.S)
     assert suspects(limits.capture("without"))["lost_small"]["scan"] == {
         "freed": 0, "referenced": 0, "unreferenced": 0, "unknown": 100}
+
+
+def test_a_pass_takes_at_most_twice_as_long_as_dd(limits):
+    text = limits.output("speed")
+    print(text)
+    assert int(re.search(r"(\d+) MiB of RAM", text)[1]) > 1000
+    assert suspects(limits.capture("speed"))["lost_small"]["verdict"] == "unreferenced"
+    three_passes = float(re.search(r"the scan read .* in ([\d.]+) s;", text)[1])
+    assert three_passes / 3 <= 2 * float(re.search(r"dd took ([\d.]+) s", text)[1])
 
 
 def test_memory_follows_the_objects(limits):

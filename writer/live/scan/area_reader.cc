@@ -77,20 +77,26 @@ void AreaReader::ForEachPage(const LiveArea& area,
   }
 }
 
-// Their cache may be merged with others.
-bool AreaReader::IsRangeRecord(uint64_t cache, std::span<const uint64_t> object) const {
-  if (cache != range_cache_ || object.size_bytes() < range_.bytes) return false;
+bool AreaReader::HasBounds(std::span<const uint64_t> object) const {
+  if (object.size_bytes() < range_.bytes) return false;
   const uint64_t start = WordAt(object, range_.start);
   const uint64_t end = WordAt(object, range_.end);
   return start < end && (start == 1 || start % memory_.page_bytes() == 0) &&
          end % memory_.page_bytes() == 0;
 }
 
+// Before Linux 5.11 the ranges that wait to be purged are chained through the word for their area.
+bool AreaReader::IsPurgeLink(uint64_t word) const {
+  std::vector<uint64_t> next(range_.bytes / 8);
+  return memory_.Read(word - range_.vm, next) && HasBounds(next);
+}
+
 // A range that waits for reuse still names the vm_struct of its last area, which has been freed.
 std::span<const uint64_t> AreaReader::LinksOfRange(std::span<const uint64_t> record) const {
   const uint64_t area = WordAt(record, range_.vm);
-  const bool is_live = memory_.direct_map().Contains(area) &&
-                       memory_.Word(area + vm_.address) == WordAt(record, range_.start);
+  const bool is_live =
+      memory_.direct_map().Contains(area) &&
+      (memory_.Word(area + vm_.address) == WordAt(record, range_.start) || IsPurgeLink(area));
   return (is_live ? record : record.first(range_.vm / 8)).subspan(range_.list / 8);
 }
 

@@ -30,12 +30,16 @@ class AreaReader {
   void ForEachPage(const LiveArea& area, const std::function<void(uint64_t)>& visit) const;
 
   // The kernel's own records point to every area, and to its neighbours, and hold none.
-  bool IsRangeRecord(uint64_t cache, std::span<const uint64_t> object) const;
+  bool IsRangeRecord(uint64_t cache, std::span<const uint64_t> object) const {
+    return cache == range_cache_ && HasBounds(object);  // That cache may be merged with others.
+  }
   // The words of such a record that count. The others are its bounds, and links that may be stale.
   std::span<const uint64_t> LinksOfRange(std::span<const uint64_t> record) const;
   uint64_t AddressField(const LiveArea& area) const { return area.record + vm_.address; }
 
  private:
+  bool HasBounds(std::span<const uint64_t> object) const;
+  bool IsPurgeLink(uint64_t word) const;
   bool ReadList(uint64_t head, std::vector<LiveArea>& areas) const;
 
   const KernelMemory& memory_;

@@ -16,6 +16,10 @@ FrameMentions::FrameMentions(const KernelMemory& memory, ScanObjects& objects,
       // On a larger machine frames share bits, which only makes more of them unknown.
       index_mask_(std::min(std::bit_ceil(end_pfn_), uint64_t{1} << 24) - 1),
       page_shift_(std::countr_zero(memory.page_bytes())) {
+  const std::span<ScanObject> blocks = objects.of(ScanKind::kPage);
+  asks_of_frames_ = std::any_of(blocks.begin(), blocks.end(), [](const ScanObject& block) {
+    return block.state == ScanState::kUnreferenced;
+  });
   for (std::vector<bool>& bits : bits_) bits.resize(static_cast<size_t>(index_mask_ + 1));
 }
 
@@ -27,7 +31,19 @@ void FrameMentions::NotePhysical(uint64_t physical) {
   if (object != nullptr && object->address == address) object->is_named = true;
 }
 
+bool FrameMentions::MayHaveAny(std::span<const uint64_t> words) const {
+  if (asks_of_frames_) return true;
+  const uint64_t base = memory_.AddressOf(0);
+  return std::any_of(words.begin(), words.end(), [&](uint64_t word) {
+    // Zeros and the kernel's pointers, which are most words, take one comparison.
+    return word - 1 < (uint64_t{0xffff} << 48) - 1 &&
+           (sieve_.MayHold(base + word) | sieve_.MayHold(base + (word >> 32)) |
+            sieve_.MayHold(base + (word & UINT32_MAX))) != 0;
+  });
+}
+
 void FrameMentions::Note(uint64_t address, std::span<const uint64_t> words) {
+  if (!MayHaveAny(words)) return;
   constexpr uint64_t kEntryAddressBits = (uint64_t{1} << 48) - 1;
   const uint64_t entries = memory_.page_bytes() / 8;
   for (size_t i = 0; i < words.size(); ++i) {

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "kmem/writer/live/scan/address_sieve.h"
 #include "kmem/writer/live/scan/kernel_memory.h"
 #include "kmem/writer/live/scan/scan_objects.h"
 
@@ -19,6 +20,7 @@ class FrameMentions {
   // All must outlive it.
   FrameMentions(const KernelMemory& memory, ScanObjects& objects, const AddressSieve& sieve);
 
+  bool MayHaveAny(std::span<const uint64_t> words) const;  // Otherwise Note would do nothing.
   // `address` is that of the first word.
   void Note(uint64_t address, std::span<const uint64_t> words);
   // Gives the unreferenced objects that are mentioned.
@@ -42,6 +44,7 @@ class FrameMentions {
   uint64_t end_pfn_;
   uint64_t index_mask_;
   unsigned page_shift_;
+  bool asks_of_frames_;  // Some pages are unreferenced so far.
   std::array<std::vector<bool>, kWays> bits_;
 };
 

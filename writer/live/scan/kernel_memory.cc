@@ -29,6 +29,11 @@ void FrameFlags::Read(uint64_t first_pfn, std::span<uint64_t> flags) const {
   std::fill(flags.begin() + std::max<ssize_t>(bytes, 0) / 8, flags.end(), page_flag::kNoPage);
 }
 
+uint64_t FrameFlags::HeadOf(uint64_t pfn) const {
+  for (uint64_t flags = 0; Read(pfn, {&flags, 1}), (flags & page_flag::kTail) != 0;) --pfn;
+  return pfn;
+}
+
 KernelMemory::KernelMemory(const KernelSymbols& symbols)
     : symbols_(symbols), page_bytes_(static_cast<uint64_t>(sysconf(_SC_PAGESIZE))) {
   if (kcore_.word_bytes() != 8) {
@@ -71,6 +76,11 @@ uint64_t KernelMemory::Symbol(const char* name) const {
       "/proc/kallsyms does not give {}; it takes CONFIG_KALLSYMS_ALL=y, and kernel.kptr_restrict "
       "below 2",
       name));
+}
+
+std::vector<PageLayout> KernelMemory::PageLayoutCandidates(uint64_t struct_page_bytes) const {
+  const RamSpan ram{frames_.front().first, frames_.back().end};
+  return KcoreLayoutCandidates(kcore_, symbols_, {ram, page_bytes_, struct_page_bytes});
 }
 
 std::optional<uint64_t> KernelMemory::InImage(uint64_t direct_address) const {

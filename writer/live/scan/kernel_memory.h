@@ -25,6 +25,7 @@ class FrameFlags {
   FrameFlags();  // Throws Error, with the remedy.
   // Frames that the file does not have get page_flag::kNoPage.
   void Read(uint64_t first_pfn, std::span<uint64_t> flags) const;
+  uint64_t HeadOf(uint64_t pfn) const;  // The first frame of its compound page.
 
  private:
   UniqueFd file_;
@@ -50,6 +51,9 @@ class KernelMemory {
   uint64_t AddressOf(uint64_t pfn) const { return direct_base_ + pfn * page_bytes_; }
   uint64_t PhysicalOf(uint64_t address) const { return address - direct_base_; }
   const AddressRange& direct_map() const { return direct_map_; }
+
+  // The caller must find the one that the kernel confirms.
+  std::vector<PageLayout> PageLayoutCandidates(uint64_t struct_page_bytes) const;
 
   const AddressRange& image() const { return image_; }
   // Where a byte of RAM is in the kernel's image, if it is.

@@ -5,33 +5,12 @@
 #include <deque>
 
 #include "kmem/writer/live/scan/frame_mentions.h"
+#include "kmem/writer/live/scan/object_reader.h"
 
 namespace kmem {
 namespace {
 
 using enum ScanState;
-
-// Where some words lie.
-struct WordSource {
-  enum class Place : uint8_t { kSlab, kPages, kDescriptor, kImage, kArea };
-
-  Place place;
-  uint64_t address;  // Of the first word.
-  const LiveCache* cache = nullptr;
-  const LiveArea* area = nullptr;
-  const ScanObject* holder = nullptr;
-  bool holds_areas = true;
-};
-
-uint64_t CountCandidateFrames(ScanObjects& objects, uint64_t page_bytes) {
-  uint64_t bytes = 0;
-  for (const ScanObject& object : objects.all()) {
-    if (object.state != kUnreferenced) continue;
-    bytes +=
-        std::max<uint64_t>(object.size * (object.kind == ScanKind::kPage ? page_bytes : 1), 512);
-  }
-  return bytes >> 12;
-}
 
 // The walk gives memory in the order of its addresses. An object is followed when the walk gets to
 // it, if something has pointed to it by then; if that happens later, it is read again.
@@ -43,8 +22,9 @@ class MarkingPass final : public MemoryVisitor {
         objects_(inputs.objects),
         page_bytes_(memory_.page_bytes()),
         first_(first),
-        sieve_(CountCandidateFrames(objects_, page_bytes_)),
-        piece_(static_cast<size_t>(16 * page_bytes_ / 8)) {
+        sieve_(memory_.direct_map().end - memory_.direct_map().first),
+        areas_(memory_, inputs.areas, layout()),
+        reader_(memory_, inputs.walk, areas_) {
     for (const PageRange& range : layout().ranges) {
       const uint64_t end = range.address + range.count * layout().struct_page_size;
       descriptors_ = {
@@ -57,6 +37,8 @@ class MarkingPass final : public MemoryVisitor {
       const bool pages = object.kind == ScanKind::kPage;
       sieve_.Add(pages ? memory_.AddressOf(object.address) : object.address,
                  object.size * (pages ? page_bytes_ : 1));
+      if (const auto page = pages ? layout().PfnToPage(object.address) : std::nullopt)
+        sieve_.Add(*page, object.size * layout().struct_page_size);
       // Their copies are read as any memory is, and the watch hears of their frees.
       if (object.kind == ScanKind::kPercpu) ++object.confirmations;
     }
@@ -79,10 +61,6 @@ class MarkingPass final : public MemoryVisitor {
   }
 
  private:
-  struct AreaFrame {
-    uint64_t pfn : 40;
-    uint64_t area : 24;
-  };
   using Place = WordSource::Place;
 
   const PageLayout& layout() const { return inputs_.walk.page_layout(); }
@@ -92,23 +70,14 @@ class MarkingPass final : public MemoryVisitor {
     return object != nullptr && object->state == kUnreferenced && object->watched() == kUnknown;
   }
 
-  const LiveArea* AreaOf(const ScanObject& object) const {
-    const auto found =
-        std::partition_point(areas_.begin(), areas_.end(),
-                             [&](const LiveArea& area) { return area.address < object.address; });
-    return found != areas_.end() && found->address == object.address ? &*found : nullptr;
-  }
+  const LiveArea* AreaOf(const ScanObject& object) const { return areas_.At(object.address); }
 
   void ReadAreas() {
-    // Beyond these, older areas are read as nameless pages.
-    constexpr size_t kMostFramesToName = size_t{1} << 19;
-    std::optional<std::vector<LiveArea>> areas = inputs_.areas.Read();
-    if (areas) areas_ = std::move(*areas);
     for (ScanObject& object : objects_.of(ScanKind::kVmalloc)) {
       if (object.state != kUnreferenced) continue;
       const LiveArea* area = AreaOf(object);
       if (area == nullptr) {
-        object.state = areas ? kFreed : kUnknown;
+        object.state = areas_.is_known() ? kFreed : kUnknown;
         continue;
       }
       object.is_behind = true;
@@ -117,18 +86,9 @@ class MarkingPass final : public MemoryVisitor {
       by_record_[area->record] = &object;
       sieve_.Add(area->record, 8);
     }
-    for (size_t i = 0; i < areas_.size(); ++i) {
-      if (area_frames_.size() > kMostFramesToName &&
-          !IsHeldBack(objects_.Find(ScanKind::kVmalloc, areas_[i].address))) {
-        continue;
-      }
-      inputs_.areas.ForEachPage(areas_[i], [&](uint64_t page) {
-        if (const std::optional<uint64_t> pfn = layout().PageToPfn(page))
-          area_frames_.push_back({*pfn, i});
-      });
-    }
-    std::sort(area_frames_.begin(), area_frames_.end(),
-              [](const AreaFrame& a, const AreaFrame& b) { return a.pfn < b.pfn; });
+    areas_.ListFrames([this](const LiveArea& area) {
+      return IsHeldBack(objects_.Find(ScanKind::kVmalloc, area.address));
+    });
   }
 
   // Only vmalloc's own lists hold the records of an area that is lost.
@@ -189,7 +149,8 @@ class MarkingPass final : public MemoryVisitor {
       return Doubt(object);
     }
     const uint32_t referrer = inherits ? holder->referrer : Name(source, address);
-    const bool is_symbol = inputs_.referrers.IsSymbol(referrer);
+    const bool is_symbol =
+        inherits ? holder->is_from_symbol && referrer != 0 : inputs_.referrers.IsSymbol(referrer);
     if (object.state == kReferenced && !is_symbol) return;
     object.state = kReferenced;
     object.referrer = referrer;
@@ -203,33 +164,24 @@ class MarkingPass final : public MemoryVisitor {
     return area != nullptr && inputs_.areas.AddressField(*area) != address ? object : nullptr;
   }
 
-  bool MayBeLink(uint64_t word) const {
-    return word != 0 && (descriptors_.Contains(word) || sieve_.MayHold(word));
-  }
-
   // Gives `found` each object that a word may point to, with the word's address.
   template <typename Found>
   void ForEachTarget(std::span<const uint64_t> words, const WordSource& source, Found found) {
-    const AddressRange descriptors = descriptors_;
-    for (const uint64_t& word : words) {
-      if (!MayBeLink(word)) [[likely]] {
-        continue;
-      }
+    sieve_.Sift(words, [&](const uint64_t& word) {
       const uint64_t address = source.address + 8 * static_cast<uint64_t>(&word - words.data());
       const auto give = [&](ScanObject* object) {
         if (object != nullptr && object != source.holder) found(*object, address);
         return object != nullptr;
       };
-      if (descriptors.Contains(word)) {
-        const uint64_t page = word - (word - descriptors.first) % layout().struct_page_size;
+      if (descriptors_.Contains(word)) {
+        const uint64_t page = word - (word - descriptors_.first) % layout().struct_page_size;
         if (const auto pfn = layout().PageToPfn(page)) give(objects_.Find(ScanKind::kPage, *pfn));
       } else if (source.holder != nullptr && source.holder->kind != ScanKind::kPage &&
                  source.holder->Contains(word)) {
-        continue;
+        return;
       } else if (memory_.direct_map().Contains(word)) {
-        if (const auto area = by_record_.find(word);
-            area != by_record_.end() && source.holds_areas) {
-          give(area->second);
+        if (source.holds_areas && !by_record_.empty()) {
+          if (const auto area = by_record_.find(word); area != by_record_.end()) give(area->second);
         }
         if (!give(objects_.Find(ScanKind::kSlab, word))) {
           give(objects_.Find(ScanKind::kPage, memory_.PhysicalOf(word) / page_bytes_));
@@ -238,7 +190,7 @@ class MarkingPass final : public MemoryVisitor {
         give(AreaAt(word, source, address));
       }
       give(objects_.Find(ScanKind::kPercpu, word));
-    }
+    });
   }
 
   void Follow(std::span<const uint64_t> words, WordSource source) {
@@ -251,78 +203,20 @@ class MarkingPass final : public MemoryVisitor {
     if (mentions_ && source.place != Place::kDescriptor) mentions_->Note(source.address, words);
   }
 
-  // The links of a list mostly lead to a neighbour, so the rest of a page is kept for them.
-  std::span<const uint64_t> ReadAgain(uint64_t address, uint64_t bytes) {
-    const uint64_t page = address - address % page_bytes_;
-    const bool is_small = address + bytes <= page + page_bytes_;
-    const uint64_t first = is_small ? page : address;
-    if (!is_small || piece_page_ != page) {
-      memory_.Read(first, std::span(piece_).first(
-                              static_cast<size_t>((is_small ? page_bytes_ : bytes) / 8)));
-      piece_page_ = is_small ? page : 0;
-    }
-    return std::span(piece_).subspan(static_cast<size_t>((address - first) / 8),
-                                     static_cast<size_t>(bytes / 8));
-  }
-
-  // A block of frames, an area or a large object, in pieces.
-  template <typename Visit>
-  void ForEachPiece(const ScanObject& object, Visit visit) {
-    const auto read = [&](uint64_t from, uint64_t bytes, WordSource source) {
-      for (uint64_t done = 0; done < bytes;) {
-        const uint64_t count = std::min<uint64_t>(bytes - done, 8 * piece_.size());
-        std::span<const uint64_t> words = inputs_.walk.InHand(from + done, count);
-        if (words.empty()) words = ReadAgain(from + done, count);
-        visit(words, source);
-        done += count;
-        source.address += count;
-      }
-    };
-    const auto read_descriptors = [&](uint64_t pfn, uint64_t frames) {
-      const uint64_t page = layout().PfnToPage(pfn).value_or(0);
-      read(page, frames * layout().struct_page_size,
-           {Place::kDescriptor, page, nullptr, nullptr, &object});
-    };
-    if (object.kind == ScanKind::kSlab) {
-      const auto cache = caches_.find(object.group);
-      WordSource source{Place::kSlab, object.address,
-                        cache != caches_.end() ? cache->second : nullptr, nullptr, &object};
-      read(object.address, object.size, source);
-      if (source.cache == nullptr)
-        read_descriptors(memory_.PhysicalOf(object.address) / page_bytes_, 1);
-    } else if (object.kind == ScanKind::kPage) {
-      const uint64_t address = memory_.AddressOf(object.address);
-      read(address, object.size * page_bytes_, {Place::kPages, address, nullptr, nullptr, &object});
-      read_descriptors(object.address, object.size);
-    } else if (const LiveArea* area =
-                   object.kind == ScanKind::kVmalloc ? AreaOf(object) : nullptr) {
-      uint64_t address = area->address;
-      inputs_.areas.ForEachPage(*area, [&](uint64_t page) {
-        if (const std::optional<uint64_t> pfn = layout().PageToPfn(page)) {
-          read(memory_.AddressOf(*pfn), page_bytes_,
-               {Place::kArea, address, nullptr, area, &object});
-        }
-        address += page_bytes_;
-      });
-    }
-  }
-
   void FollowAll() {
     while (!waiting_.empty()) {
       const ScanObject& object = *waiting_.back();
       waiting_.pop_back();
-      ForEachPiece(object, [this](std::span<const uint64_t> words, const WordSource& source) {
-        Follow(words, source);
-      });
+      reader_.ForEachPiece(object, [this](std::span<const uint64_t> words,
+                                          const WordSource& source) { Follow(words, source); });
     }
   }
 
   void CheckContent(ScanObject& object) {
     uint64_t hash = 0;
     bool has_links = mentions_.has_value();
-    ForEachPiece(object, [&](std::span<const uint64_t> words, const WordSource& source) {
-      has_links = has_links || std::any_of(words.begin(), words.end(),
-                                           [this](uint64_t word) { return MayBeLink(word); });
+    reader_.ForEachPiece(object, [&](std::span<const uint64_t> words, const WordSource& source) {
+      has_links = has_links || sieve_.MayHoldAny(words);
       if (first_ || source.place == Place::kDescriptor) return;
       for (const uint64_t word : words) hash = (hash + word) * 0x9e3779b97f4a7c15 + (hash >> 32);
     });
@@ -357,12 +251,7 @@ class MarkingPass final : public MemoryVisitor {
 
   bool WantsContent(FrameUse use) const override { return use == FrameUse::kKernel || mentions_; }
 
-  void OnSlab(const WalkedSlab& slab) override {
-    const uint64_t pfn = memory_.PhysicalOf(slab.address) / page_bytes_;
-    for (ScanObject& block : objects_.Within(ScanKind::kPage, pfn, slab.frames))
-      Settle(block, kReferenced);
-    const std::span<ScanObject> within =
-        objects_.Within(ScanKind::kSlab, slab.address, slab.content.size_bytes());
+  void VisitSlots(const WalkedSlab& slab, std::span<ScanObject> within) {
     auto next = within.begin();
     for (size_t slot = 0; slot < slab.uses.size(); ++slot) {
       const uint64_t address = slab.AddressOf(slot);
@@ -378,41 +267,28 @@ class MarkingPass final : public MemoryVisitor {
       }
       if (use != SlotUse::kAllocated) continue;
       if (object != nullptr) {
-        caches_[object->group] = &slab.cache;
+        reader_.NoteCache(*object, slab.cache);
         Reach(*object, slab.is_settled);
       }
       if (IsHeldBack(object)) continue;
       Follow(slab.Object(slot), {Place::kSlab, address, &slab.cache, nullptr, object});
     }
     for (; next != within.end(); ++next) SettleStray(*next, slab.cache);
+  }
 
+  void OnSlab(const WalkedSlab& slab) override {
+    const uint64_t pfn = memory_.PhysicalOf(slab.address) / page_bytes_;
+    for (ScanObject& block : objects_.Within(ScanKind::kPage, pfn, slab.frames))
+      Settle(block, kReferenced);
+    const std::span<ScanObject> within =
+        objects_.Within(ScanKind::kSlab, slab.address, slab.content.size_bytes());
+    if (!within.empty() || sieve_.MayHoldAny(slab.content) ||
+        (mentions_ && mentions_->MayHaveAny(slab.content))) {
+      VisitSlots(slab, within);
+    }
     const size_t list = inputs_.walk.slab_freelist_offset() / 8;
     Follow(slab.descriptor.first(list), {Place::kDescriptor});
     Follow(slab.descriptor.subspan(list + 1), {Place::kDescriptor});
-  }
-
-  const LiveArea* AreaOfFrame(uint64_t pfn) {
-    while (next_area_frame_ < area_frames_.size() && area_frames_[next_area_frame_].pfn < pfn)
-      ++next_area_frame_;
-    if (next_area_frame_ == area_frames_.size() || area_frames_[next_area_frame_].pfn != pfn)
-      return nullptr;
-    return &areas_[static_cast<size_t>(area_frames_[next_area_frame_].area)];
-  }
-
-  // Where the frame is mapped in its area. Only a module's variables need that.
-  uint64_t AddressInArea(const LiveArea& area, uint64_t pfn) const {
-    constexpr uint32_t kMostPagesOfModule = 4096;
-    const KernelSymbols& symbols = memory_.symbols();
-    const auto last = symbols.IndexAtOrBefore(area.address + area.page_count * page_bytes_ - 1);
-    uint64_t address = area.address;
-    if (!last || symbols[*last].address < area.address || area.page_count > kMostPagesOfModule)
-      return address;
-    uint64_t at = area.address;
-    inputs_.areas.ForEachPage(area, [&](uint64_t page) {
-      if (layout().PageToPfn(page) == pfn) address = at;
-      at += page_bytes_;
-    });
-    return address;
   }
 
   // Returns the large object that has the frame, if any does. The others that were there are gone.
@@ -464,7 +340,7 @@ class MarkingPass final : public MemoryVisitor {
   }
 
   void OnFrame(const WalkedFrame& frame) override {
-    const LiveArea* area = AreaOfFrame(frame.pfn);
+    const LiveArea* area = areas_.OfFrame(frame.pfn);
     const ScanObject* large = LargeObjectOf(frame, area != nullptr);
     const ScanObject* block = BlockOf(frame, area != nullptr || large != nullptr);
     const ScanObject* holder = large != nullptr ? large : block;
@@ -477,7 +353,7 @@ class MarkingPass final : public MemoryVisitor {
     WordSource source{large != nullptr ? Place::kSlab : Place::kPages, address, nullptr, nullptr,
                       holder};
     if (area != nullptr) {
-      source = {Place::kArea, AddressInArea(*area, frame.pfn), nullptr, area,
+      source = {Place::kArea, areas_.AddressIn(*area, frame.pfn), nullptr, area,
                 objects_.Find(ScanKind::kVmalloc, area->address)};
     } else if (const auto in_image = memory_.InImage(address); in_image && frame.is_reserved) {
       source = {Place::kImage, *in_image};
@@ -485,9 +361,15 @@ class MarkingPass final : public MemoryVisitor {
     if (!IsHeldBack(source.holder)) Follow(frame.content, source);
   }
 
+  bool WantsFreeFrames(uint64_t first_pfn, uint64_t count) override {
+    return !objects_.Within(ScanKind::kPage, first_pfn, count).empty() ||
+           !objects_.Within(ScanKind::kSlab, memory_.AddressOf(first_pfn), count * page_bytes_)
+                .empty();
+  }
+
   bool OnStretchEnd(double share_done) override {
     FollowAll();
-    piece_page_ = 0;
+    reader_.ForgetPage();
     return inputs_.goes_on(share_done);
   }
 
@@ -497,18 +379,14 @@ class MarkingPass final : public MemoryVisitor {
   uint64_t page_bytes_;
   bool first_;
   AddressSieve sieve_;
+  AreaMap areas_;
+  ObjectReader reader_;
   AddressRange descriptors_;
   std::optional<FrameMentions> mentions_;
-  std::vector<LiveArea> areas_;
-  std::vector<AreaFrame> area_frames_;
   boost::unordered_flat_map<uint64_t, ScanObject*> by_record_;
-  boost::unordered_flat_map<uint32_t, const LiveCache*> caches_;  // By group.
   std::deque<ScanObject*> waiting_;
-  std::vector<uint64_t> piece_;
-  uint64_t piece_page_ = 0;  // If that holds one page.
 
   // How far the walk has come.
-  size_t next_area_frame_ = 0;
   size_t next_object_ = 0;
   size_t next_block_ = 0;
   uint32_t free_frames_ = 0;  // Of that block.

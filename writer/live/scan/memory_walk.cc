@@ -1,7 +1,7 @@
 #include "kmem/writer/live/scan/memory_walk.h"
 
 #include <algorithm>
-#include <array>
+#include <bit>
 
 #include "kmem/format/page_flags.h"
 #include "kmem/io/clock.h"
@@ -26,9 +26,7 @@ MemoryWalk::MemoryWalk(const KernelMemory& memory, const ScanLayouts& layouts)
       stale_lists_(memory, layouts),
       page_{layouts.Size("page"), layouts.Offset("page", "lru"),
             layouts.Offset("page", "_mapcount"), layouts.Offset("page", "_refcount")} {
-  const RamSpan ram{memory.frames().front().first, memory.frames().back().end};
-  for (PageLayout& layout : KcoreLayoutCandidates(memory.kcore(), memory.symbols(),
-                                                  {ram, memory.page_bytes(), page_.bytes})) {
+  for (PageLayout& layout : memory.PageLayoutCandidates(page_.bytes)) {
     if (page_layout_.ranges.empty() && Confirms(layout)) page_layout_ = std::move(layout);
   }
   if (page_layout_.ranges.empty()) {
@@ -47,10 +45,7 @@ MemoryWalk::MemoryWalk(const KernelMemory& memory, const ScanLayouts& layouts)
 // The descriptor of the slab that holds the newest cache must name the cache of caches.
 bool MemoryWalk::Confirms(const PageLayout& layout) {
   const uint64_t cache = memory_.Word(memory_.Symbol("slab_caches"));
-  uint64_t pfn = memory_.PhysicalOf(cache) / memory_.page_bytes();
-  for (uint64_t flags = 0; frame_flags_.Read(pfn, {&flags, 1}), (flags & page_flag::kTail) != 0;) {
-    --pfn;
-  }
+  const uint64_t pfn = frame_flags_.HeadOf(memory_.PhysicalOf(cache) / memory_.page_bytes());
   std::vector<uint64_t> descriptor(page_.bytes / 8);
   const std::optional<uint64_t> page = layout.PfnToPage(pfn);
   if (!page || !memory_.Read(*page, descriptor)) return false;
@@ -71,8 +66,8 @@ std::span<const uint64_t> MemoryWalk::InHand(uint64_t address, uint64_t bytes) c
   const uint64_t offset = address - memory_.AddressOf(first_pfn_);
   const uint64_t room = is_read_.size() * memory_.page_bytes();
   if (offset >= room || bytes > room - offset) return {};
-  for (uint64_t at = offset / memory_.page_bytes(); at * memory_.page_bytes() < offset + bytes;
-       ++at) {
+  const int shift = std::countr_zero(memory_.page_bytes());
+  for (uint64_t at = offset >> shift; at << shift < offset + bytes; ++at) {
     if (!is_read_[static_cast<size_t>(at)]) return {};
   }
   return std::span(content_).subspan(static_cast<size_t>(offset / 8),
@@ -122,6 +117,11 @@ void MemoryWalk::Classify() {
   std::optional<size_t> head;
   for (size_t i = 0; i < flags_.size(); ++i) {
     const uint64_t flags = flags_[i];
+    if ((flags & (kFlagsOfNoRam | page_flag::kBuddy)) != 0) {
+      uses_[i] = (flags & kFlagsOfNoRam) != 0 ? FrameUse::kOpaque : FrameUse::kFree;
+      head = i;
+      continue;
+    }
     const uint64_t pfn = first_pfn_ + i;
     const std::span<const uint64_t> descriptor = Descriptor(i);
     // A block that is not compound has a count in its first frame alone.
@@ -130,12 +130,8 @@ void MemoryWalk::Classify() {
                           NumberAt(descriptor, page_.type) == UINT32_MAX;
     const uint64_t head_pfn = first_pfn_ + head.value_or(0);
     FrameUse& use = uses_[i];
-    if ((flags & kFlagsOfNoRam) != 0) {
-      use = FrameUse::kOpaque;
-    } else if ((flags & page_flag::kBuddy) != 0) {
-      use = FrameUse::kFree;
-    } else if (const auto listed =
-                   is_blank && (flags & page_flag::kTail) == 0 ? IsOnCpuList(i) : std::nullopt) {
+    if (const auto listed =
+            is_blank && (flags & page_flag::kTail) == 0 ? IsOnCpuList(i) : std::nullopt) {
       use = *listed ? FrameUse::kFree : FrameUse::kOpaque;
     } else if (head && ((flags & page_flag::kTail) != 0 ||
                         (is_blank && (flags_[*head] & page_flag::kBuddy) == 0 &&
@@ -235,13 +231,24 @@ size_t MemoryWalk::VisitSlab(size_t index, MemoryVisitor& visitor) {
   return frames;
 }
 
+// Returns how many free frames there are in a row.
+size_t MemoryWalk::VisitFree(size_t index, MemoryVisitor& visitor) {
+  size_t frames = 1;
+  while (index + frames < uses_.size() && uses_[index + frames] == FrameUse::kFree) ++frames;
+  if (!visitor.WantsFreeFrames(first_pfn_ + index, frames)) return frames;
+  for (size_t i = index; i < index + frames; ++i)
+    visitor.OnFrame({first_pfn_ + i, FrameUse::kFree});
+  return frames;
+}
+
 void MemoryWalk::Visit(MemoryVisitor& visitor) {
   for (size_t i = 0; i < uses_.size();) {
-    const size_t frames = uses_[i] == FrameUse::kSlab && !is_tail_[i] ? VisitSlab(i, visitor) : 0;
+    size_t frames = uses_[i] == FrameUse::kFree ? VisitFree(i, visitor) : 0;
+    if (uses_[i] == FrameUse::kSlab && !is_tail_[i]) frames = VisitSlab(i, visitor);
     i += frames;
     if (frames != 0) continue;
     WalkedFrame frame{first_pfn_ + i, uses_[i], (flags_[i] & page_flag::kReserved) != 0};
-    if (!is_tail_[i] && frame.use != FrameUse::kFree) frame.descriptor = Descriptor(i);
+    if (!is_tail_[i]) frame.descriptor = Descriptor(i);
     if (is_read_[i]) frame.content = Content(i, 1);
     if (frame.is_reserved && !frame.content.empty() &&
         !memory_.InImage(memory_.AddressOf(frame.pfn)) && HoldsDescriptors(frame.content)) {

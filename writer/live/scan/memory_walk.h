@@ -52,7 +52,8 @@ class MemoryVisitor {
 
   virtual bool WantsContent(FrameUse use) const = 0;  // Of kKernel and kPageTable.
   virtual void OnSlab(const WalkedSlab& slab) = 0;
-  virtual void OnFrame(const WalkedFrame& /*frame*/) {}  // Each that is in no slab.
+  virtual bool WantsFreeFrames(uint64_t /*first_pfn*/, uint64_t /*count*/) { return false; }
+  virtual void OnFrame(const WalkedFrame& /*frame*/) {}  // Each other one that is in no slab.
   // After some frames. All that they gave is valid until this returns, which it does with false to
   // stop the walk.
   virtual bool OnStretchEnd(double share_done) = 0;
@@ -82,6 +83,7 @@ class MemoryWalk {
   void ReadContent(const MemoryVisitor& visitor);
   void ClearStaleWords();
   size_t VisitSlab(size_t index, MemoryVisitor& visitor);
+  size_t VisitFree(size_t index, MemoryVisitor& visitor);
   void Visit(MemoryVisitor& visitor);
 
   const KernelMemory& memory_;
@@ -103,8 +105,8 @@ class MemoryWalk {
   std::vector<uint64_t> flags_;
   std::vector<uint64_t> descriptors_;
   std::vector<FrameUse> uses_;
-  std::vector<bool> is_tail_;
-  std::vector<bool> is_read_;
+  std::vector<uint8_t> is_tail_;
+  std::vector<uint8_t> is_read_;
   std::vector<uint64_t> content_;
   std::vector<SlotUse> slot_uses_;
 };

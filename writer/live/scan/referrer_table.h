@@ -13,6 +13,7 @@ namespace kmem {
 // Names the places where pointers lie. Numbers are as ScannedObject::referrer, so 0 is unknown.
 class ReferrerTable {
  public:
+  // `symbols` must be complete, and outlive it.
   explicit ReferrerTable(const KernelSymbols& symbols) : symbols_(symbols) {}
 
   // The variable at `address`, if some symbol from `lowest` on holds it.

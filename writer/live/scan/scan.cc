@@ -54,6 +54,7 @@ class OutstandingScan {
 
   ScanSummary Run(Sink& sink) {
     symbols_ = ReadKernelSymbols();
+    referrers_.emplace(symbols_);
     bool is_proven = false;
     try {
       memory_.emplace(symbols_);
@@ -119,8 +120,8 @@ class OutstandingScan {
     const uint64_t bytes_before = memory_->bytes_read();
     for (uint32_t pass = 1; pass <= kScanPassStartsNs.size() && HasCandidates(); ++pass) {
       const MarkingInputs inputs{
-          *memory_, tools.walk, tools.areas,
-          objects_, referrers_, [&](double share) { return request_.listener({pass, share}); }};
+          *memory_, tools.walk,  tools.areas,
+          objects_, *referrers_, [&](double share) { return request_.listener({pass, share}); }};
       const bool waited = WaitUntil(start_ns_ + kScanPassStartsNs[pass - 1]);
       const uint64_t begun_ns = ClockNs();
       const bool done =
@@ -169,7 +170,7 @@ class OutstandingScan {
 
   void Send(bool is_proven, Sink& sink) {
     constexpr size_t kObjectsInPart = size_t{1} << 16;
-    ScanPart part{referrers_.all()};
+    ScanPart part{referrers_->all()};
     const std::span<ScanObject> all = objects_.all();
     // The reader must find a holder before it hears that the holder was freed.
     for (const bool freed : {false, true}) {
@@ -197,7 +198,7 @@ class OutstandingScan {
   std::vector<bool> young_;
   KernelSymbols symbols_;
   std::optional<KernelMemory> memory_;
-  ReferrerTable referrers_{symbols_};
+  std::optional<ReferrerTable> referrers_;
   ScanSummary summary_;
 };
 

@@ -1,7 +1,6 @@
 #include "kmem/writer/live/scan/scan_objects.h"
 
 #include <algorithm>
-#include <bit>
 
 namespace kmem {
 
@@ -23,6 +22,7 @@ void ScanObjects::Sort() {
 
 ScanObject* ScanObjects::Find(ScanKind kind, uint64_t address) {
   std::span<ScanObject> objects = of(kind);
+  if (objects.empty()) return nullptr;
   if (kind == ScanKind::kSlab) {
     const uint64_t frame = address >> 12;
     Near& near = near_[static_cast<size_t>(frame % 4096)];
@@ -47,18 +47,6 @@ std::span<ScanObject> ScanObjects::Within(ScanKind kind, uint64_t address, uint6
                                         first + std::min(step, objects.end() - first), is_within);
   if (first != objects.begin() && (first - 1)->Contains(address)) --first;
   return {first, end};
-}
-
-// At most 8 MiB.
-AddressSieve::AddressSieve(uint64_t frames)
-    : shift_(64 - std::clamp<unsigned>(std::bit_width(frames) + 6, 16, 26)),
-      bits_(size_t{1} << (64 - shift_ - 6)) {}
-
-void AddressSieve::Add(uint64_t address, uint64_t bytes) {
-  for (uint64_t frame = address >> 12; frame <= (address + bytes - 1) >> 12; ++frame) {
-    const uint64_t bit = Bit(frame << 12);
-    bits_[static_cast<size_t>(bit / 64)] |= uint64_t{1} << bit % 64;
-  }
 }
 
 }  // namespace kmem

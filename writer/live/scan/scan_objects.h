@@ -56,22 +56,4 @@ class ScanObjects {
   std::vector<Near> near_ = std::vector<Near>(4096);
 };
 
-// Tells quickly of most words that they point to no object. It may say yes to any.
-class AddressSieve {
- public:
-  explicit AddressSieve(uint64_t frames);
-
-  void Add(uint64_t address, uint64_t bytes);
-  bool MayHold(uint64_t address) const {
-    const uint64_t bit = Bit(address);
-    return (bits_[static_cast<size_t>(bit / 64)] >> bit % 64 & 1) != 0;
-  }
-
- private:
-  uint64_t Bit(uint64_t address) const { return (address >> 12) * 0x9e3779b97f4a7c15 >> shift_; }
-
-  unsigned shift_;
-  std::vector<uint64_t> bits_;
-};
-
 }  // namespace kmem

@@ -4,7 +4,8 @@
 
 namespace kmem {
 
-StaleLists::StaleLists(const KernelMemory& memory, const ScanLayouts& layouts) : memory_(memory) {
+StaleLists::StaleLists(const KernelMemory& memory, const ScanLayouts& layouts)
+    : memory_(memory), cpu_offsets_(memory.ReadPercpuOffsets()) {
   const char* batch = "kvfree_rcu_bulk_data";
   const std::optional<uint64_t> krc = memory.FindSymbol("krc");
   const std::optional<uint32_t> spare = layouts.Find("kfree_rcu_cpu", "bkvcache");
@@ -56,7 +57,7 @@ void StaleLists::FindSkbHeads(uint64_t cpu_offset, Found& found) const {
 
 StaleLists::Found StaleLists::Find() const {
   Found found;
-  for (const uint64_t offset : memory_.ReadPercpuOffsets()) {
+  for (const uint64_t offset : cpu_offsets_) {
     if (rcu_) FindRcuBatches(offset, found);
     if (skbs_) FindSkbHeads(offset, found);
   }

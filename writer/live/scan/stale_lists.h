@@ -37,6 +37,7 @@ class StaleLists {
   void FindSkbHeads(uint64_t cpu_offset, Found& found) const;
 
   const KernelMemory& memory_;
+  std::vector<uint64_t> cpu_offsets_;
   std::optional<RcuBatches> rcu_;
   std::optional<SkbHeads> skbs_;
 };

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "kmem/format/page_flags.h"
 #include "kmem/writer/live/kernel/target_facts.h"
 
 namespace kmem {
@@ -41,8 +40,7 @@ class VariableFinder {
   // Where the descriptor of an object's slab names its cache; 0 if it is in none.
   uint64_t CacheFieldOf(uint64_t object) const {
     if (!memory_.direct_map().Contains(object)) return 0;
-    uint64_t pfn = memory_.PhysicalOf(object) / memory_.page_bytes();
-    for (uint64_t flags = 0; flags_.Read(pfn, {&flags, 1}), (flags & page_flag::kTail) != 0;) --pfn;
+    const uint64_t pfn = flags_.HeadOf(memory_.PhysicalOf(object) / memory_.page_bytes());
     const std::optional<uint64_t> page = pages_.PfnToPage(pfn);
     return page ? *page + cache_at_ : 0;
   }
@@ -125,9 +123,7 @@ class VariableFinder {
 void LearnUnlistedVariables(KernelMemory& memory, const ScanLayouts& layouts) {
   const std::optional<uint64_t> area_list = memory.kcore().NotedSymbol("vmap_area_list");
   if (memory.FindSymbol("slab_caches") || !area_list) return;
-  const RamSpan ram{memory.frames().front().first, memory.frames().back().end};
-  for (const PageLayout& pages : KcoreLayoutCandidates(
-           memory.kcore(), memory.symbols(), {ram, memory.page_bytes(), layouts.Size("page")})) {
+  for (const PageLayout& pages : memory.PageLayoutCandidates(layouts.Size("page"))) {
     if (VariableFinder(memory, layouts, pages).Learn(*area_list)) return;
   }
 }
