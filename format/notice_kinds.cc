@@ -111,6 +111,7 @@ constexpr auto kNoticeKinds = std::to_array<NoticeKind>({
     {"assumed"},
     {"not_a_page"},
     {"no_snapshots"},
+    {"late_snapshots"},
     {"no_samples"},
     {"no_data_address"},
     {"no_access_type"},

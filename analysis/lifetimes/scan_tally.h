@@ -16,6 +16,11 @@ struct ScanCounts {
   uint64_t referenced = 0;
   uint64_t unreferenced = 0;
   uint64_t bytes_unreferenced = 0;
+
+  // Whether the allocator has said of nearly all that they are not gone.
+  bool Confirms(uint64_t outstanding) const {
+    return (referenced + unreferenced) * 10 > outstanding * 9;
+  }
 };
 
 // A Referrer, with the owner of its holder.

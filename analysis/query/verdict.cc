@@ -75,9 +75,7 @@ std::vector<Reason> ReasonsToDoubt(const OwnerCase& owner, const Evidence& evide
   const auto add = [&reasons](bool holds, const Reason& reason) {
     if (holds) reasons.push_back(reason);
   };
-  // Then the allocator has said which objects are gone.
-  const bool scanned =
-      owner.scan && (owner.scan->referenced + owner.scan->unreferenced) * 10 > own.outstanding * 9;
+  const bool scanned = owner.scan && owner.scan->Confirms(own.outstanding);
   const bool untraced = !scanned && own.inferred_frees * 10 >= own.outstanding;
   add(untraced, {"untraced_frees",
                  "Its addresses were handed out again, so it frees in a way that was not recorded; "

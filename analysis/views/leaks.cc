@@ -174,9 +174,7 @@ class LeaksAnalysis : public SurvivorCensus {
       row.origins.assign(origins.begin(), origins.end());
       if (ledger.has_estimates())
         row.bytes_error = ledger.ErrorOf(sum.entries, Measure::kOutstanding);
-      // The allocator has said of these that they are not gone.
-      const ScanCounts scan = ledger.scan ? ledger.scan->Sum(sum.entries) : ScanCounts();
-      const bool scanned = (scan.referenced + scan.unreferenced) * 10 > row.sum.objects * 9;
+      const bool scanned = ledger.scan && ledger.scan->Sum(sum.entries).Confirms(row.sum.objects);
       for (const LeakSide& side : sides) {
         if (side.info->kind == row.key.kind) Judge(row, side, scanned);
       }

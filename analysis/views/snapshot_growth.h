@@ -27,7 +27,10 @@ class SnapshotGrowth {
   void AddUntraced(Report& report, size_t text_rows) const;
 
  private:
+  ProcFilePair Copies(std::string_view name) const;  // None if they are too late.
+
   Capture& capture_;
+  std::optional<uint64_t> lag_ns_;
   ProcUsageByName slab_start_;
   ProcUsageByName slab_end_;
   std::map<std::string, uint64_t> slab_errors_;  // In objects.

@@ -171,3 +171,10 @@ def test_a_piece_from_the_grace_period_has_the_verdict_of_the_whole(tmp_path):
     end = report_json("info", whole)["recording"]["end_ns"] / 1e9
     archive("redact", whole, "--time", f"{end - 1:.3f},", "-o", tmp_path / "piece.kmem")
     assert suspects(tmp_path / "piece.kmem")["leaky_new_request"]["verdict"] == "growing"
+
+
+def test_snapshots_that_came_minutes_late_are_not_held_against_the_events():
+    """The module had stopped by then, so slabinfo would say that its cache did not grow."""
+    leaks = report_json("leaks", HUNT)
+    assert "late_snapshots" in {notice["kind"] for notice in leaks["notices"]}
+    assert leaks["slabinfo"] == leaks["untraced"]["meminfo"] == []
