@@ -8,7 +8,7 @@ if [[ $rows == usage:* ]]; then
 	echo "$rows"
 	exit
 fi
-if grep -qx guest <<<"$rows"; then
+if grep -qx -e guest -e hour <<<"$rows"; then
 	need guests
 	./dev cross amd64 --recorder-only
 fi

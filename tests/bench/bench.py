@@ -16,7 +16,8 @@ from work import Sizes, Work
 ROWS = {row.__name__: row for row in [
     report_rows.size, report_rows.stat, report_rows.views, report_rows.scaling, report_rows.seek,
     record_rows.overhead, record_rows.sampling, record_rows.losses,
-    record_rows.soak, record_rows.guest]}
+    record_rows.soak, record_rows.guest, record_rows.hour]}
+USUAL_ROWS = [name for name in ROWS if name != "hour"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -24,7 +25,7 @@ def parse_arguments() -> argparse.Namespace:
         prog="./dev bench", formatter_class=argparse.RawDescriptionHelpFormatter,
         description="Measure kmem-archive and its peers on the same work, on an idle machine.",
         epilog="rows:\n" + "\n".join(f"  {name:<9} {row.__doc__}" for name, row in ROWS.items()))
-    parser.add_argument("rows", nargs="*", metavar="ROW", help="all by default")
+    parser.add_argument("rows", nargs="*", metavar="ROW", help="all but hour by default")
     parser.add_argument("--runs", type=int, default=3, help="runs for each median (3)")
     parser.add_argument("--events", type=int, default=5_000_000,
                         help="events of churn (5000000); scaling and seek take ten times that")
@@ -36,7 +37,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"no row {min(unknown)}; choose from {' '.join(ROWS)}")
     if arguments.runs < 3:
         parser.error("a median needs at least 3 runs")
-    arguments.rows = arguments.rows or list(ROWS)
+    arguments.rows = arguments.rows or USUAL_ROWS
     return arguments
 
 

@@ -1,5 +1,7 @@
 """What recording costs the target."""
 
+import re
+import shlex
 import statistics
 import tarfile
 from collections.abc import Iterator
@@ -113,3 +115,23 @@ def guest(work: Work) -> Iterator[Result]:
         yield Result(f"Run time in a guest, tracefs / {peer}", time_s["ours"] / time_s[peer],
                      f"{time_s['ours']:.2f} s; {peer} {time_s[peer]:.2f} s, "
                      f"untraced {time_s['none']:.2f} s", at_most=target)
+
+
+def hour(work: Work) -> Iterator[Result]:
+    """memory and disk of two rotating recorders through an hour of forks, in an amd64 guest"""
+    log = work.folder / "hour.txt"
+    guest_command = [ROOT / "tests/lab/guest", "amd64", "--timeout", "4200",
+                     "--put", ROOT / "build/amd64/bin/kmem-archive",
+                     "--put", ROOT / "tests/bench/long_run.sh", "--", "sh /in/long_run.sh 3600"]
+    output_of(["sh", "-c", f"{shlex.join(map(str, guest_command))} >{shlex.quote(str(log))}"])
+    rows = [list(map(int, line.split())) for line in log.read_text().splitlines()
+            if re.fullmatch(r"\d+( \d+){5}", line.strip())]
+    # The first third fills the buffers and the segments that are kept.
+    thirds = [[row for row in rows if start <= row[0] < start + 1200] for start in (0, 1200, 2400)]
+    for column, name in enumerate(["Memory, --sample 64", "Disk, --sample 64",
+                                   "Memory, whole", "Disk, whole"], 2):
+        values = [[row[column] * 1024 / MB for row in third] for third in thirds]
+        means = [statistics.mean(third) for third in values]
+        yield Result(f"{name}: last third / middle third", means[2] / means[1],
+                     f"means {', '.join(f'{mean:.1f}' for mean in means)} MB; at most "
+                     f"{max(map(max, values)):.1f}; {rows[-1][1]} forks", at_most=1.1)
