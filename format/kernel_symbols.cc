@@ -90,8 +90,8 @@ KernelSymbol KernelSymbols::operator[](size_t index) const {
   const Entry& entry = entries_[index];
   std::string_view rest = std::string_view(text_).substr(entry.type_at, entry.length);
   KernelSymbol symbol{.address = entry.address, .type = TakeWord(rest).front()};
-  const size_t bracket = rest.rfind('[');
-  if (rest.ends_with(']') && bracket != rest.npos && !Trim(rest.substr(0, bracket)).empty()) {
+  const size_t bracket = rest.ends_with(']') ? rest.rfind('[') : rest.npos;
+  if (bracket != rest.npos && !Trim(rest.substr(0, bracket)).empty()) {
     symbol.module = rest.substr(bracket + 1, rest.size() - bracket - 2);
     rest = rest.substr(0, bracket);
   }

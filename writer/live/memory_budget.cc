@@ -80,7 +80,10 @@ uint64_t FitBuffer(const RecordingPlan& plan, BufferCost cost, const MemoryBudge
 
 uint64_t DefaultPerfBuffer(const RecordingPlan& plan) {
   const uint64_t share = HostRamBytes() / 32 / plan.cpus.size();
-  return std::bit_floor(std::clamp(share, kSmallestDefaultBuffer, kAmpleBuffer));
+  // Some events are all kept, so a sample does not shrink it in proportion.
+  const uint64_t ample =
+      kAmpleBuffer >> (plan.sampling ? std::min(plan.sampling->bits / 2U, 2U) : 0);
+  return std::bit_floor(std::clamp(share, kSmallestDefaultBuffer, ample));
 }
 
 }  // namespace

@@ -95,7 +95,9 @@ PerfSession::PerfSession(const Tracefs& tracefs, const RecordingPlan& plan, bool
   for (size_t i = 0; i < buffers_.size(); ++i) {
     if (!buffers_[i].holds_events && !TryOpenWatch(i)) watches_cpus_ = false;
   }
-  follows_tasks_ = !plan.pids.empty() && !plan.other_tasks && TryOpenForThreads();
+  // A few events cost the machine less than their inheritance costs each fork.
+  const bool inherits = !plan.other_tasks && !(plan.few_events && watches_cpus_);
+  follows_tasks_ = !plan.pids.empty() && inherits && TryOpenForThreads();
   if (!follows_tasks_) {
     std::erase_if(events_, [](const OpenPerfEvent& event) { return !event.any_task; });
   }
