@@ -134,4 +134,4 @@ def hour(work: Work) -> Iterator[Result]:
         means = [statistics.mean(third) for third in values]
         yield Result(f"{name}: last third / middle third", means[2] / means[1],
                      f"means {', '.join(f'{mean:.1f}' for mean in means)} MB; at most "
-                     f"{max(map(max, values)):.1f}; {rows[-1][1]} forks", at_most=1.1)
+                     f"{max(sum(values, [])):.1f}; {rows[-1][1]} forks", at_most=1.1)
