@@ -7,6 +7,7 @@
 #include "kmem/analysis/query/rollup.h"
 #include "kmem/analysis/views/trust.h"
 #include "kmem/format/text.h"
+#include "kmem/reader/late_snapshots.h"
 
 namespace kmem {
 namespace {
@@ -110,34 +111,14 @@ Table UntracedCountersTable(const ProcFilePair& meminfo, const ProcUsageByName& 
   return table;
 }
 
-// A recorder that has fallen behind copies /proc when it rotates, long after the events at which it
-// cuts. Gives by how much, if the copies then stand for another time than the events do.
-std::optional<uint64_t> LagOfSnapshots(Capture& capture) {
-  constexpr uint64_t kHarmlessNs = 1'000'000'000;
-  const Recording& recording = capture.facts().recording;
-  if (!recording.segment || !recording.start_ns || !recording.end_ns) return std::nullopt;
-  uint64_t start_ns = UINT64_MAX;
-  uint64_t end_ns = 0;
-  for (const Snapshot& snapshot : capture.OuterSnapshots()) {
-    start_ns = std::min(start_ns, snapshot.time_ns);
-    end_ns = std::max(end_ns, snapshot.time_ns);
-  }
-  if (start_ns > end_ns) return std::nullopt;
-  const auto excess = [](uint64_t a, uint64_t b) { return a - std::min(a, b); };
-  const uint64_t lag =
-      std::max(excess(start_ns, *recording.start_ns), excess(end_ns, *recording.end_ns));
-  const bool matters = lag > kHarmlessNs + excess(*recording.end_ns, *recording.start_ns) / 10;
-  return matters ? std::optional(lag) : std::nullopt;
-}
-
 }  // namespace
 
 ProcFilePair SnapshotGrowth::Copies(std::string_view name) const {
-  return lag_ns_ ? ProcFilePair() : FindProcFile(capture_, name);
+  return late_ ? ProcFilePair() : FindProcFile(capture_, name);
 }
 
 SnapshotGrowth::SnapshotGrowth(Replay& replay, const Ledger& ledger)
-    : capture_(replay.capture()), lag_ns_(LagOfSnapshots(capture_)) {
+    : capture_(replay.capture()), late_(LateSnapshots(capture_)) {
   if (const ProcFilePair slabinfo = Copies("slabinfo"); slabinfo.both()) {
     slab_start_ = ParseSlabinfo(*slabinfo.start);
     slab_end_ = ParseSlabinfo(*slabinfo.end);
@@ -259,12 +240,8 @@ void SnapshotGrowth::AddUntraced(Report& report, size_t text_rows) const {
   FillUsageChanges(allocinfo, changes, {"calls_change", "Calls"}, {"tag", "Tag"});
   report.tables.push_back(std::move(allocinfo));
 
-  if (lag_ns_) {
-    report.notices.push_back(
-        {"late_snapshots", "the recorder copied /proc " + FormatDuration(*lag_ns_) +
-                               " after these events, so growth there is unknown; give more "
-                               "segments, or record with a larger --rotate"});
-  }
+  // Any other capture that is late says so itself.
+  if (late_ && capture_.facts().recording.segment) report.notices.push_back(*late_);
   std::string missing;
   for (const char* name : {"slabinfo", "meminfo", "vmallocinfo"}) {
     if (!FindProcFile(capture_, name).both()) missing.append(missing.empty() ? "" : ", ") += name;

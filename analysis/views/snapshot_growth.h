@@ -30,7 +30,7 @@ class SnapshotGrowth {
   ProcFilePair Copies(std::string_view name) const;  // None if they are too late.
 
   Capture& capture_;
-  std::optional<uint64_t> lag_ns_;
+  std::optional<Notice> late_;
   ProcUsageByName slab_start_;
   ProcUsageByName slab_end_;
   std::map<std::string, uint64_t> slab_errors_;  // In objects.

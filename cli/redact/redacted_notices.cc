@@ -2,6 +2,7 @@
 
 #include "kmem/cli/redact/allow_list.h"
 #include "kmem/format/notice_kinds.h"
+#include "kmem/reader/late_snapshots.h"
 
 namespace kmem {
 namespace {
@@ -22,7 +23,7 @@ constexpr std::string_view kKindsOfTheReader = "lost sampled late redacted";
 
 }  // namespace
 
-std::vector<Notice> RedactNotices(const Capture& capture, Tally& tally) {
+std::vector<Notice> RedactNotices(Capture& capture, Tally& tally) {
   std::vector<Notice> notices;
   for (const Notice& old : capture.notices()) {
     if (IsAllowed(old.kind, kKindsOfTheReader)) continue;
@@ -36,6 +37,12 @@ std::vector<Notice> RedactNotices(const Capture& capture, Tally& tally) {
                                         "`, whose text was redacted; the manual's page of "
                                         "notices says what it means"});
     }
+  }
+  // The new capture is no segment, so a reader could not work this out again.
+  if (const std::optional<Notice> late = LateSnapshots(capture)) {
+    notices.push_back({late->kind,
+                       "the recorder copied /proc long after these events, so growth there is "
+                       "unknown"});
   }
   notices.push_back({"redacted",
                      "this capture was redacted: its addresses are made up, names such as task1 "

@@ -178,3 +178,12 @@ def test_snapshots_that_came_minutes_late_are_not_held_against_the_events():
     leaks = report_json("leaks", HUNT)
     assert "late_snapshots" in {notice["kind"] for notice in leaks["notices"]}
     assert leaks["slabinfo"] == leaks["untraced"]["meminfo"] == []
+
+
+def test_late_snapshots_stay_late_through_redact(tmp_path):
+    archive("redact", HUNT, "-o", tmp_path / "once.kmem")
+    archive("redact", tmp_path / "once.kmem", "-o", tmp_path / "twice.kmem")
+    for name in ("once", "twice"):
+        leaks = report_json("leaks", tmp_path / f"{name}.kmem")
+        assert [notice["kind"] for notice in leaks["notices"]].count("late_snapshots") == 1
+        assert leaks["slabinfo"] == leaks["untraced"]["meminfo"] == []
