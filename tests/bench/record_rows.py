@@ -1,7 +1,6 @@
 """What recording costs the target."""
 
 import re
-import shlex
 import statistics
 import tarfile
 from collections.abc import Iterator
@@ -119,12 +118,10 @@ def guest(work: Work) -> Iterator[Result]:
 
 def hour(work: Work) -> Iterator[Result]:
     """memory and disk of two rotating recorders through an hour of forks, in an amd64 guest"""
-    log = work.folder / "hour.txt"
-    guest_command = [ROOT / "tests/lab/guest", "amd64", "--timeout", "4200",
+    log = output_of([ROOT / "tests/lab/guest", "amd64", "--timeout", "4200",
                      "--put", ROOT / "build/amd64/bin/kmem-archive",
-                     "--put", ROOT / "tests/bench/long_run.sh", "--", "sh /in/long_run.sh 3600"]
-    output_of(["sh", "-c", f"{shlex.join(map(str, guest_command))} >{shlex.quote(str(log))}"])
-    rows = [list(map(int, line.split())) for line in log.read_text().splitlines()
+                     "--put", ROOT / "tests/bench/long_run.sh", "--", "sh /in/long_run.sh 3600"])
+    rows = [list(map(int, line.split())) for line in log.splitlines()
             if re.fullmatch(r"\d+( \d+){5}", line.strip())]
     # The first third fills the buffers and the segments that are kept.
     thirds = [[row for row in rows if start <= row[0] < start + 1200] for start in (0, 1200, 2400)]
